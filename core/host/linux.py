@@ -90,11 +90,6 @@ def unmount_below(directory: Path) -> None:
             unmount(point)
 
 
-def exchange(one: Path, other: Path) -> None:
-    here, swap = -100, 2  # AT_FDCWD and RENAME_EXCHANGE.
-    _call("renameat2", here, one, here, other, swap)
-
-
 def sync_file_system(descriptor: int) -> None:
     _call("syncfs", descriptor)
 

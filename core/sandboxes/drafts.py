@@ -122,7 +122,7 @@ class Drafts:
         now = clock.now()
         identity = {"id": new_id(), "token_key": self.token_keys.current}
         unasked = {"request_key": None, "request_digest": None}
-        unborn = {"state": State.STARTING, "version": 0, "stored": None}
+        unborn = {"state": State.STARTING, "version": 0, "generation": 0, "stored": None}
         return {**identity, **unasked, **unborn, "started_at": now, "ends_at": now}
 
 

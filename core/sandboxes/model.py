@@ -156,6 +156,7 @@ class Sandbox:
     request_key: str | None = None  # The idempotency key of its create,
     request_digest: str | None = None  # and a hash of that request.
     version: int = 0  # Counts its changes.
+    generation: int = 0  # Names its checkpoint. A rollback makes the next one beside the last.
     # In a cluster:
     node_id: str | None = None  # Its owner. At rest it has none, but while a node starts it.
     stored: str | None = None  # The key of its last checkpoint in the bucket.

@@ -14,7 +14,7 @@ from core.templates import Template
 
 
 class Shelf(enum.StrEnum):
-    SUSPENDED = "suspended"  # By sandbox. Counts only while its record says that it is suspended.
+    SUSPENDED = "suspended"  # Counts only while a record says "suspended", with that generation.
     BUILDS = "builds"  # Of templates, and snapshots.
     LAYERS = "layers"  # The build cache.
     FORKS = "forks"  # For as long as one request takes.
@@ -23,6 +23,10 @@ class Shelf(enum.StrEnum):
 class Place(NamedTuple):
     shelf: Shelf
     name: str
+
+    @classmethod
+    def of_suspended(cls, sandbox_id: str, generation: int) -> "Place":
+        return cls(Shelf.SUSPENDED, f"{sandbox_id}.{generation}" if generation else sandbox_id)
 
 
 class Shelves:
@@ -44,7 +48,7 @@ class Shelves:
 
     async def copy(self, source: Place, target: Place) -> None:
         def copy() -> None:
-            with files.staged_directory(self.path(target), at_once=True) as stage:
+            with files.staged_directory(self.path(target)) as stage:
                 try:
                     Checkpoint.read(self.path(source)).copy_to(stage, memory=True)
                 except FileNotFoundError:
@@ -54,6 +58,16 @@ class Shelves:
 
     async def remove(self, place: Place) -> None:
         await asyncio.to_thread(files.remove_tree, self.path(place))
+
+    async def remove_generations(self, sandbox_id: str) -> None:
+        """For when no record says which one is here. It reads the whole shelf."""
+
+        def remove() -> None:
+            for path in list(self._directories[Shelf.SUSPENDED].iterdir()):
+                if path.name.partition(".")[0] == sandbox_id:
+                    files.remove_tree(path)
+
+        await asyncio.to_thread(remove)
 
     async def others_than(self, wanted: Collection[Place]) -> list[Place]:
         def find() -> list[Place]:

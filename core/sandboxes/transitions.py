@@ -29,7 +29,7 @@ from core.sandboxes.model import Pause, Sandbox, State
 from core.sandboxes.node import Node
 from core.sandboxes.records import Records
 from core.sandboxes.roster import Roster
-from core.sandboxes.shelves import Place, Shelf
+from core.sandboxes.shelves import Place
 from core.sandboxes.startup import start_up
 from core.settings import Settings
 from core.templates import Template
@@ -43,7 +43,7 @@ _SOON_MS = 2000
 
 
 def suspended(sandbox: Sandbox) -> Place:
-    return Place(Shelf.SUSPENDED, sandbox.id)
+    return Place.of_suspended(sandbox.id, sandbox.generation)
 
 
 @dataclasses.dataclass(eq=False)
@@ -192,25 +192,24 @@ class Transitions:
         return running
 
     async def replace(self, sandbox: Sandbox, snapshot: Build) -> Sandbox:
-        """Leaves it suspended as the snapshot found it.
-
-        If this fails it stays as it is, except that one which was suspended on a single machine may
-        already have the snapshot's checkpoint.
-        """
+        """Leaves it suspended as the snapshot found it. If this fails, it stays as it is."""
         shelves, pause = self.node.shelves, Pause(snapshot.has_memory)
+        successor = dataclasses.replace(
+            sandbox, generation=sandbox.generation + 1, size=snapshot.size
+        )
         await shelves.fetch(snapshot.place)
         try:
-            await shelves.copy(snapshot.place, suspended(sandbox))
-            saved = dataclasses.replace(await self._send(sandbox), size=snapshot.size)
+            await shelves.copy(snapshot.place, suspended(successor))
+            saved = await self._send(successor)
             if sandbox.state is State.SUSPENDED:
                 replaced = await self.record(saved, pause=pause)
             else:
                 replaced = await self.record_pause(saved, State.SUSPENDED, pause)
         except BaseException:
-            if sandbox.state.has_machine or self.records.node_id:
-                await shelves.remove(suspended(sandbox))
+            await shelves.remove(suspended(successor))
             raise
         await self._release(replaced)
+        await shelves.remove(suspended(sandbox))
         return replaced
 
     @contextlib.asynccontextmanager
@@ -237,6 +236,7 @@ class Transitions:
 
     async def clear_away(self, sandbox: Sandbox) -> None:
         await self._remove(sandbox.id)
+        await self.node.shelves.remove(suspended(sandbox))
         await self.records.forget(sandbox.id)
         self.roster.forget(sandbox.id)
 
@@ -244,6 +244,7 @@ class Transitions:
         """Frees what a sandbox at rest does not need. In a cluster that is all it had here."""
         if self.records.node_id:
             await self._remove(sandbox_id)
+            await self.node.shelves.remove_generations(sandbox_id)
             await self.records.release(sandbox_id)
             self.roster.forget(sandbox_id)
         else:
@@ -262,7 +263,6 @@ class Transitions:
 
     async def _remove(self, sandbox_id: str) -> None:
         await self.node.stop(sandbox_id)
-        await self.node.shelves.remove(Place(Shelf.SUSPENDED, sandbox_id))
         self.metrics.forget(sandbox_id)
         if self.records.node_id:  # From now on, any node may be asked for its log.
             await self.journal.flush()

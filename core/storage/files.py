@@ -9,7 +9,7 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from core.host.linux import exchange, opened
+from core.host.linux import opened
 
 
 def write(path: Path, content: bytes) -> None:
@@ -31,10 +31,10 @@ def staged_file(path: Path) -> Iterator[Path]:
 
 
 @contextlib.contextmanager
-def staged_directory(path: Path, *, at_once: bool = False) -> Iterator[Path]:
+def staged_directory(path: Path) -> Iterator[Path]:
     """Yields an empty directory that replaces `path` if the block succeeds.
 
-    Unless that is done `at_once`, which not every file system can do, a crash may leave neither.
+    A crash may leave neither, so no record may rely on what is at `path`.
     """
     stage = _stage_for(path)
     remove_tree(stage)
@@ -44,13 +44,8 @@ def staged_directory(path: Path, *, at_once: bool = False) -> Iterator[Path]:
         for file in stage.rglob("*"):
             if not file.is_symlink() and (file.is_file() or file.is_dir()):
                 sync(file)
-        if at_once and path.exists():
-            sync(stage)
-            exchange(stage, path)
-            sync(path.parent)
-        else:
-            remove_tree(path)
-            publish(stage, path)
+        remove_tree(path)
+        publish(stage, path)
     finally:
         remove_tree(stage)
 

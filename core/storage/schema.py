@@ -63,6 +63,7 @@ sandboxes = Table(
     Column("node_id", ForeignKey("nodes.id")),
     Column("stored", ForeignKey("objects.key")),
     Column("version", BigInteger, nullable=False, server_default="0"),
+    Column("generation", Integer, nullable=False, server_default="0"),
     Index("sandboxes_by_node", "node_id", "state", "expires_at"),
     Index("sandboxes_by_stored", "stored"),
     Index("sandboxes_by_team", "team_id", "started_at", "id"),

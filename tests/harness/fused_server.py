@@ -32,7 +32,7 @@ STEPS = {
     Registry: ("add",),
     Checkpoint: ("copy_to",),
     Footprint: ("claim", "save", "remove"),
-    Shelves: ("remove",),
+    Shelves: ("copy", "remove"),
     Cgroup: ("freeze", "thaw", "destroy"),
     Console: ("run",),
     Api: ("patch", "put"),

@@ -1,6 +1,7 @@
 """Comparing what a server says that it has with what its host holds."""
 
 import contextlib
+import re
 from pathlib import Path
 
 from core.host import uids
@@ -27,7 +28,10 @@ def discrepancies(server):
     kinds = ("sandboxes", "suspended", "builds", "forks", "cgroups", "uids", "drafts")
     held = {k: {x.removeprefix(f"{k}/") for x in lines if x.startswith(f"{k}/")} for k in kinds}
     listed, live = states(server), held["sandboxes"]
+    checkpoints = held["suspended"]
+    held["suspended"] = {re.sub(r"\.\d+$", "", name) for name in checkpoints}
     found = {
+        "generations to spare": len(checkpoints) - len(held["suspended"]),
         "on the host or listed, not both": (live | held["suspended"]) ^ listed.keys(),
         "running and suspended at once": live & held["suspended"],
         "running without a machine": {s for s in listed if listed[s] == "running"} - live,

@@ -145,7 +145,8 @@ class Server(Endpoint):
     def is_suspended(self, sandbox):
         """Whether it is a checkpoint on disk and nothing else."""
         store, name = f"{self.data_dir}/store", sandbox.sandbox_id
-        script = f"test -d {store}/suspended/{name} -a ! -e {store}/sandboxes/{name}"
+        script = f"ls {store}/suspended | grep -qxE '{name}(\\.[0-9]+)?'"
+        script += f" && test ! -e {store}/sandboxes/{name}"
         return self.host.run(script)[0] == 0
 
     def _is_alive(self):

@@ -1,9 +1,12 @@
 """The server is killed after each step of each change."""
 
 import itertools
+import shlex
+from pathlib import Path
 
 import pytest
 
+from core.storage.data_dir import DataDir
 from tests.harness import counter, ledger
 from tests.harness.fuse import serving_with_a_fuse
 from tests.harness.hosts import ThisMachine
@@ -55,6 +58,13 @@ def crashes(fuse, action, before=lambda: None, least=3):
             break
         steps.append(step)
     assert len(steps) >= least
+
+
+def generation(server, sandbox):
+    program = "import sqlite3, sys; print(*next(sqlite3.connect(sys.argv[1]).execute(sys.argv[2])))"
+    query = f"SELECT generation FROM sandboxes WHERE id = '{sandbox.sandbox_id}'"
+    arguments = shlex.join([program, str(DataDir(Path(server.data_dir)).database), query])
+    return int(server.host.sh(f"{server.host.python} -c {arguments}"))
 
 
 @ON_BOTH
@@ -145,9 +155,15 @@ def test_rollback(fuse, start):
         if start == "suspended":
             ok(box("POST /suspend"))
 
-    for reply in crashes(fuse, lambda: box("POST /rollback", json=snapshot), work, least=2):
+    notes, last = [], 0
+    for reply in crashes(fuse, lambda: box("POST /rollback", json=snapshot), work, least=4):
+        is_recorded = (now := generation(server, sandbox)) > last
+        assert is_recorded or not reply
         ok(box("POST /wake", json={"timeout": 3600}))
-        assert box.run("cat note") in (["old\n"] if reply else ["old\n", "new\n"])
+        notes.append(box.run("cat note"))
+        assert notes[-1] == ("old\n" if is_recorded else "new\n")
+        last = now
+    assert notes[:2] == ["new\n"] * 2  # With the copy half made, and with it whole.
 
 
 @ON_BOTH
