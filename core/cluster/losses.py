@@ -7,6 +7,7 @@ from sqlalchemy import Connection, select
 
 from core import clock
 from core.cluster.members import Member
+from core.runtimes.checkpoint import Manifest
 from core.sandboxes import events
 from core.sandboxes.model import Pause, Sandbox, State
 from core.sandboxes.records import as_sandbox
@@ -49,12 +50,18 @@ def _settle(db: Connection, sandbox: Sandbox) -> str | None:
         events.write(db, events.rows_for(sandbox, State.DELETED))
         return "It was lost with its node." if sandbox.state.has_machine else None
     stored = db.execute(select(objects).where(objects.c.key == sandbox.stored)).one()
+    vm = msgspec.convert(stored.manifest, Manifest).vm
+    pause = Pause(memory=vm is not None and vm.size == sandbox.size)  # A reboot can resize it.
     # Paused, not running: going back in time can repeat what it did, so a client has to ask.
-    pause, now = Pause(memory=stored.manifest["vm"] is not None), clock.now()
-    kills = sandbox.state is State.RUNNING and sandbox.lifecycle.on_timeout == "kill"
-    retention = sandbox.lifecycle.retention or (SALVAGE_RETENTION if kills else None)
-    times = {"ends_at": now, "expires_at": now + retention * 1000 if retention else None}
-    db.execute(release.values(state=State.SUSPENDED, pause=msgspec.to_builtins(pause), **times))
+    release = release.values(state=State.SUSPENDED, pause=msgspec.to_builtins(pause))
+    if sandbox.state is State.RUNNING:  # A paused one's clock is already running.
+        now, kills = clock.now(), sandbox.lifecycle.on_timeout == "kill"
+        retention = sandbox.lifecycle.retention or (SALVAGE_RETENTION if kills else None)
+        expires_at = now + retention * 1000 if retention else None
+        release = release.values(ends_at=now, expires_at=expires_at)
+    db.execute(release)
     events.write(db, events.rows_for(sandbox, State.SUSPENDED))
+    if sandbox.pause and sandbox.pause.is_stored:
+        return "Its node was lost. It is still paused with all its files, but not its processes."
     saved_at = clock.as_datetime(stored.created_at)
     return f"Its node was lost. It is paused as it was last stored, at {saved_at:%F %T} UTC."

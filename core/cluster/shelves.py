@@ -12,6 +12,8 @@ import time
 from collections.abc import AsyncIterator, Collection
 from pathlib import Path
 
+import msgspec
+
 from core.cluster.depot import Depot
 from core.cluster.objects import BLOBS, Object
 from core.errors import NotFound, Unrestorable
@@ -60,14 +62,19 @@ class SharedShelves(Shelves):
         await asyncio.to_thread(give_basis)
         await self.send(build)
 
-    async def send(self, place: Place) -> str:
+    async def send(self, place: Place, *, memory: bool = True) -> str:
         saved = await asyncio.to_thread(Checkpoint.read, self.path(place))
+        manifest = saved.manifest if memory else msgspec.structs.replace(saved.manifest, vm=None)
         needs = [
             await self._send_blob(digest, saved.path / name)
-            for name, digest in saved.manifest.blobs.items()
+            for name, digest in manifest.blobs.items()
         ]
-        parts = _parts(saved.path, saved.manifest)
-        return await self._depot.put(*place, parts, _UNTIL_RECORDED, saved.manifest, needs)
+        parts = _parts(saved.path, manifest)
+        return await self._depot.put(*place, parts, _UNTIL_RECORDED, manifest, needs)
+
+    async def key_of(self, place: Place) -> str | None:
+        stored = await self._depot.objects.find(*place, hold=_UNTIL_RECORDED)
+        return stored.key if stored else None
 
     async def fetch(self, place: Place, key: str | None = None) -> None:
         if key:

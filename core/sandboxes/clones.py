@@ -42,7 +42,7 @@ class Clones:
             build = _snapshot_of(require_running(source, NotFound), self._keeps(memory))
             await catalog.registry.rehearse(team_id, name, tags, build)
             async with engine.transitions.captured(source, build.place, memory=build.has_memory):
-                await engine.node.shelves.send(build.place)
+                await engine.transitions.store(source, build.place, memory=True)
                 entry, _, replaced = await catalog.registry.add(team_id, name, tags, build)
             await catalog.clear(replaced)
             self._report(source, f"Snapshot {entry.alias} was taken.", memory)
@@ -78,6 +78,7 @@ class Clones:
         async def capture(source: Sandbox) -> Sandbox:
             require_running(source, Conflict)
             async with engine.transitions.captured(source, place, memory=memory):
+                await engine.transitions.store(source, place, memory=False)
                 self._report(source, "It was forked.", wanted_memory=True)
             return source
 

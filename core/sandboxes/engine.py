@@ -182,11 +182,13 @@ class Engine:
 
     async def pause(self, team_id: str, sandbox_id: str, *, memory: bool, strict: bool) -> None:
         """With `strict`, a sandbox whose agent does not answer is left running."""
-        await self.in_turn(
-            team_id,
-            sandbox_id,
-            lambda s: self._do.pause(require_running(s, Conflict), memory=memory, strict=strict),
-        )
+
+        async def pause(sandbox: Sandbox) -> None:
+            # Clients take "already paused" for success, so that answer must promise as much.
+            sandbox = await self._do.finish_pause(sandbox)
+            await self._do.pause(require_running(sandbox, Conflict), memory=memory, strict=strict)
+
+        await self.in_turn(team_id, sandbox_id, pause)
 
     async def suspend(self, team_id: str, sandbox_id: str, *, memory: bool | None) -> Sandbox:
         """None keeps the memory where the runtime can."""

@@ -91,6 +91,7 @@ class Lifecycle:
 class Pause:
     memory: bool  # Whether its processes are kept.
     unresponsive: bool = False  # Whether its agent had stopped answering.
+    is_stored: bool = False  # Frozen in a cluster: whether the bucket has its files as they are.
 
 
 class Ingress(msgspec.Struct, frozen=True):
@@ -159,7 +160,7 @@ class Sandbox:
     generation: int = 0  # Names its checkpoint. A rollback makes the next one beside the last.
     # In a cluster:
     node_id: str | None = None  # Its owner. At rest it has none, but while a node starts it.
-    stored: str | None = None  # The key of its last checkpoint in the bucket.
+    stored: str | None = None  # The key in the bucket of the last checkpoint that was made of it.
 
     @property
     def wakes_on_traffic(self) -> bool:

@@ -80,8 +80,12 @@ class Shelves:
     async def prepare_origin(self, origin: Checkpoint, template: Template) -> None:
         """Before a sandbox starts from it."""
 
-    async def send(self, place: Place) -> str | None:
+    async def send(self, place: Place, *, memory: bool = True) -> str | None:
         """Makes it available to other nodes, and returns the key that they `fetch` it by."""
+        return None
+
+    async def key_of(self, place: Place) -> str | None:
+        """What `send` returned for it, on any node."""
         return None
 
     async def fetch(self, place: Place, key: str | None = None) -> None:

@@ -70,7 +70,8 @@ class Transitions:
 
     def note(self, sandbox: Sandbox) -> None:
         self.roster.note(sandbox)
-        if self.records.node_id and sandbox.state.is_at_rest:  # Not this node's to keep in mind.
+        is_foreign = self.records.node_id and sandbox.state.is_at_rest  # Not to be kept in mind.
+        if is_foreign or self._awaits_storing(sandbox):
             self.roster.revisit(sandbox.id)
 
     def environment(self, sandbox: Sandbox) -> dict[str, str]:
@@ -94,6 +95,8 @@ class Transitions:
         is_copy: bool,
         timeout: int,
     ) -> Sandbox:
+        if is_copy and isinstance(origin, Place):  # So it outlives this node from the start.
+            sandbox = dataclasses.replace(sandbox, stored=await self.node.shelves.key_of(origin))
         await self.records.add(sandbox)
         try:
             await self.node.start(sandbox, origin, self.environment(sandbox), memory=memory)
@@ -106,21 +109,26 @@ class Transitions:
             raise
 
     async def pause(
-        self, sandbox: Sandbox, *, memory: bool, strict: bool, may_suspend: bool = True
+        self, sandbox: Sandbox, *, memory: bool, strict: bool, may_save: bool = True
     ) -> Sandbox:
-        """If this fails, the sandbox runs on."""
+        """In a cluster, returns once its files are in the bucket. If this fails, it runs on."""
         no_grace = self.node.runtime.saves_memory and not self.settings.pause_grace
-        at_once = not memory or (no_grace and may_suspend)
+        at_once = not memory or (no_grace and may_save)
+        stores_files = may_save and not at_once and self.records.node_id is not None
         if at_once:
             await self.node.check_room_to_save(sandbox.id, memory=memory)
         trouble = await self.node.freeze(sandbox.id, strict=strict or not memory, shut_out=True)
         try:
             saved = await self._save(sandbox, memory) if at_once else sandbox
+            saved = await self._send_files(saved) if stores_files else saved
             state = State.SUSPENDED if at_once else State.PAUSED
-            paused = await self.record_pause(saved, state, Pause(memory, isinstance(trouble, Busy)))
-        except BaseException:
+            pause = Pause(memory, isinstance(trouble, Busy), stores_files)
+            paused = await self.record_pause(saved, state, pause)
+        except BaseException as error:
             await self.node.thaw(sandbox.id)
             await self.node.shelves.remove(suspended(sandbox))
+            if type(error) is Unavailable:
+                raise Unavailable(f"{error}, so the sandbox is not paused and runs on") from None
             raise
         self.journal.say(paused, self._describe_pause(at_once, memory))
         if trouble:
@@ -130,12 +138,21 @@ class Transitions:
             await self._release(paused)
         return paused
 
+    async def finish_pause(self, sandbox: Sandbox) -> Sandbox:
+        """Sends the files of one that was frozen without them going to a cluster's bucket."""
+        if not (sandbox.pause and self._awaits_storing(sandbox)):
+            return sandbox
+        pause = dataclasses.replace(sandbox.pause, is_stored=True)
+        return await self.record(await self._send_files(sandbox), pause=pause)
+
     async def suspend(self, sandbox: Sandbox, *, memory: bool = True) -> Sandbox:
         """If this fails, the sandbox stays frozen."""
-        await self.node.check_room_to_save(sandbox.id, memory=memory)
+        assert sandbox.pause
         pause = sandbox.pause if memory else Pause(memory=False)
-        saved = await self._save(sandbox, memory)
-        sandbox = await self.record(saved, state=State.SUSPENDED, pause=pause)
+        if memory or not sandbox.pause.is_stored:
+            await self.node.check_room_to_save(sandbox.id, memory=memory)
+            sandbox = await self._save(sandbox, memory)
+        sandbox = await self.record(sandbox, state=State.SUSPENDED, pause=pause)
         self.journal.say(sandbox, "Suspended to disk." if memory else "Its memory was dropped.")
         await self._release(sandbox)
         return sandbox
@@ -229,6 +246,11 @@ class Transitions:
             await self.node.shelves.remove(place)
             raise
 
+    async def store(self, source: Sandbox, place: Place, *, memory: bool) -> None:
+        """Sends what was `captured` to a cluster's bucket, where it also backs its source up."""
+        if key := await self.node.shelves.send(place, memory=memory):
+            await self.record(source, stored=key)
+
     async def delete(self, sandbox: Sandbox, why: str) -> None:
         sandbox = await self.record(sandbox, state=State.DELETED, request_key=None)
         self.journal.say(sandbox, why)
@@ -275,6 +297,17 @@ class Transitions:
     async def _send(self, sandbox: Sandbox) -> Sandbox:
         return dataclasses.replace(sandbox, stored=await self.node.shelves.send(suspended(sandbox)))
 
+    async def _send_files(self, frozen: Sandbox) -> Sandbox:
+        """The checkpoint lasts only while the disk holds still, so it needs no room."""
+        try:
+            return await self._save(frozen, memory=False)
+        finally:
+            await self.node.shelves.remove(suspended(frozen))
+
+    def _awaits_storing(self, sandbox: Sandbox) -> bool:
+        is_stored = sandbox.pause is not None and sandbox.pause.is_stored
+        return self.records.node_id is not None and sandbox.state is State.PAUSED and not is_stored
+
     async def _unfreeze(self, sandbox: Sandbox, timeout: int | None) -> Sandbox:
         try:
             await self.node.rouse(sandbox.id)
@@ -304,15 +337,18 @@ class Transitions:
         if kills and sandbox.ends_at <= clock.now():
             await self.delete(sandbox, "It reached its deadline.")
             return None
-        if not await self.node.salvage(sandbox.id, suspended(sandbox)):
+        if await self.node.salvage(sandbox.id, suspended(sandbox)):
+            sandbox, kept = await self._send(sandbox), "its files"
+        elif sandbox.stored:
+            kept = "the files that were last stored, since its disk is missing"
+        else:
             await self.delete(sandbox, "Its machine stopped, and its disk is missing.")
             return None
         retention = SALVAGE_RETENTION if kills else None
-        saved = await self._send(sandbox)
-        sandbox = await self.record_pause(saved, State.SUSPENDED, Pause(memory=False), retention)
+        sandbox = await self.record_pause(sandbox, State.SUSPENDED, Pause(memory=False), retention)
         message = (
             "Its machine stopped: it died, or the host restarted. Its processes have ended. "
-            "It is paused with its files, and connecting boots it again."
+            f"It is paused with {kept}, and connecting boots it again."
         )
         self.journal.say(sandbox, message, logging.ERROR)
         await self._release(sandbox)

@@ -189,7 +189,7 @@ class Upkeep:
             await self._do.pause(sandbox, memory=sandbox.lifecycle.keep_memory, strict=False)
         except SpaceError as error:
             self._do.journal.say(sandbox, f"It cannot be saved: {error}", logging.WARNING)
-            await self._do.pause(sandbox, memory=True, strict=False, may_suspend=False)
+            await self._do.pause(sandbox, memory=True, strict=False, may_save=False)
 
     async def _attend_paused(
         self, sandbox: Sandbox, adopting: bool, pressed: bool, leaving: bool
@@ -205,6 +205,7 @@ class Upkeep:
             return
         elif adopting:
             await self._node.halt(sandbox.id)
+        sandbox = await self._do.finish_pause(sandbox)
         suspend_at = self._roster.suspend_at(sandbox)
         if suspend_at is not None and (pressed or suspend_at <= now):
             try:

@@ -21,6 +21,7 @@ from e2b import (
 from tests.harness import cluster as clusters
 from tests.harness import guests
 from tests.harness.hosts import ThisMachine
+from tests.harness.native import Box, ok
 from tests.harness.servers import eventually
 
 pytestmark = pytest.mark.timeout(900)
@@ -81,6 +82,35 @@ def test_a_drain_moves_what_runs_and_stores_what_is_paused(cluster):
         assert sandbox.get_info().state == "paused"
         assert sandbox.connect().files.read("kept") == sandbox.sandbox_id
     assert [cluster.owner(each) for each in sandboxes] == [second] * 3
+
+
+def test_a_pause_a_snapshot_a_rollback_and_a_fork_outlive_their_node(cluster):
+    node = cluster.nodes[0]
+    paused, source, rolled_back = sandboxes = [cluster.create_on(node) for _ in range(3)]
+    for sandbox in sandboxes:
+        sandbox.files.write("kept", "first")
+    paused.pause()
+    paused.connect().files.write("kept", "second")
+    paused.pause()
+    assert node.pids(paused)  # It keeps its processes for as long as its node lasts.
+    snapshot = source.create_snapshot().snapshot_id
+    copy = cluster.create_on(node, template=snapshot)
+    Sandbox.delete_snapshot(snapshot, **cluster.options)
+    source.files.write("kept", "second")
+    (fork,) = source.fork(timeout=900)
+    box = Box(cluster.api, rolled_back.sandbox_id)
+    earlier = {"snapshot": ok(box("POST /snapshots"))["name"]}
+    rolled_back.files.write("kept", "undone")
+    ok(box("POST /snapshots"))
+    ok(box("POST /rollback", json=earlier))
+    expected = {paused: "second", source: "second", fork: "second", copy: "first"}
+    expected[rolled_back] = "first"
+    assert {cluster.owner(each) for each in expected} == {node}
+
+    cluster.lose(node)
+    assert {each.get_info().state for each in expected} == {"paused"}
+    assert "with all its files" in cluster.sandbox_log(paused)
+    assert {each: each.connect().files.read("kept") for each in expected} == expected
 
 
 def test_a_template_and_a_snapshot_that_are_made_once_run_on_each_node(cluster, tmp_path):

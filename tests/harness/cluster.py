@@ -95,6 +95,13 @@ class Cluster(Endpoint):
                 strays.enter_context(sandbox)
         raise AssertionError(f"{node.name} was given none of {MOST_STRAYS} sandboxes")
 
+    def lose(self, node):
+        """Kills a node, and brings the end of its lease forward so that no test waits for it."""
+        node.cut_power()
+        self.postgres.query("UPDATE nodes SET lease = 0 WHERE name = %s", node.name)
+        query = "SELECT 1 FROM nodes WHERE name = %s"
+        eventually(lambda: not self.postgres.query(query, node.name), 120)
+
     def kill_sandboxes(self):
         while found := self.api.get("/v2/sandboxes").raise_for_status().json():
             for each in found:

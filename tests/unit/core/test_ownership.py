@@ -9,7 +9,7 @@ from core.cluster import losses
 from core.cluster.members import Members
 from core.cluster.objects import Objects
 from core.errors import Elsewhere
-from core.runtimes.checkpoint import Manifest
+from core.runtimes.checkpoint import Manifest, Size, Vm
 from core.sandboxes.model import Pause, State
 from core.sandboxes.records import Records
 from tests.harness.records import new_node, new_team, sandbox
@@ -77,6 +77,31 @@ async def test_a_lost_nodes_sandboxes_go_back_to_the_bucket_and_it_can_change_no
         for attempt in (records.claim, functools.partial(records.change, ends_at=1)):
             with pytest.raises(Elsewhere):
                 await attempt(stale)
+
+
+async def test_a_paused_sandbox_keeps_its_retention_when_its_node_is_lost(database):
+    lost = await new_node(database)
+    records, paused = (
+        Records(database, lost.id),
+        await owned(database, lost, State.PAUSED, stored=True),
+    )
+    await records.change(paused, ends_at=1000, expires_at=2000, pause=Pause(True, is_stored=True))
+    await database.run(functools.partial(losses.settle, lost=lost))
+    left = await records.get(paused.id)
+    assert (left.ends_at, left.expires_at, left.pause) == (1000, 2000, Pause(memory=False))
+
+
+@pytest.mark.parametrize("saved_mb", [128, 256])
+async def test_memory_from_before_a_resize_is_not_restored_after_a_loss(database, saved_mb):
+    lost, vm = await new_node(database), Vm(Size(1, saved_mb, 64), "a CPU", 1, {})
+    records, running = (
+        Records(database, lost.id),
+        await owned(database, lost, State.RUNNING, stored=False),
+    )
+    key = await Objects(database).begin("suspended", "name", Manifest(1, {}, vm), ())
+    await records.change(running, stored=key)
+    await database.run(functools.partial(losses.settle, lost=lost))
+    assert (await records.get(running.id)).pause.memory == (saved_mb == running.size.memory_mb)
 
 
 async def test_a_node_that_is_heard_from_at_the_last_moment_keeps_its_sandboxes(database):
