@@ -14,6 +14,7 @@ from .transfers import Transfers
 from .tree import Tree
 from .trust import trust
 from .tunnel import tunnel
+from .turns import Turns
 from .usage import usage
 from .watchers import Watchers
 from .wire import Fault, Kind, Refusal
@@ -36,8 +37,9 @@ _FAULTS: dict[int | None, Fault] = {
 
 
 def operations(identity: Identity, processes: Processes) -> Operations:
-    tree, transfers, watchers = Tree(identity), Transfers(identity), Watchers(identity)
-    freezer = Freezer(processes)
+    turns = Turns()
+    tree, transfers, watchers = Tree(identity), Transfers(identity, turns), Watchers(identity)
+    freezer = Freezer(processes, turns)
     return {
         "hello": hello,
         "set_clock": set_clock,

@@ -11,6 +11,7 @@ import time
 
 from .channel import Channel
 from .processes import Processes
+from .turns import Turns
 from .wire import Fault, Refusal
 
 _WORKLOAD = "/sys/fs/cgroup/workload"
@@ -18,11 +19,13 @@ _LONGEST_WAIT = 2.0  # A process that is stuck in the kernel freezes on its way 
 
 
 class Freezer:
-    def __init__(self, processes: Processes) -> None:
+    def __init__(self, processes: Processes, turns: Turns) -> None:
         self._processes = processes
+        self._turns = turns
         self._lock = threading.Lock()
 
     def freeze(self, channel: Channel, own_kernel: bool) -> None:
+        self._turns.freeze(channel)
         if own_kernel:
             os.sync()  # While the servers of FUSE mounts can still answer.
         with self._lock:
@@ -39,6 +42,7 @@ class Freezer:
             if own_kernel:
                 _set_frozen(False)
             self._processes.release_deadlines()
+        self._turns.thaw()
 
 
 def _flush_root() -> None:

@@ -12,14 +12,16 @@ from .channel import Channel
 from .entries import replace_metadata
 from .identity import Identity
 from .tree import make_directories
+from .turns import Turns
 from .wire import Fault, Kind, Refusal
 
 _SPOOL_SEGMENT = 32 * 1024 * 1024
 
 
 class Transfers:
-    def __init__(self, identity: Identity) -> None:
+    def __init__(self, identity: Identity, turns: Turns) -> None:
         self._identity = identity
+        self._turns = turns
 
     def read(
         self, channel: Channel, user: str | None, path: str, start: int | None, stop: int | None
