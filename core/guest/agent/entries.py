@@ -34,11 +34,11 @@ class Describer:
         return entry
 
 
-def read_metadata(path: str) -> dict[str, str]:
+def read_metadata(file: str | int) -> dict[str, str]:
     try:
         return {
-            name.removeprefix(_METADATA): os.getxattr(path, name).decode(errors="replace")
-            for name in _metadata_names(path)
+            name.removeprefix(_METADATA): os.getxattr(file, name).decode(errors="replace")
+            for name in _metadata_names(file)
         }
     except OSError:
         return {}

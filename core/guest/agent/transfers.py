@@ -1,114 +1,254 @@
-"""Reading and writing the contents of files."""
+"""Reading and writing the contents of files.
+
+An upload never replaces a file by another: hard links, open descriptors and watchers would be left
+with the old one. It waits in a `spool` until it is whole, and then takes its turn to be copied over
+the old content. A large new file is spared that copy: it is written with no name, and then linked.
+"""
 
 import contextlib
+import errno
 import io
 import itertools
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from . import wire
+from .accounts import Account
 from .channel import Channel
-from .entries import replace_metadata
+from .entries import read_metadata, replace_metadata
 from .identity import Identity
+from .spool import Spool, linkable_file, write_all
 from .tree import make_directories
 from .turns import Turns
 from .wire import Fault, Kind, Refusal
 
-_SPOOL_SEGMENT = 32 * 1024 * 1024
+_Inode = tuple[int, int]
 
 
 class Transfers:
     def __init__(self, identity: Identity, turns: Turns) -> None:
         self._identity = identity
         self._turns = turns
+        self._downloads: dict[Channel, _Inode] = {}  # Until an upload changes the file.
 
     def read(
         self, channel: Channel, user: str | None, path: str, start: int | None, stop: int | None
     ) -> None:
         """Sends the file's size, then the slice `[start:stop]`; or null, then all that there is."""
         path = self._identity.account(user).resolve(path)
-        if _regular_file_size(path) is None:
+        if not _is_regular_file(path):
             raise Refusal(Fault.NOT_FOUND, f"path '{path}' does not exist")
-        with open(path, "rb", opener=_open_without_waiting) as file:
-            # Files in /proc and /sys misstate their size, so believe it only of a large file.
-            try:
-                head = file.read(wire.CHUNK) or b""
-            except OSError as error:
-                raise Refusal(Fault.INVALID, f"cannot read {path}: {error.strerror}") from None
-            size = os.fstat(file.fileno()).st_size if len(head) == wire.CHUNK else len(head)
+        with open(path, "rb", opener=_open_without_waiting) as file, contextlib.ExitStack() as end:
+            with self._turns.at(channel, inode := _inode(file.fileno())):
+                self._downloads[channel] = inode
+                end.callback(self._downloads.pop, channel, None)
+                # Files in /proc and /sys misstate their size, so believe it only of a large file.
+                try:
+                    head = file.read(wire.CHUNK) or b""
+                except OSError as error:
+                    raise Refusal(Fault.INVALID, f"cannot read {path}: {error.strerror}") from None
+                size = os.fstat(file.fileno()).st_size if len(head) == wire.CHUNK else len(head)
             if size < len(head):
                 channel.send_json(Kind.EVENT, None)
                 for chunk in itertools.chain([head], _chunks(file)):
                     channel.send(Kind.DATA, chunk)
                 return
             channel.send_json(Kind.EVENT, size)
-            first, end, _ = slice(start, stop).indices(size)
-            if end <= len(head):
-                channel.send(Kind.DATA, head[first:end])
+            first, last, _ = slice(start, stop).indices(size)
+            if last <= len(head):
+                channel.send(Kind.DATA, head[first:last])
                 return
-            for offset in range(first, end, wire.CHUNK):
-                wanted = min(wire.CHUNK, end - offset)
-                if len(chunk := os.pread(file.fileno(), wanted, offset)) < wanted:
+            for offset in range(first, last, wire.CHUNK):
+                wanted = min(wire.CHUNK, last - offset)
+                chunk = os.pread(file.fileno(), wanted, offset)
+                if channel not in self._downloads:
+                    raise Refusal(Fault.FAILED, f"{path} was overwritten while it was being read")
+                if len(chunk) < wanted:
                     raise Refusal(Fault.FAILED, f"{path} shrank while it was being read")
                 channel.send(Kind.DATA, chunk)
 
     def write(self, channel: Channel, user: str | None, path: str, metadata: dict[str, str]) -> str:
-        """Writes in place, as watchers and hard links expect. A broken upload changes nothing."""
+        """An upload that breaks off, or for which there is no room, leaves the file as it was."""
         account = self._identity.account(user)
         path = account.resolve(path)
-        old_size = _regular_file_size(path)
-        is_new = not os.path.lexists(path)
-        with contextlib.ExitStack() as spool:
-            body = channel.body()
-            head = _take(body, wire.CHUNK)
-            size, rest = (0, body) if old_size is None else _spooled(body, spool)
-            make_directories(os.path.dirname(path), account)
-            try:
-                with open(path, "wb", opener=_open_without_waiting) as file:
-                    _make_room(file.fileno(), len(head), size)
-                    with contextlib.suppress(PermissionError):  # As in /proc, or on FUSE.
-                        os.fchown(file.fileno(), account.uid, account.gid)
-                    file.writelines(itertools.chain([head], rest))
-                    file.flush()
-                    if old_size and old_size > file.tell():
-                        file.truncate()
-                    replace_metadata(file.fileno(), metadata)
-            except BaseException:
-                if is_new:
-                    with contextlib.suppress(OSError):
-                        os.unlink(path)
-                raise
+        is_new, target = not _is_regular_file(path), os.path.realpath(path)
+        body = channel.body()
+        head = _take(body, wire.CHUNK)
+        with contextlib.ExitStack() as held:
+            spool = held.enter_context(contextlib.closing(Spool(head)))
+            is_large_and_new = is_new and len(head) > wire.CHUNK
+            if is_large_and_new and (draft := _draft_for(target)) is not None:
+                held.callback(os.close, draft)
+                _fill(draft, itertools.chain([head], body), account, metadata)
+                held.enter_context(self._turns.at(channel, target))
+                make_directories(os.path.dirname(path), account)
+                if _link(draft, target):
+                    _announce(target, account, head)
+                    return path
+                spool.adopt(draft)
+            else:
+                if is_new:  # The sandbox's own disk may be too small to hold it on its way.
+                    with self._turns.at(channel, target):
+                        make_directories(os.path.dirname(path), account)
+                        if _create(target, itertools.chain([head], body), account, metadata):
+                            return path
+                spool.receive(body)
+                held.enter_context(self._turns.at(channel, target))
+            self._overwrite(channel, spool, path, account, metadata)
         return path
 
+    def _overwrite(
+        self, channel: Channel, spool: Spool, path: str, owner: Account, metadata: dict[str, str]
+    ) -> None:
+        target = os.path.realpath(path)
+        with contextlib.ExitStack() as held:
+            if _is_on_own_disk(target):  # No snapshot has the others, and they may hang.
+                held.enter_context(self._turns.between_freezes(channel))
+            is_new = not _is_regular_file(path)
+            make_directories(os.path.dirname(path), owner)
+            descriptor = _open_without_waiting(path, os.O_WRONLY | os.O_CREAT)
+            held.enter_context(io.FileIO(descriptor, "w"))
+            held.enter_context(self._turns.at(channel, inode := _inode(descriptor)))
+            with _removed_on_failure(target) if is_new else contextlib.nullcontext():
+                overlap = _prepare(descriptor, spool, owner, metadata)
+                for download, being_read in self._downloads.copy().items():
+                    if being_read == inode:
+                        self._downloads.pop(download, None)
+                spool.copy(descriptor, 0, overlap)
+                if os.fstat(descriptor).st_size > spool.size:
+                    os.ftruncate(descriptor, spool.size)
 
-def _regular_file_size(path: str) -> int | None:
+
+def _prepare(descriptor: int, spool: Spool, owner: Account, metadata: dict[str, str]) -> int:
+    """Takes every step of an overwrite that needs room, or none. All old bytes are still there.
+
+    Returns how many bytes are left to write, from the start of the file and over old ones.
+    """
+    old, old_metadata = os.fstat(descriptor), read_metadata(descriptor)
+    overlap = min(old.st_size, spool.size)
+    try:
+        _give_to(descriptor, owner)
+        if overlap:
+            _fill_holes(descriptor, overlap)
+            os.lseek(descriptor, overlap, os.SEEK_SET)
+        spool.copy(descriptor, overlap, spool.size)
+        replace_metadata(descriptor, metadata)
+    except BaseException:
+        with contextlib.suppress(OSError):
+            if os.fstat(descriptor).st_size > old.st_size:
+                os.ftruncate(descriptor, old.st_size)
+            os.fchown(descriptor, old.st_uid, old.st_gid)
+            os.fchmod(descriptor, stat.S_IMODE(old.st_mode))  # A chown takes the set-id bits.
+            os.utime(descriptor, ns=(old.st_atime_ns, old.st_mtime_ns))
+            replace_metadata(descriptor, old_metadata)
+        raise
+    if overlap:
+        os.lseek(descriptor, 0, os.SEEK_SET)
+    return overlap
+
+
+def _fill_holes(descriptor: int, length: int) -> None:
+    """Writing over a hole takes room. A file system that cannot tell of holes is left alone."""
+    try:
+        if os.lseek(descriptor, 0, os.SEEK_HOLE) < length:
+            os.posix_fallocate(descriptor, 0, length)
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise
+
+
+def _create(path: str, chunks: Iterable[bytes], owner: Account, metadata: dict[str, str]) -> bool:
+    """False, with `chunks` untouched, if the file exists."""
+    try:
+        descriptor = _open_without_waiting(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL)
+    except FileExistsError:
+        return False
+    with _removed_on_failure(path), io.FileIO(descriptor, "w"):
+        _fill(descriptor, chunks, owner, metadata)
+    return True
+
+
+def _fill(
+    descriptor: int, chunks: Iterable[bytes], owner: Account, metadata: dict[str, str]
+) -> None:
+    _give_to(descriptor, owner)
+    for chunk in chunks:
+        write_all(descriptor, chunk)
+    replace_metadata(descriptor, metadata)
+
+
+def _draft_for(path: str) -> int | None:
+    """It is made in the root directory, so that nothing that watches its own hears of it yet."""
+    with contextlib.suppress(OSError):
+        os.getxattr(_nearest_directory(path), "system.posix_acl_default")
+        return None  # Only a file that is made there inherits that.
+    return linkable_file() if _is_on_own_disk(path) else None
+
+
+def _link(draft: int, path: str) -> bool:
+    try:
+        # Python follows the link in /proc only if it is given a directory, which it then ignores.
+        os.link(f"/proc/self/fd/{draft}", path, src_dir_fd=draft)
+    except OSError:
+        return False
+    return True
+
+
+def _announce(path: str, owner: Account, head: bytes) -> None:
+    """Changes nothing, but gives watchers the events of a file that was written under its name."""
+    flags = os.O_WRONLY | os.O_NOFOLLOW
+    with contextlib.suppress(OSError), io.FileIO(_open_without_waiting(path, flags), "w") as file:
+        _give_to(file.fileno(), owner)
+        file.write(head[:1])
+
+
+@contextlib.contextmanager
+def _removed_on_failure(path: str) -> Iterator[None]:
+    try:
+        yield
+    except BaseException:
+        with contextlib.suppress(OSError):
+            os.unlink(path)
+        raise
+
+
+def _give_to(descriptor: int, owner: Account) -> None:
+    with contextlib.suppress(PermissionError):  # As in /proc, or on FUSE.
+        os.fchown(descriptor, owner.uid, owner.gid)
+
+
+def _nearest_directory(path: str) -> str:
+    while not os.path.isdir(path := os.path.dirname(path)):
+        pass
+    return path
+
+
+def _is_on_own_disk(path: str) -> bool:
+    """By its directory, since overlayfs may give files the device of a layer."""
+    return os.stat(_nearest_directory(path)).st_dev == os.stat("/").st_dev
+
+
+def _inode(descriptor: int) -> _Inode:
+    status = os.fstat(descriptor)
+    return status.st_dev, status.st_ino
+
+
+def _is_regular_file(path: str) -> bool:
+    """False if there is nothing at the path. Anything else there is refused."""
     try:
         status = os.stat(path)
     except (FileNotFoundError, NotADirectoryError):
-        return None
+        return False
     if stat.S_ISDIR(status.st_mode):
         raise Refusal(Fault.INVALID, f"path '{path}' is a directory")
     if not stat.S_ISREG(status.st_mode):
         raise Refusal(Fault.INVALID, f"path '{path}' is a pipe, socket or device: use a command")
-    return status.st_size
+    return True
 
 
 def _open_without_waiting(path: str, flags: int) -> int:
-    return os.open(path, flags & ~os.O_TRUNC | os.O_NONBLOCK | os.O_NOCTTY, 0o644)
-
-
-def _make_room(descriptor: int, head: int, spooled: int) -> None:
-    """Fails, with the old content whole, if the disk cannot take the new."""
-    old = os.fstat(descriptor)
-    if old.st_dev == os.stat("/").st_dev:
-        spooled = min(spooled, 2 * _SPOOL_SEGMENT)  # Replaying frees the rest as it goes.
-    if old.st_blocks and head + spooled > old.st_size:  # Files in /proc and /sys have no blocks.
-        try:
-            os.posix_fallocate(descriptor, 0, head + spooled)
-        except OSError:
-            os.ftruncate(descriptor, old.st_size)
-            raise
+    return os.open(path, flags | os.O_NONBLOCK | os.O_NOCTTY, 0o644)
 
 
 def _chunks(file: io.BufferedIOBase) -> Iterator[bytes]:
@@ -124,25 +264,3 @@ def _take(body: Iterator[bytes], size: int) -> bytes:
         if len(taken) > size:
             break
     return bytes(taken)
-
-
-def _spooled(body: Iterator[bytes], owner: contextlib.ExitStack) -> tuple[int, Iterator[bytes]]:
-    """Receives the whole body, and returns its size and its chunks.
-
-    It waits in nameless files, each freed once replayed, so the disk need not hold it twice.
-    """
-    segments: list[io.BufferedRandom] = []
-    for chunk in body:
-        if not segments or segments[-1].tell() >= _SPOOL_SEGMENT:
-            nameless = os.open("/", os.O_TMPFILE | os.O_RDWR, 0o600)
-            segments.append(owner.enter_context(os.fdopen(nameless, "w+b")))
-        segments[-1].write(chunk)
-        segments[-1].flush()
-
-    def replay() -> Iterator[bytes]:
-        for segment in segments:
-            segment.seek(0)
-            yield from _chunks(segment)
-            segment.close()
-
-    return sum(segment.tell() for segment in segments), replay()
