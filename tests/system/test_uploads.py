@@ -185,9 +185,10 @@ def test_a_download_is_never_a_mix_of_two_uploads(envd, folder):
     upload(envd, path := f"{folder}/f", b"a" * 48 * MIB)
     with envd.stream("GET", "/files", params={"path": path}) as download:
         upload(envd, path, b"b" * 48 * MIB)
+        received = []
         with pytest.raises(httpx.RemoteProtocolError):
-            for chunk in download.iter_bytes():
-                assert b"b" not in chunk
+            received.extend(download.iter_bytes())
+    assert list(shape(b"".join(received))) == [b"a"]
 
 
 @pytest.mark.slow

@@ -21,7 +21,6 @@ from .identity import Identity
 from .spool import Spool, linkable_file, write_all
 from .tree import make_directories
 from .turns import Turns
-from .turns import Turns
 from .wire import Fault, Kind, Refusal
 
 _Inode = tuple[int, int]
@@ -30,7 +29,6 @@ _Inode = tuple[int, int]
 class Transfers:
     def __init__(self, identity: Identity, turns: Turns) -> None:
         self._identity = identity
-        self._turns = turns
         self._turns = turns
         self._downloads: dict[Channel, _Inode] = {}  # Until an upload changes the file.
 
