@@ -249,7 +249,8 @@ class Settings:
     )
     advertise: str = _setting("", str, "The host at which API replicas reach this node.")
     node_name: str = _setting("", str, "What people call this node, if not its host name.")
-    node_lease: int = _setting("60s", _duration(5), "Silence after which a node counts as lost.")
+    # Nodes cannot renew it while the database fails over, and that may take three minutes.
+    node_lease: int = _setting("4m", _duration(5), "Silence after which a node counts as lost.")
     drain_timeout: int = _setting(
         "10m", _duration(0), "Time to move a node's sandboxes, or end an API replica's streams."
     )

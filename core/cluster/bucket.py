@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import IO, Any, cast
 
 import obstore
-from obstore.exceptions import BaseError
+from obstore.exceptions import BaseError, PermissionDeniedError, UnauthenticatedError
 from obstore.store import S3Store
 
 from core.errors import HostError, Unavailable, Unrestorable
@@ -23,25 +23,35 @@ _PIECE = 16 * 2**20  # S3 takes 10,000 of them, so 156 GiB when compressed.
 class Bucket:
     def __init__(self, url: str, endpoint: str | None) -> None:
         elsewhere: dict[str, Any] = {"endpoint": endpoint} if endpoint else {}
-        seconds = datetime.timedelta(seconds=1)
-        try:
-            self._store = S3Store.from_url(
+        second = datetime.timedelta(seconds=1)
+
+        def client(timeout: int, retries: int) -> S3Store:
+            return S3Store.from_url(
                 url,
-                client_options={"allow_http": True, "timeout": 120 * seconds},
-                retry_config={"max_retries": 4, "retry_timeout": 10 * seconds},
+                client_options={"allow_http": True, "timeout": timeout * second},
+                retry_config={"max_retries": retries, "retry_timeout": 10 * second},
                 **elsewhere,
             )
+
+        try:
+            self._store, self._impatient = client(120, retries=4), client(5, retries=0)
         except (BaseError, ValueError) as error:
             raise HostError(f"Cannot use --bucket: {_cause(error)}") from None
 
     def check(self, key: str) -> None:
-        """Finds out now what the first suspend would."""
+        """Raises if S3 refuses us, which the operator must mend. An outage may pass by itself."""
         try:
-            obstore.put(self._store, key, b"")
-            obstore.get(self._store, key).bytes()
-            obstore.delete(self._store, key)
-        except (BaseError, OSError) as error:
+            obstore.put(self._impatient, key, b"")
+            obstore.get(self._impatient, key).bytes()
+            obstore.delete(self._impatient, key)
+        except (PermissionDeniedError, UnauthenticatedError, FileNotFoundError) as error:
             raise HostError(f"Cannot use --bucket: {_cause(error)}") from None
+        except (BaseError, OSError) as error:
+            log.error(
+                "Starting without S3, so pauses and snapshots fail until it answers. If it is up, "
+                "check --bucket, --s3-endpoint, the region and the credentials: %s",
+                _cause(error),
+            )
 
     def put(self, key: str, parts: Sequence[pack.Part]) -> str:
         """Returns the object's SHA-256."""

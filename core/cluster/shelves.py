@@ -16,7 +16,7 @@ import msgspec
 
 from core.cluster.depot import Depot
 from core.cluster.objects import BLOBS, Object
-from core.errors import NotFound, Unrestorable
+from core.errors import Elsewhere, NotFound, Unavailable, Unrestorable
 from core.runtimes import checkpoint
 from core.runtimes.checkpoint import BASIS, DISK, MEMORY, STATE, TEMPLATE, Checkpoint, Manifest
 from core.runtimes.once import Once
@@ -96,7 +96,11 @@ class SharedShelves(Shelves):
         try:
             await asyncio.to_thread(os.utime, self.path(place))
         except FileNotFoundError:
-            await self._receive(place, await self._depot.objects.find(*place))
+            stored = await self._depot.objects.find(*place)
+            try:
+                await self._receive(place, stored)
+            except Unavailable as error:  # Another node may have it in its cache.
+                raise Elsewhere(str(error)) from None
 
     async def _receive(self, place: Place, stored: Object | None) -> None:
         if not (stored and (manifest := stored.manifest)):

@@ -32,6 +32,11 @@ class Watch:
         self._looked_at: float | None = None
         self._looking = asyncio.Lock()
 
+    @property
+    def is_blind(self) -> bool:
+        """Whether the database failed it when it last looked."""
+        return self._looked_at is None
+
     def ready(self) -> list[Member]:
         """Those that can be given work."""
         heard = (self.members[each] for each, silence in self._silence.items() if silence < _QUIET)

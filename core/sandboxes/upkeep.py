@@ -21,6 +21,7 @@ log = logging.getLogger(__name__)
 Chore = tuple[Callable[[], Awaitable[object]], float]  # And the seconds between its runs.
 
 _TICK = 0.25
+_SETTLING = 10
 
 
 class Upkeep:
@@ -48,8 +49,9 @@ class Upkeep:
             if self._node.is_alive(sandbox.id):  # A guest that is slow must not delay the start.
                 self._turns.begin(self.attend(sandbox.id, adopting=True))
             elif sandbox.state is not State.SUSPENDED:
-                unsettled.append(self.attend(sandbox.id))
-        await asyncio.gather(*unsettled)
+                unsettled.append(self._turns.begin(self.attend(sandbox.id)))
+        if unsettled:  # Nor must a cluster's bucket, to which a dead machine's disk goes.
+            await asyncio.wait(unsettled, timeout=_SETTLING if self._do.records.node_id else None)
 
     def start(self, *more: Chore) -> None:
         chores: list[Chore] = [

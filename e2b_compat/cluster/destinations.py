@@ -18,6 +18,7 @@ from core.cluster.directory import Directory
 from core.cluster.members import Member
 from core.cluster.placement import Want
 from core.cluster.watch import Watch
+from core.errors import Unavailable
 from core.templates.base import BASE
 from core.tokens import matches
 from e2b_compat.app import ENVD_PORT, addressee, is_for_the_api, is_native
@@ -86,6 +87,15 @@ class Destinations:
         found = [await self._watch.find(each) for each in await self._directory.owners(sandbox_ids)]
         return list(filter(None, found))
 
+    def must_guess(self, sandbox_id: str) -> bool:
+        """Without the records, traffic finds its sandbox by being offered to each node in turn."""
+        return self._watch.is_blind and sandbox_id not in self._owners
+
+    def remember(self, sandbox_id: str, node_id: str) -> None:
+        if len(self._owners) >= _MOST_REMEMBERED:
+            self._owners.clear()
+        self._owners[sandbox_id] = node_id
+
     def doubt(self, sandbox_id: str | None) -> None:
         self._owners.pop(sandbox_id or "", None)
 
@@ -119,14 +129,16 @@ class Destinations:
 
     async def _for_traffic(self, sandbox_id: str, tried: Tried) -> Member | None:
         known = self._watch.members.get(self._owners.get(sandbox_id, ""))
-        return known or await self._for_sandbox(sandbox_id, False, tried)
+        if known or not self._watch.is_blind:
+            return known or await self._for_sandbox(sandbox_id, False, tried)
+        if guess := await self._any(tried):
+            return guess
+        raise Unavailable("the database cannot be reached, and no node is running that sandbox")
 
     async def _for_sandbox(self, sandbox_id: str, may_start: bool, tried: Tried) -> Member | None:
         node_id, want, wakes = await self._directory.locate(sandbox_id)
         if node_id:
-            self._owners[sandbox_id] = node_id
-            if len(self._owners) > _MOST_REMEMBERED:
-                self._owners.clear()
+            self.remember(sandbox_id, node_id)
             return await self._watch.find(node_id)
         return await (
             self._place(want, tried) if want and (wakes or may_start) else self._any(tried)

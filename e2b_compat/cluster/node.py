@@ -71,7 +71,7 @@ async def _run(
     handover = Handover(parts.engine, database)
     sweeping = Sweeping(store, shelves, depot, parts.engine.catalog.registry, Layers(database))
     domain = environment.domain(settings.public_url or "")
-    app = Doorman(parts.app(domain, database), parts.traffic)
+    app = Doorman(parts.app(domain, database), parts.traffic, parts.engine.node.awake)
     reports = {"/metrics": functools.partial(scrape.of_node, parts.engine)}
     accept = functools.partial(tls.accept_strictly, links.context_for(settings, me.id))
 

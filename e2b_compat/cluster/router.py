@@ -20,7 +20,7 @@ from core.network.http1 import Http1, values, without
 from e2b_compat import cors
 from e2b_compat.app import is_for_the_api, is_native
 from e2b_compat.cluster.destinations import Destinations, Plan
-from e2b_compat.cluster.doorman import SCHEME
+from e2b_compat.cluster.doorman import GUESS, SCHEME
 from e2b_compat.control.reports import sandbox_ids
 from e2b_compat.envd.plane import failure_response
 from e2b_compat.relay import Relay, onward_head, onward_headers
@@ -100,12 +100,15 @@ class Router:
         return refusal
 
     async def _offer(self, node: Member, relay: Relay, plan: Plan) -> _Refusal | None:
+        is_guess = bool(plan.sandbox_id and self._destinations.must_guess(plan.sandbox_id))
         async with self._links.to(node) as link:
-            first = await _ask(link, relay.request, plan)
+            first = await _ask(link, relay.request, plan, is_guess=is_guess)
             if isinstance(first, h11.Response) and (why := values(first.headers, http.RETRY)):
                 refusal = _Refusal(await _body(link), first.status_code, None, "application/json")
                 refusal.is_full = why == [http.FULL]
                 return refusal
+            if is_guess and plan.sandbox_id:
+                self._destinations.remember(plan.sandbox_id, node.id)
             if isinstance(first, h11.InformationalResponse) and first.status_code == 100:
                 await relay.carry(link, idle=None)  # The node knows each route's limit.
             else:
@@ -127,11 +130,13 @@ class Router:
         return http.json_response({"sandboxes": {k: v for part in parts for k, v in part.items()}})
 
 
-async def _ask(link: Http1, request: Request, plan: Plan) -> h11.Event:
+async def _ask(link: Http1, request: Request, plan: Plan, *, is_guess: bool = False) -> h11.Event:
     """A body that could not be sent twice waits until the node has asked for it."""
-    headers = onward_headers(request, without(request.headers.raw, SCHEME, b"host"))
+    headers = onward_headers(request, without(request.headers.raw, SCHEME, GUESS, b"host"))
     headers.append((b"host", request.headers.get("host", "").encode("latin-1")))
     headers.append((SCHEME, request.scope["scheme"].encode()))
+    if is_guess:
+        headers.append((GUESS, b"1"))
     if plan.sandbox_id:  # Which the request itself may only imply.
         named = (b"e2b-sandbox-id", plan.sandbox_id.encode("latin-1"))
         headers = [*without(headers, named[0]), named]

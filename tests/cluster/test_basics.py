@@ -1,10 +1,12 @@
 """Two API replicas and two container nodes act as one server."""
 
 import contextlib
+import functools
 import json
 import os
 import socket
 import ssl
+from pathlib import Path
 
 import httpx
 import obstore
@@ -18,8 +20,12 @@ from e2b import (
     Template,
 )
 
+from core.cluster import deadman
+from core.cluster.bucket import Bucket
+from core.errors import HostError
+from core.storage.data_dir import DataDir
 from tests.harness import cluster as clusters
-from tests.harness import guests
+from tests.harness import counter, guests
 from tests.harness.hosts import ThisMachine
 from tests.harness.native import Box, ok
 from tests.harness.servers import eventually
@@ -222,6 +228,50 @@ def test_a_damaged_object_is_refused_and_its_sandbox_is_kept(cluster):
         sandbox.connect()
     obstore.put(cluster.s3.store, key, whole)
     assert sandbox.connect().files.read("kept") == "whole"
+
+
+def test_sandboxes_serve_without_postgres_and_have_the_time_for_a_failover(cluster, one_on_each):
+    credentials = {each.sandbox_id: cluster.envd(each).headers for each in one_on_each}
+    cluster.postgres.stop()
+    try:
+        for node in cluster.nodes:  # What the process that would freeze them goes by.
+            (deadline,) = deadman.DEADLINE.unpack(DataDir(Path(node.data_dir)).lease.read_bytes())
+            assert deadline - deadman.now() > clusters.FAILOVER
+        for replica in cluster.replicas:  # Neither has routed to them before.
+            for sandbox_id, headers in credentials.items():
+                url = f"{cluster.through(replica)['sandbox_url']}/envs"
+                ask = functools.partial(httpx.get, url, headers=headers, timeout=60)
+                eventually(lambda ask=ask: ask().is_success)
+                assert ask().json()["E2B_SANDBOX_ID"] == sandbox_id
+    finally:
+        cluster.postgres.start()
+    for process in (*cluster.nodes, *cluster.replicas):
+        eventually(lambda url=process.url: httpx.get(f"{url}/metrics", timeout=60).is_success)
+
+
+def test_a_node_that_s3_refuses_does_not_start(cluster, monkeypatch):
+    for name, value in (cluster.s3.variables | {"AWS_SECRET_ACCESS_KEY": "wrong"}).items():
+        monkeypatch.setenv(name, value)
+    with pytest.raises(HostError, match="Cannot use --bucket"):
+        Bucket(cluster.s3.bucket, cluster.s3.endpoint).check("checks/refused")
+
+
+def test_without_s3_a_node_starts_and_a_pause_fails_with_nothing_lost(cluster):
+    sandbox = cluster.create_on(node := cluster.nodes[0])
+    counter.start(sandbox)
+    assert counter.add(sandbox, 1) == 1
+    with cluster.s3.refusing_connections():
+        node.stop("KILL")
+        node.start()
+        assert "Starting without S3" in node.log()
+        reply = cluster.api.post(f"/sandboxes/{sandbox.sandbox_id}/pause")
+        assert reply.status_code == 503
+        assert "object store cannot be reached, so the sandbox is not paused" in reply.text
+        assert sandbox.get_info().state == "running"
+        assert counter.add(sandbox, 1) == 2
+        assert cluster.create_on(node).commands.run("echo new").stdout == "new\n"
+    sandbox.pause()
+    assert counter.add(sandbox.connect(), 1) == 3
 
 
 def test_text_that_postgres_cannot_hold_is_no_fault_of_the_servers(cluster):

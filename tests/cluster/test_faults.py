@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 from e2b import Sandbox, SandboxNotFoundException
 
+from core.settings import Settings
 from core.storage.data_dir import DataDir
 from tests.harness import census, counter
 from tests.harness import cluster as clusters
@@ -19,7 +20,7 @@ from tests.harness.traffic import Traffic
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(1200)]
 
-OUTAGE, LEASE = 30, 60
+OUTAGE, LEASE = 30, Settings().node_lease
 
 
 @pytest.fixture(scope="module")

@@ -16,6 +16,7 @@ from tests.harness.servers import Endpoint, Server, eventually, installed
 # With these, a few sandboxes outweigh all else that placement goes by.
 SMALL_NODES, MOST_STRAYS = ("--max-sandboxes", "20"), 20
 LOG_SHOWN = 20_000
+FAILOVER = 180  # Seconds without PostgreSQL in which default settings must freeze nothing.
 
 
 class Process(Server):

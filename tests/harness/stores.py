@@ -113,6 +113,18 @@ class S3(_Service):
         flags += ["-volume.max=100", "-master.volumeSizeLimitMB=1024", "-master.telemetry=false"]
         super().__init__(host, directory, [programs / "weed", "server", *flags])
 
+    @contextlib.contextmanager
+    def refusing_connections(self):
+        """An outage that ends sooner than a restart would. Its host must be a namespace."""
+        assert self.host.enter
+        rule = "add rule ip outage input tcp dport 8333 reject with tcp reset"
+        chain = "add chain ip outage input { type filter hook input priority 0; }"
+        self.host.sh(f"nft 'add table ip outage; {chain}; {rule}'")
+        try:
+            yield
+        finally:
+            self.host.sh("nft delete table ip outage")
+
     def sizes(self):
         return {each["path"]: each["size"] for each in obstore.list(self.store).collect()}
 

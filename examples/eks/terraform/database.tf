@@ -26,7 +26,7 @@ resource "aws_db_instance" "this" {
   engine         = "postgres"
   engine_version = "17"
   instance_class = var.database_class
-  multi_az       = true
+  multi_az       = true # A failover must end within the setting node_lease, or sandboxes freeze.
 
   db_name  = "space"
   username = "space"

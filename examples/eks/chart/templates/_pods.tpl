@@ -66,7 +66,7 @@ securityContext:
 
 {{/*
 Takes the seconds that a start may last. /health stays 200 while the database is away, so an outage
-restarts nothing. A process that hangs is killed in about 35 s: within the default lease of 60 s,
+restarts nothing. A process that hangs is killed in about 35 s: within the default lease of 4 minutes,
 so that the next one still has the node's sandboxes.
 */}}
 {{- define "space.probes" -}}
