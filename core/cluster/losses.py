@@ -47,7 +47,7 @@ def _settle(db: Connection, sandbox: Sandbox) -> str | None:
         return None
     if not (sandbox.state.has_machine and sandbox.stored):
         db.execute(sandboxes.delete().where(this))
-        events.write(db, events.rows_for(sandbox, State.DELETED))
+        events.note(db, sandbox, State.DELETED)
         return "It was lost with its node." if sandbox.state.has_machine else None
     stored = db.execute(select(objects).where(objects.c.key == sandbox.stored)).one()
     vm = msgspec.convert(stored.manifest, Manifest).vm
@@ -60,7 +60,7 @@ def _settle(db: Connection, sandbox: Sandbox) -> str | None:
         expires_at = now + retention * 1000 if retention else None
         release = release.values(ends_at=now, expires_at=expires_at)
     db.execute(release)
-    events.write(db, events.rows_for(sandbox, State.SUSPENDED))
+    events.note(db, sandbox, State.SUSPENDED)
     if sandbox.pause and sandbox.pause.is_stored:
         return "Its node was lost. It is still paused with all its files, but not its processes."
     saved_at = clock.as_datetime(stored.created_at)

@@ -76,7 +76,6 @@ class Engine:
         await self.node.close()
         with contextlib.suppress(Unavailable):
             await self.journal.flush()
-            await self.events.flush()
 
     # Creating and finding
 

@@ -1,4 +1,8 @@
-"""Each team's changes of state, numbered without gaps so that a reader knows what it has missed."""
+"""Each team's changes of state, numbered without gaps so that a reader knows what it has missed.
+
+An event is written in the transaction that changes its sandbox, so no crash or outage can part the
+two. It gets its number later, or all of a team's concurrent changes would race for the next one.
+"""
 
 import asyncio
 import itertools
@@ -11,15 +15,16 @@ from sqlalchemy import Connection, func, select
 
 from core import clock
 from core.sandboxes.model import Sandbox, State
-from core.storage.backlog import Backlog, Rows
-from core.storage.database import Database
-from core.storage.schema import sandbox_events
+from core.storage.database import Database, as_dict
+from core.storage.schema import new_events, sandbox_events
 
 KEPT_PER_TEAM = 10_000
-INTERVAL = 0.25
-_PAGE = 100
+_INTERVAL = 0.25
+_PAGE, _BATCH = 100, 1000
 
 _column = sandbox_events.c
+_NOTE = new_events.insert()
+_OLDEST_NEW = select(new_events).order_by(new_events.c.id).limit(_BATCH)
 
 
 class Event(NamedTuple):
@@ -33,34 +38,34 @@ class Event(NamedTuple):
 class Events:
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._unwritten = Backlog(database, write)
+        self._numbering = asyncio.Lock()
         self._asked_at: dict[str, float] = {}
         self._known: dict[str, int] = {}
 
-    def note(self, old: Sandbox, state: State) -> None:
-        self._unwritten.add(rows_for(old, state))
-
-    async def flush(self) -> None:
-        await self._unwritten.flush()
+    async def number(self) -> None:
+        """Readers see to this themselves. Call it now and then for the teams that have none."""
+        async with self._numbering:
+            while await self._database.run(_number):
+                pass
 
     async def latest(self, team_id: str) -> int:
-        await self.flush()
+        await self.number()
         return await self._database.run(lambda db: _latest(db, team_id))
 
     async def follow(self, team_id: str, after: int) -> AsyncIterator[Event]:
         """From the records, which have every node's. However slow, a reader holds one page."""
         while True:
             while await self._latest_of_late(team_id) <= after:  # noqa: ASYNC110
-                await asyncio.sleep(INTERVAL)
+                await asyncio.sleep(_INTERVAL)
             for event in (page := await self._page(team_id, after)):
                 yield event
             after = page[-1].number if page else self._known[team_id]
 
     async def _latest_of_late(self, team_id: str) -> int:
         """So that a team's many readers cost the database no more than one."""
-        if (now := time.monotonic()) >= self._asked_at.get(team_id, -INTERVAL) + INTERVAL:
+        if (now := time.monotonic()) >= self._asked_at.get(team_id, -_INTERVAL) + _INTERVAL:
             self._asked_at[team_id] = now
-            self._known[team_id] = await self._database.run(lambda db: _latest(db, team_id))
+            self._known[team_id] = await self.latest(team_id)
         return self._known.get(team_id, 0)
 
     async def _page(self, team_id: str, after: int) -> list[Event]:
@@ -70,16 +75,19 @@ class Events:
         return await self._database.run(lambda db: [Event(*row) for row in db.execute(query)])
 
 
-def rows_for(old: Sandbox, state: State) -> Rows:
-    """Empty for a change that clients cannot see."""
+def note(db: Connection, old: Sandbox, state: State) -> None:
+    """Call in the transaction that changes the record. It skips what clients cannot see."""
     previous = old.state.as_seen if old.state.is_visible else None
-    if state.as_seen == (previous or State.DELETED):
-        return []
-    who = {"team_id": old.team_id, "sandbox_id": old.id}
-    return [{**who, "time": clock.now(), "state": state.as_seen, "previous": previous}]
+    if state.as_seen != (previous or State.DELETED):
+        who = {"team_id": old.team_id, "sandbox_id": old.id}
+        db.execute(_NOTE, who | {"time": clock.now(), "state": state.as_seen, "previous": previous})
 
 
-def write(db: Connection, rows: Rows) -> None:
+def _number(db: Connection) -> bool:
+    """Moves the oldest new events to their teams' series. Returns whether more may be waiting."""
+    if not (rows := [as_dict(row) for row in db.execute(_OLDEST_NEW)]):
+        return False
+    db.execute(new_events.delete().where(new_events.c.id.in_([row.pop("id") for row in rows])))
     team_of = operator.itemgetter("team_id")
     for team_id, own in itertools.groupby(sorted(rows, key=team_of), team_of):
         first = _latest(db, team_id) + 1
@@ -87,6 +95,7 @@ def write(db: Connection, rows: Rows) -> None:
         db.execute(sandbox_events.insert(), numbered)
         too_old = _column.number <= numbered[-1]["number"] - KEPT_PER_TEAM
         db.execute(sandbox_events.delete().where(_column.team_id == team_id, too_old))
+    return len(rows) == _BATCH
 
 
 def _latest(db: Connection, team_id: str) -> int:

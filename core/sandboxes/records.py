@@ -11,6 +11,7 @@ from sqlalchemy.exc import IntegrityError
 
 from core import quotas
 from core.errors import Conflict, Elsewhere
+from core.sandboxes import events
 from core.sandboxes.model import TRANSITIONS, Query, Sandbox, State
 from core.storage.database import Database, as_dict
 from core.storage.schema import sandbox_metadata, sandboxes, templates
@@ -85,6 +86,7 @@ class Records:
             if new.state in _TAKING_CPU and old.state not in _TAKING_CPU:
                 self._check_quota(db, new)
             self._replace(db, old, row)
+            events.note(db, old, new.state)
             if (old.state, new.state) == (State.STARTING, State.RUNNING):
                 db.execute(_COUNT_SPAWN, {"template": new.template_id, "time": new.started_at})
 

@@ -64,7 +64,6 @@ class Transitions:
         except Unavailable:  # So whatever clears up after this will probably fail too.
             self.roster.revisit(sandbox.id, _SOON_MS)
             raise
-        self.events.note(sandbox, changed.state)
         self.note(changed)
         return changed
 
@@ -288,7 +287,6 @@ class Transitions:
         self.metrics.forget(sandbox_id)
         if self.records.node_id:  # From now on, any node may be asked for its log.
             await self.journal.flush()
-            await self.events.flush()
 
     async def _save(self, sandbox: Sandbox, memory: bool) -> Sandbox:
         await self.node.save(sandbox.id, suspended(sandbox), memory=memory)

@@ -8,7 +8,6 @@ from collections.abc import Awaitable, Callable, Collection, Iterator
 
 from core import clock
 from core.errors import Elsewhere, HostFull, SpaceError, Unavailable
-from core.sandboxes import events
 from core.sandboxes.model import Sandbox, State
 from core.sandboxes.pool import Pool
 from core.sandboxes.roster import RETRY_MS
@@ -63,7 +62,7 @@ class Upkeep:
             (self._do.metrics.tick, 1),
             (self._do.journal.flush, 1),
             (self._do.journal.prune, 600),
-            (self._do.events.flush, events.INTERVAL),
+            (self._do.events.number, 5),
             (self._node.collect, 600),
         ]
         self._chores = [asyncio.create_task(repeat(*chore)) for chore in (*chores, *more)]

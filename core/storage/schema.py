@@ -103,6 +103,17 @@ sandbox_events = Table(
     Column("previous", Text),
 )
 
+new_events = Table(
+    "new_events",
+    tables,
+    Column("id", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
+    Column("team_id", ForeignKey("teams.id"), nullable=False),
+    Column("time", BigInteger, nullable=False),
+    Column("sandbox_id", Text, nullable=False),
+    Column("state", Text, nullable=False),
+    Column("previous", Text),
+)
+
 templates = Table(
     "templates",
     tables,

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from core.storage.data_dir import DataDir
-from tests.harness import counter, ledger
+from tests.harness import counter, ledger, native
 from tests.harness.fuse import serving_with_a_fuse
 from tests.harness.hosts import ThisMachine
 from tests.harness.native import Box, ok
@@ -169,9 +169,15 @@ def test_rollback(fuse, start):
 @ON_BOTH
 def test_kill(fuse):
     server = fuse.server
+    with native.stream(server.api, "GET", "/v1/events") as events:
+        start, first = next(events)["number"], len(server.created)
 
     def kill():
         return server.api.delete(f"/sandboxes/{server.created[-1]}")
 
     for _ in crashes(fuse, kill, server.create, least=5):
         assert ledger.states(server) == {}
+    expected = [(s, state) for s in server.created[first:] for state in ("running", "deleted")]
+    with native.stream(server.api, "GET", "/v1/events", after=start) as events:
+        heard = itertools.islice(events, 1, len(expected) + 1)
+        assert [(event["sandbox_id"], event["state"]) for event in heard] == expected
