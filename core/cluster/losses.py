@@ -51,7 +51,9 @@ def _settle(db: Connection, sandbox: Sandbox) -> str | None:
         return "It was lost with its node." if sandbox.state.has_machine else None
     stored = db.execute(select(objects).where(objects.c.key == sandbox.stored)).one()
     vm = msgspec.convert(stored.manifest, Manifest).vm
-    pause = Pause(memory=vm is not None and vm.size == sandbox.size)  # A reboot can resize it.
+    has_memory = vm is not None and vm.size == sandbox.size  # A reboot can resize it.
+    is_whole = sandbox.pause is not None and sandbox.pause.is_stored
+    pause = Pause(has_memory, left_on=None if is_whole else sandbox.node_id)
     # Paused, not running: going back in time can repeat what it did, so a client has to ask.
     release = release.values(state=State.SUSPENDED, pause=msgspec.to_builtins(pause))
     if sandbox.state is State.RUNNING:  # A paused one's clock is already running.
@@ -61,7 +63,7 @@ def _settle(db: Connection, sandbox: Sandbox) -> str | None:
         release = release.values(ends_at=now, expires_at=expires_at)
     db.execute(release)
     events.note(db, sandbox, State.SUSPENDED)
-    if sandbox.pause and sandbox.pause.is_stored:
+    if is_whole:
         return "Its node was lost. It is still paused with all its files, but not its processes."
     saved_at = clock.as_datetime(stored.created_at)
     return f"Its node was lost. It is paused as it was last stored, at {saved_at:%F %T} UTC."

@@ -92,6 +92,7 @@ class Pause:
     memory: bool  # Whether its processes are kept.
     unresponsive: bool = False  # Whether its agent had stopped answering.
     is_stored: bool = False  # Frozen in a cluster: whether the bucket has its files as they are.
+    left_on: str | None = None  # The lost node whose disk has later files than the bucket.
 
 
 class Ingress(msgspec.Struct, frozen=True):

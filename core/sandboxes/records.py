@@ -132,6 +132,13 @@ class Records:
         """On one machine, that is all of them."""
         return await self._load(select(sandboxes).where(_column.node_id == self.node_id))
 
+    async def left_here(self) -> list[Sandbox]:
+        """Those that this node had when it counted as lost, and that no one has resumed since."""
+        if self.node_id is None:
+            return []
+        is_here = _column.pause["left_on"].as_string() == self.node_id
+        return await self._load(select(sandboxes).where(is_here, _column.node_id.is_(None)))
+
     async def census(self, *, everywhere: bool = False) -> dict[str, int]:
         """How many of its own are in each state that clients see."""
         query = select(_column.state, func.count()).group_by(_column.state)

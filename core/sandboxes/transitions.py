@@ -83,6 +83,9 @@ class Transitions:
             raise Elsewhere("the sandbox is on another node")
         if sandbox and sandbox.state.has_machine and not self.node.is_alive(sandbox_id):
             return await self._salvage(sandbox)
+        left_on = sandbox.pause.left_on if sandbox and sandbox.pause else None
+        if sandbox and left_on and left_on == self.records.node_id:
+            return await self._catch_up(sandbox)
         return sandbox
 
     async def start(
@@ -349,6 +352,18 @@ class Transitions:
             f"It is paused with {kept}, and connecting boots it again."
         )
         self.journal.say(sandbox, message, logging.ERROR)
+        await self._release(sandbox)
+        return sandbox
+
+    async def _catch_up(self, sandbox: Sandbox) -> Sandbox:
+        """This node is back after it counted as lost, and may have the sandbox's latest files."""
+        assert sandbox.pause
+        as_before = dataclasses.replace(sandbox.pause, left_on=None)
+        if await self.node.salvage(sandbox.id, suspended(sandbox)):
+            sandbox = await self.record(await self._send(sandbox), pause=Pause(memory=False))
+            self.journal.say(sandbox, "Its node is back, so it has its latest files again.")
+        else:
+            sandbox = await self.record(sandbox, pause=as_before)
         await self._release(sandbox)
         return sandbox
 

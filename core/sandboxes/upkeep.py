@@ -38,16 +38,16 @@ class Upkeep:
 
     async def recover(self, others: Collection[Place]) -> None:
         """Makes the host agree with the records, whatever the last server was in the middle of."""
-        recorded = await self._do.records.own()
-        live = {s.id: s for s in recorded if s.state.has_machine}
+        recorded, left = await self._do.records.own(), await self._do.records.left_here()
+        live = {s.id: s for s in recorded if s.state.has_machine} | {s.id: s for s in left}
         saved = {suspended(s) for s in recorded if s.state is State.SUSPENDED}
         await self._node.open(live, {*saved, *others})
         unsettled = []
-        for sandbox in recorded:
+        for sandbox in (*recorded, *left):
             self._do.note(sandbox)
             if self._node.is_alive(sandbox.id):  # A guest that is slow must not delay the start.
                 self._turns.begin(self.attend(sandbox.id, adopting=True))
-            elif sandbox.state is not State.SUSPENDED:
+            elif sandbox.id in live or sandbox.state is not State.SUSPENDED:
                 unsettled.append(self._turns.begin(self.attend(sandbox.id)))
         if unsettled:  # Nor must a cluster's bucket, to which a dead machine's disk goes.
             await asyncio.wait(unsettled, timeout=_SETTLING if self._do.records.node_id else None)

@@ -112,11 +112,20 @@ def test_a_pause_a_snapshot_a_rollback_and_a_fork_outlive_their_node(cluster):
     expected = {paused: "second", source: "second", fork: "second", copy: "first"}
     expected[rolled_back] = "first"
     assert {cluster.owner(each) for each in expected} == {node}
+    latecomer = cluster.create_on(node)
+    latecomer.pause()
+    latecomer.connect().commands.run("echo -n never stored > kept; sync kept")
 
     cluster.lose(node)
     assert {each.get_info().state for each in expected} == {"paused"}
     assert "with all its files" in cluster.sandbox_log(paused)
     assert {each: each.connect().files.read("kept") for each in expected} == expected
+
+    node.start()  # With its disks, of which only the one that nobody has resumed still counts.
+    eventually(lambda: "Its node is back" in cluster.sandbox_log(latecomer))
+    expected[latecomer] = "never stored"
+    assert {each: each.connect().files.read("kept") for each in expected} == expected
+    assert os.listdir(f"{node.data_dir}/store/suspended") == []
 
 
 def test_a_template_and_a_snapshot_that_are_made_once_run_on_each_node(cluster, tmp_path):

@@ -67,7 +67,7 @@ def once_stored(cluster, node):
     sandbox = with_a_file(cluster, node)
     sandbox.pause(keep_memory=False)
     with contextlib.ExitStack() as ballast:
-        while cluster.owner(sandbox.connect(timeout=900)) is not node:
+        while cluster.owner(sandbox.connect(timeout=3000)) is not node:
             sandbox.pause(keep_memory=False)
             ballast.enter_context(cluster.create_on(cluster.other_than(node)))
     sandbox.files.write("later", "than its last save")
@@ -138,6 +138,7 @@ def test_a_nodes_machine_reboots(cluster):
 def test_a_node_is_lost_and_comes_back(cluster, fault):
     node, other = cluster.nodes
     stored, never_stored = once_stored(cluster, node), cluster.create_on(node)
+    untouched = once_stored(cluster, node)
     bystander, ids = counting(cluster, other), {stored.sandbox_id, never_stored.sandbox_id}
     with Traffic(cluster, "loss").flowing() as traffic, cluster.envd(stored) as envd:
         assert census.running_on(node) >= ids
@@ -162,6 +163,8 @@ def test_a_node_is_lost_and_comes_back(cluster, fault):
         eventually(lambda: not any((store / each).exists() for each in ids), 120)
     assert node.pids(stored) == node.pids(never_stored) == []
     assert cluster.owner(stored) is other
+    eventually(lambda: "Its node is back" in cluster.sandbox_log(untouched))
+    assert untouched.connect().files.read("later") == "than its last save"
     assert counter.add(bystander, 1) == 2
     assert has_its_file(with_a_file(cluster, node))
 

@@ -66,7 +66,10 @@ async def test_a_lost_nodes_sandboxes_go_back_to_the_bucket_and_it_can_change_no
     expected = kept | {State.MOVING: State.MOVING} if stored else {}
     assert {was: now.state for was, now in left.items()} == expected
     assert all(now.node_id is None for now in left.values())
-    assert not stored or left[State.RUNNING].pause == Pause(memory=False)
+    assert not stored or left[State.RUNNING].pause == Pause(memory=False, left_on=lost.id)
+    behind = {left[was].id for was in left if was.has_machine}
+    assert {each.id for each in await records.left_here()} == behind
+    assert await Records(database, bystander.id).left_here() == []
     assert await records.get(spared.id) == spared
 
     assert not await Members(database).renew(lost)
