@@ -1,77 +1,67 @@
-"""What each released format stored, today's server opens whole."""
+"""What each release stored on one machine, today's server opens whole."""
 
-import contextlib
-import json
-import lzma
-import os
-import shutil
-import sqlite3
 from pathlib import Path
 
 import pytest
 
 from core.errors import Unrestorable
-from core.runtimes.checkpoint import MANIFEST, Checkpoint, Size
-from core.storage.data_dir import DataDir
-from tests.harness import guests, ledger
+from core.runtimes.checkpoint import DISK, MANIFEST, MEMORY, STATE, Checkpoint, Size
+from tests.harness import belongings, ledger
+from tests.harness.btrfs import on_btrfs
 from tests.harness.hosts import ThisMachine
-from tests.harness.servers import serving
+from tests.harness.native import ok
+from tests.harness.releases import RELEASES
+from tests.harness.servers import installed
+from tests.harness.stored import STORED, read_json, refill_base_image
 
-VERSIONS = sorted((Path(__file__).parents[1] / "stored").glob("v*"))
-each_version = pytest.mark.parametrize("stored", VERSIONS, ids=lambda path: path.name)
-
-
-def lay_out(stored, data):
-    """Over a new data directory, whose template stands in for the one too large to store."""
-    for name in ("space.json", "token-keys", "secret-keys", "first-api-key"):
-        shutil.copyfile(stored / name, data.path / name)
-    for file in data.database.parent.iterdir():
-        file.unlink()
-    with contextlib.closing(sqlite3.connect(data.database)) as records:
-        records.executescript((stored / "records.sql").read_text())
-        places = records.execute(
-            "SELECT 'suspended/' || id FROM sandboxes UNION SELECT 'builds/' || id FROM builds"
-        ).fetchall()
-    ((name, digest),) = json.loads((stored / "manifest-of-files.json").read_text())["files"].items()
-    (template,) = data.store.glob(f"origins/*/{name}")
-    if not (blob := data.store / "blobs" / digest).exists():
-        blob.mkdir()
-        os.link(template, blob / name)
-    for (place,) in places:
-        (checkpoint := data.store / place).mkdir()
-        shutil.copyfile(stored / "manifest-of-files.json", checkpoint / MANIFEST)
-        (checkpoint / "disk.ext4").write_bytes(
-            lzma.decompress((stored / "disk.ext4.xz").read_bytes())
-        )
-        os.link(template, checkpoint / name)
+HERE = ThisMachine()
 
 
-@each_version
+@pytest.fixture(params=RELEASES)
+def stored(request):
+    return STORED / request.param
+
+
+def check_whole(server, internet, stored):
+    refill_base_image(server)
+    server.start()
+    belongings.check_recovered(server, internet, read_json(stored / "one-machine/inventory.json"))
+    ok(server.api.delete(f"/v1/templates/{belongings.TEMPLATE}"))  # The ledger counts none.
+    ledger.check(server)
+
+
 def test_a_data_directory(stored, internet):
-    detail = json.loads((stored / "sandbox.json").read_text())
-    with serving(ThisMachine(), "container", *ledger.NO_POOLS) as server:
-        server.stop()
-        lay_out(stored, DataDir(Path(server.data_dir)))
-        server.start()
-
-        assert server.env["E2B_API_KEY"] == (stored / "first-api-key").read_text()
-        assert detail.items() <= server.api.get(f"/sandboxes/{detail['sandboxID']}").json().items()
-        assert json.loads(server.space("quotas", "list", "--json"))["default"]["running"] == 7
-        for sandbox in (server.connect(detail["sandboxID"]), server.create(template="kept:v1")):
-            assert sandbox.commands.run("cat kept; echo $GREETING").stdout == "wholehello\n"
-            internet.reset()
-            assert "received" in guests.curl(sandbox, "https://a.test/")
-            assert internet.requests()[0].headers["authorization"] == "stored-value"
-        ledger.check(server)
+    """It was made on btrfs, and has its store there directly."""
+    with on_btrfs(HERE) as host, installed(host, "container", *ledger.NO_POOLS) as server:
+        archive = stored / "one-machine/data-directory.tar.xz"
+        host.sh(f"mkdir {server.data_dir} && tar -xf {archive} -C {server.data_dir}")
+        check_whole(server, internet, stored)
 
 
-@each_version
-def test_a_microvms_manifest(stored, tmp_path):
-    shutil.copyfile(stored / "manifest-of-memory.json", tmp_path / MANIFEST)
-    vm = Checkpoint.read(tmp_path).manifest.vm
-    assert (vm.size, vm.agent_protocol) == (Size(1, 128, 64), 1)
-    assert vm.cpu_model == "AuthenticAMD family 15 model 107"
-    assert list(vm.files) == ["firecracker", "jailer", "tools.ext4"]
+def test_a_backup(stored, internet):
+    with installed(HERE, "container", *ledger.NO_POOLS) as server:
+        server.space("restore", str(stored / "one-machine/backup.tar.zst"))
+        check_whole(server, internet, stored)
+
+
+def test_a_microvms_checkpoint(stored):
+    """Only its manifest and its devices' state have their content, so it cannot be started."""
+    with on_btrfs(HERE) as host:
+        saved, copy = Path(host.scratch, "saved"), Path(host.scratch, "copy")
+        host.sh(f"mkdir {saved} {copy} && tar -xf {stored}/microvm-checkpoint.tar.zst -C {saved}")
+        checkpoint = Checkpoint.read(saved)
+        vm = checkpoint.manifest.vm
+        assert (vm.size, vm.agent_protocol) == (Size(1, 256, 64), 1)
+        assert vm.cpu_model == "AuthenticAMD family 15 model 107"
+        assert list(vm.files) == ["firecracker", "jailer", "tools.ext4"]
+        assert checkpoint.damage() is None
+
+        checkpoint.copy_to(copy, memory=True)
+        assert Checkpoint.read(copy).manifest.vm == vm
+        assert Checkpoint.read(copy).damage() is None
+        assert (copy / STATE).read_bytes() == (saved / STATE).read_bytes()
+        for name in (DISK, MEMORY, *vm.files):
+            assert (copy / name).stat().st_size == (saved / name).stat().st_size > 0
 
 
 @pytest.mark.parametrize(

@@ -5,82 +5,19 @@ The stored frames were recorded from the agent of that version.
 
 import asyncio
 import contextlib
-import inspect
 import json
 import socket
 from pathlib import Path
 
-import msgspec
 import pytest
 
-from core.errors import SpaceError
 from core.guest import connection
 from core.guest.agent import calls, wire
 from core.guest.client import PROTOCOLS, Guest
-from core.guest.model import Command, TerminalSize, Watch
+from tests.harness.agent_calls import CALLS, KINDS, result_of
 
 STORED = Path(__file__).parents[2] / "stored"
 VARYING = {"seed", "nanoseconds"}
-KINDS = ["CALL", "DATA", "END", "EVENT", "STDOUT", "STDERR", "TERMINAL", "DONE", "FAIL"]  # From 1.
-WATCH = Watch("/tmp", None, recursive=True, describe=True, network_mounts=False)
-
-
-async def body():
-    yield b"text"
-
-
-async def read(guest):
-    size, chunks = await guest.read(None, "/tmp/file", slice(1, 3))
-    return size, [chunk async for chunk in chunks]
-
-
-async def first(stream):
-    async with contextlib.aclosing(stream):
-        return await anext(stream)
-
-
-CALLS = {
-    "hello": lambda guest: guest.hello(),
-    "set_clock": lambda guest: guest.set_clock(),
-    "reseed": lambda guest: guest.reseed(),
-    "freeze": lambda guest: guest.freeze(own_kernel=False),
-    "thaw": lambda guest: guest.thaw(own_kernel=False),
-    "drop_connections": lambda guest: guest.drop_connections(),
-    "usage": lambda guest: guest.usage(),
-    "trust": lambda guest: guest.trust("BEGIN\nAAAA\nEND"),
-    "configure": lambda guest: guest.configure("user", "/tmp", {"PATH": "/usr/bin"}),
-    "environment": lambda guest: guest.environment(),
-    "start": lambda guest: guest.start(Command(["sh", "-c", "echo a; exit 3"], tag="done")),
-    "attach": lambda guest: guest.attach("done"),
-    "start in the background": lambda guest: first(
-        guest.start(Command(["cat"], tag="cat", stdin=True))
-    ),
-    "processes": lambda guest: guest.processes(),
-    "input": lambda guest: guest.send_input("cat", b"line", terminal=False),
-    "resize": lambda guest: guest.resize("cat", TerminalSize(80, 24)),
-    "close_input": lambda guest: guest.close_input("cat"),
-    "signal": lambda guest: guest.signal("none", 15),
-    "write": lambda guest: guest.write(None, "/tmp/file", body(), {"key": "value"}),
-    "read": read,
-    "stat": lambda guest: guest.stat("root", "/tmp/file"),
-    "make_directory": lambda guest: guest.make_directory(None, "/tmp/directory"),
-    "move": lambda guest: guest.move(None, "/tmp/file", "/tmp/directory/file"),
-    "list": lambda guest: guest.list_directory(None, "/tmp", 2),
-    "watch": lambda guest: first(guest.watch(WATCH)),
-    "create_watcher": lambda guest: guest.create_watcher(WATCH),
-    "poll_watcher": lambda guest: guest.poll_watcher("none"),
-    "remove_watcher": lambda guest: guest.remove_watcher("none"),
-    "remove": lambda guest: guest.remove(None, "/tmp/directory"),
-}
-
-
-async def result_of(call, guest):
-    try:
-        made = call(guest)
-        result = [item async for item in made] if inspect.isasyncgen(made) else await made
-    except SpaceError as error:
-        return repr(error)
-    return json.loads(msgspec.json.encode(result))
 
 
 def comparable(kind, payload):
@@ -92,7 +29,7 @@ def comparable(kind, payload):
 @pytest.mark.parametrize("version", PROTOCOLS)
 @pytest.mark.parametrize("name", CALLS)
 async def test_the_host_says_and_understands_the_same(version, name):
-    stored = json.loads((STORED / f"v{version}/agent-calls.json").read_text())[name]
+    stored = json.loads((STORED / f"agent/protocol-{version}.json").read_text())[name]
     heard = []
 
     async def replay(reader, writer):

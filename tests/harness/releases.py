@@ -1,0 +1,43 @@
+"""Earlier releases, run from the repository's history."""
+
+import base64
+import contextlib
+import copy
+import shlex
+from pathlib import Path
+
+from core.host import programs
+
+RELEASES = ("21a1c6c",)  # Oldest first.
+
+_PROJECT = Path(__file__).parents[2]
+_PACKAGES = ("core", "e2b_compat", "conformance")
+_PIECE = 100_000  # A script is one argument, and Linux limits that to 128 KiB.
+_LIBRARIES = "import msgspec, os; print(os.path.dirname(msgspec.__path__[0]))"
+
+
+@contextlib.contextmanager
+def released(host, commit):
+    """The same host, whose `space` and `python` have that commit's source and today's libraries."""
+    # The tests run as root, who may not own the checkout.
+    git = ("git", "-c", f"safe.directory={_PROJECT}", "-C", _PROJECT)
+    source = programs.run(*git, "archive", "--format=tar.gz", commit, *_PACKAGES)
+    home, old = host.sh(f"mktemp -d {host.scratch}/space-test-XXXXXX"), copy.copy(host)
+    old.space, old.python = f"{home}/space", f"{home}/venv/bin/python"
+    script = f"#!{old.python}\nfrom e2b_compat.cli import main\nmain()\n"
+    try:
+        encoded = base64.b64encode(source).decode()
+        for start in range(0, len(encoded), _PIECE):
+            host.sh(f"echo {encoded[start : start + _PIECE]} >> {home}/source.base64")
+        # PYTHONPATH would not do. The gateway ignores it, and would import today's source.
+        host.sh(f"""
+            cd {home} && chmod 755 . && mkdir source &&
+            base64 -d source.base64 | tar -xzC source &&
+            {host.python} -m venv --without-pip venv && cd venv/lib/python3*/site-packages &&
+            echo {home}/source > space.pth && {host.python} -c '{_LIBRARIES}' >> space.pth &&
+            printf %s {shlex.quote(script)} > {old.space} && chmod 755 {old.space}""")
+        found = host.sh(f"{old.python} -Ic 'import core; print(core.__path__[0])'")
+        assert found == f"{home}/source/core"
+        yield old
+    finally:
+        host.sh(f"rm -r {home}")

@@ -1,0 +1,31 @@
+"""The files in `tests/stored`, and what stands in for the parts that were cut from them."""
+
+import json
+import os
+from pathlib import Path
+
+from core import settings
+from core.host.cache import Cache
+from core.templates.base import base_template
+
+STORED = Path(__file__).parents[1] / "stored"
+CLUSTER_KEY = "made-for-these-tests-and-protects-nothing"
+
+
+def read_json(file):
+    return json.loads(file.read_text())
+
+
+def todays_base_image():
+    return base_template(Cache(settings.load({}, os.environ, None).cache_dir)).image
+
+
+def refill_base_image(server):
+    """Writes into the hollow file, so a checkpoint has the image only if its link was kept."""
+    (hollow,) = Path(server.data_dir).glob("store/blobs/*/root.ext4")
+    server.host.sh(f"cp --sparse=always {todays_base_image().path} {hollow}")
+
+
+def use_the_stored_key(cluster):
+    """Before any of its processes is added."""
+    cluster.variables += f" SPACE_CLUSTER_KEY={CLUSTER_KEY}"

@@ -1,0 +1,135 @@
+"""Makes the stored files of the latest release, with that release's code. See README.md."""
+
+import base64
+import contextlib
+import json
+import tempfile
+from pathlib import Path
+
+import obstore
+
+from core.storage.data_dir import DataDir
+from tests.harness import belongings, conda, counter, stores
+from tests.harness.btrfs import on_btrfs
+from tests.harness.cluster import Cluster
+from tests.harness.hosts import ThisMachine
+from tests.harness.ledger import NO_POOLS
+from tests.harness.native import Box, ok
+from tests.harness.releases import RELEASES, released
+from tests.harness.servers import eventually, serving
+from tests.harness.stored import STORED, todays_base_image, use_the_stored_key
+
+RELEASE = RELEASES[-1]
+HOME = STORED / RELEASE
+FLAGS = ("--disk", "64", "--memory", "256", "--max-template-size", "64", *NO_POOLS)
+HERE = ThisMachine()
+TAR = "tar --create --xz --sparse --numeric-owner --sort=name"
+
+
+def place(name):
+    (HOME / name).parent.mkdir(parents=True, exist_ok=True)
+    return HOME / name
+
+
+def furnish(server, internet, folder):
+    inventory = belongings.furnish(server, internet)
+    text = json.dumps(inventory, indent=2, ensure_ascii=False)
+    place(f"{folder}/inventory.json").write_text(text + "\n")
+    # So the deadline has passed for every test that opens it, today as in ten years.
+    running = inventory["sandboxes"]["running"]["sandboxID"]
+    ok(server.api.post(f"/sandboxes/{running}/timeout", json={"timeout": 20}))
+
+
+def hollow(host, files):
+    """Each keeps its size, mode, time and links, and holds only zeros."""
+    host.sh(f"""
+        for file in {files}; do
+            size=$(stat -c %s $file) && time=$(stat -c %y $file) &&
+            truncate -s 0 $file && truncate -s $size $file && touch -d "$time" $file || exit
+        done""")
+
+
+def make_data_directory_and_backup(internet):
+    with (
+        on_btrfs(HERE) as host,
+        released(host, RELEASE) as old,
+        serving(old, "container", *FLAGS) as server,
+    ):
+        furnish(server, internet, "one-machine")
+        server.stop()
+        data = DataDir(Path(server.data_dir))
+        data.cgroup.destroy()  # With the next line, this is what a restart of the host does.
+        host.sh(f"umount {data.store}/mounts/* && rmdir {data.store}/mounts/*")
+        host.sh(f"find {data.store}/blobs -type f -links 1 -printf '%h\\n' | xargs rm -r")
+        hollow(host, f"{data.store}/blobs/*/root.ext4")
+        host.sh(f"{TAR} -f {place('one-machine/data-directory.tar.xz')} -C {data.path} .")
+        (backup := place("one-machine/backup.tar.zst")).unlink(missing_ok=True)
+        server.space("backup", str(backup))
+
+
+def make_cluster(outside, internet):
+    with contextlib.ExitStack() as stack:
+        old = stack.enter_context(released(HERE, RELEASE))
+        postgres = stack.enter_context(stores.postgres(outside))
+        s3 = stack.enter_context(stores.s3(outside))
+        cluster = Cluster(stack, postgres, s3, "container", FLAGS)
+        use_the_stored_key(cluster)
+        cluster.space = lambda *words: old.sh(f"{cluster.variables} {old.space} {' '.join(words)}")
+        node, replica = cluster.add("node", host=old), cluster.add("api", host=old)
+        node.start()
+        replica.start()
+        cluster.use(cluster.space("env"))
+        eventually(lambda: cluster.capacity().get("nodes"))
+        furnish(cluster, internet, "cluster")
+        node.stop()  # It drains, so the bucket gets every sandbox.
+        replica.stop()
+
+        pg_dump = conda.programs(outside, "postgresql=17") / "pg_dump"
+        dump = HERE.sh(f"{pg_dump} --no-owner --inserts {postgres.url}")
+        # Lines that begin with a backslash are for psql.
+        lines = [line for line in dump.splitlines() if line and not line.startswith(("--", "\\"))]
+        place("cluster/records.sql").write_text("\n".join(lines) + "\n")
+        with tempfile.TemporaryDirectory() as objects:
+            base_image = f"blobs/{todays_base_image().digest}/"
+            for key in s3.sizes():
+                if not key.startswith(base_image):
+                    (file := Path(objects, key)).parent.mkdir(parents=True, exist_ok=True)
+                    file.write_bytes(obstore.get(s3.store, key).bytes())
+            HERE.sh(f"{TAR} -f {place('cluster/bucket.tar.xz')} -C {objects} .")
+
+
+def make_microvm_checkpoint(firecracker_host):
+    with (
+        released(firecracker_host, RELEASE) as old,
+        serving(old, "firecracker", *FLAGS) as server,
+    ):
+        counter.start(sandbox := server.create())
+        ok(Box(server.api, sandbox.sandbox_id)("POST /suspend"))
+        server.stop()
+        saved = f"{server.data_dir}/store/suspended/{sandbox.sandbox_id}"
+        hollow(old, f"$(find {saved} -type f ! -name manifest.json ! -name state)")
+        archive = old.sh(f"tar --create --sparse --numeric-owner -C {saved} . | zstd | base64")
+        place("microvm-checkpoint.tar.zst").write_bytes(base64.b64decode(archive))
+
+
+def make_agent_calls(internet):
+    with released(HERE, RELEASE) as old:
+        record_agent_calls(old)
+
+
+def make_unreleased_protocol(internet):
+    """For a new protocol, which the host must speak before any release has it."""
+    record_agent_calls(HERE)
+
+
+def record_agent_calls(host):
+    version = host.sh(f"{host.python} -Ic 'import core.guest.agent.wire as w; print(w.VERSION)'")
+    # The checkout goes last on the path, so it supplies `tests` and never another release's `core`.
+    program = (
+        f"import runpy, sys; sys.path.append('{STORED.parents[1]}'); "
+        "runpy.run_module('tests.stored.record_agent', run_name='__main__')"
+    )
+    with serving(host, "container", *FLAGS) as server:
+        (keeper,) = server.pids(server.create(), "keeper/")
+        calls = host.sh(f'{host.python} -Ic "{program}" {keeper}')
+    (STORED / f"agent/protocol-{version}.json").write_text(calls + "\n")
