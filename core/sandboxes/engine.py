@@ -65,7 +65,7 @@ class Engine:
         """Adopts what still runs, and finishes whatever the last server left half done."""
         ready = await self.catalog.registry.with_status(Status.READY)
         await self.upkeep.recover([*cached, *(build.place for build in ready)])
-        own = (self.audit.flush, 1), (self._prune_audit, 60), (self.transcripts.prune, 1)
+        own = (self.audit.flush, 0.2), (self._prune_audit, 60), (self.transcripts.prune, 1)
         self.upkeep.start(*own, *chores)
 
     async def close(self) -> None:
