@@ -19,6 +19,7 @@ _creates = Histogram(
 )
 _claims = Counter("space_pool_claims", "Creates from a template.", ["result"])
 _decisions = Counter("space_egress_decisions", "The gateway's decisions.", ["kind", "verdict"])
+_missing = Counter("space_records_missing", "Records that a log had to leave out.", ["log"])
 
 # Prometheus misses the first increase of a series that did not start at zero.
 for _result in ("hit", "miss"):
@@ -27,6 +28,9 @@ for _path in ("pool_hit", "pool_miss", "copy"):
     _creates.labels(_path)
 for _labels in itertools.product(_KINDS, _VERDICTS):
     _decisions.labels(*_labels)
+for _log in ("audit", "sandbox", "build"):
+    _missing.labels(_log)
+_decisions.labels("other", "dropped")
 
 
 def count_create(path: str, seconds: float) -> None:
@@ -40,6 +44,10 @@ def count_decisions(kinds_and_verdicts: Iterable[tuple[str, str]]) -> None:
     for (kind, verdict), count in collections.Counter(kinds_and_verdicts).items():
         labels = kind if kind in _KINDS else "other", verdict if verdict in _VERDICTS else "other"
         _decisions.labels(*labels).inc(count)
+
+
+def count_missing(log: str, count: int) -> None:
+    _missing.labels(log).inc(count)
 
 
 class Reading:

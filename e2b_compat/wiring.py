@@ -110,6 +110,7 @@ class Parts:
         finally:
             await self.builds.close()
             await engine.close()
+            await asyncio.gather(engine.audit.close(), engine.journal.close())
             if running := len(engine.node.awake):
                 log.warning(
                     "%d sandboxes keep running, with no network and no expiry, until the next "
@@ -151,6 +152,8 @@ async def connect(
     settings, images = machine.settings, machine.images
     keys = await asyncio.to_thread(Keys.of, settings)
     secrets, audit, journal = Secrets(database, keys.vault), AuditLog(database), Journal(database)
+    for each in (audit, journal):
+        await each.open(machine.data.path / "backlog", node_id)
     gateway = Supervisor(
         OperatorRules(
             settings.egress_private_allow,

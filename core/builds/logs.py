@@ -7,7 +7,7 @@ from sqlalchemy import Connection, select
 
 from core import clock
 from core.guest.model import Output
-from core.storage.backlog import Backlog, Rows
+from core.storage.backlog import Backlog, Row, Rows
 from core.storage.database import Database
 from core.storage.schema import build_logs, builds
 
@@ -31,7 +31,7 @@ class BuildLog:
         self.heeds_warnings = False  # While the output is that of one of the server's own scripts.
         self._database = database
         self._build_id = build_id
-        self._unwritten = Backlog(database, self._write)
+        self._unwritten = Backlog(database, "build", self._write, _describe_gap)
         self._unfinished: dict[str, bytes] = {}
         self._lines_of_output = 0
 
@@ -82,9 +82,15 @@ class BuildLog:
             self._add(message, logging.INFO if message == line else logging.WARNING)
 
     def _add(self, message: str, level: int) -> None:
-        line = Line(clock.now(), level, self.step, message[:MAX_LINE].replace("\0", "?"))
+        storable = message[:MAX_LINE].replace("\0", "?").encode(errors="replace").decode()
+        line = Line(clock.now(), level, self.step, storable)
         self._unwritten.add([{"build_id": self._build_id, **line._asdict()}])
 
     def _write(self, db: Connection, rows: Rows) -> None:
         if db.scalar(select(builds.c.id).where(builds.c.id == self._build_id)):
             db.execute(build_logs.insert(), rows)
+
+
+def _describe_gap(first: Row, count: int, reason: str) -> Row:
+    message = f"This log lacks {count} of its lines here, because {reason}."
+    return {**first, "level": logging.WARNING, "message": message}

@@ -9,4 +9,5 @@ nothing leaves.
     judge       the decisions: pure functions of those
     supervisor  runs the gateway, and answers it over `control`: certificates and secrets
     audit       keeps what the gateway decided
+    handover    the decisions that a gateway still held when it lost its server
 """

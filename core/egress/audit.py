@@ -1,24 +1,27 @@
 """The gateway's decisions, kept for a while for the team whose sandbox caused them."""
 
-import contextlib
-from collections.abc import Iterable, Sequence
+import asyncio
+from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
 from msgspec import Struct, convert
 from msgspec.structs import asdict
 from sqlalchemy import Connection, func, select
 
-from core import telemetry
-from core.egress.control import Decision
-from core.errors import Unavailable
+from core import clock, telemetry
+from core.egress import handover
+from core.egress.control import Decision, Delivery
 from core.network import link
 from core.storage import pruning
-from core.storage.backlog import Backlog, Rows
+from core.storage.backlog import Backlog, Row, Rows
 from core.storage.database import Database
-from core.storage.schema import egress_audit
+from core.storage.schema import egress_audit, sandboxes
 
 MAX_PAGE = 1000
 _WRITING = 0xA0D17
+_TO_WRITE_OWN = 10.0  # After that a sandbox's end goes ahead, and its records follow.
+_ABRUPT_END = "the gateway ended abruptly"
 
 _column = egress_audit.c
 
@@ -28,23 +31,56 @@ class Line(Struct):
     decision: Decision
 
     def flat(self) -> dict[str, Any]:
-        return {"id": self.id, **asdict(self.decision)}
+        return {"id": self.id, **asdict(self.decision), "missing": self.decision.missing}
 
 
 class AuditLog:
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._unwritten = Backlog(database, _write)
+        self._unwritten = Backlog(database, "audit", _write, _describe_gap)
+        self._received: set[str] = set()  # The latest deliveries, which a gateway may repeat.
 
-    async def add(self, decisions: Sequence[tuple[str, Decision]]) -> None:
-        """Each decision comes with the id of its team."""
-        telemetry.count_decisions((each.kind, each.verdict) for _, each in decisions)
-        self._unwritten.add({"team_id": team, **_storable(each)} for team, each in decisions)
-        with contextlib.suppress(Unavailable):
-            await self.flush()
+    async def open(self, directory: Path, node_id: str | None) -> None:
+        """Takes over what the last server, and its gateway, had not written."""
+        self._received = await self._unwritten.open(directory, node_id)
+        self.handover_file = directory / "gateway"
+        if await asyncio.to_thread(self.handover_file.exists):
+            query = select(sandboxes.c.id, sandboxes.c.team_id)
+            query = query.where(sandboxes.c.node_id == node_id, sandboxes.c.state == "running")
+            running = await self._database.run(lambda db: db.execute(query).all())
+            await self.take_handover({row.id: row.team_id for row in running})
+
+    async def close(self) -> None:
+        await self._unwritten.close()
+
+    async def add(self, deliveries: list[Delivery]) -> None:
+        """Once this returns they outlast the server, though the database may not have them yet."""
+        for delivery in deliveries:
+            if delivery.id not in self._received:
+                decisions = delivery.decisions
+                telemetry.count_decisions((each.kind, each.verdict) for each in decisions)
+                telemetry.count_missing("audit", sum(each.missing or 0 for each in decisions))
+                rows = [_row(delivery.team_id, each) for each in decisions]
+                self._unwritten.add(rows, delivery.sandbox_id, delivery.id)
+        self._received = {delivery.id for delivery in deliveries}
+        await self._unwritten.save()
+
+    async def take_handover(self, served: Mapping[str, str]) -> None:
+        """For a gateway that has ended. `served` has the team of each sandbox that it had."""
+        if (deliveries := await asyncio.to_thread(handover.read, self.handover_file)) is None:
+            for sandbox_id, team_id in served.items():
+                gap = Decision.gap(clock.now(), sandbox_id, _ABRUPT_END, {})
+                telemetry.count_decisions([(gap.kind, gap.verdict)])
+                self._unwritten.add([_row(team_id, gap)], sandbox_id)
+        await self.add(deliveries or [])
+        await asyncio.to_thread(self.handover_file.unlink, missing_ok=True)
 
     async def flush(self) -> None:
         await self._unwritten.flush()
+
+    async def settle(self, sandbox_id: str) -> None:
+        """Writes this sandbox's records ahead of the others', if the database takes them."""
+        await self._unwritten.settle(sandbox_id, _TO_WRITE_OWN)
 
     async def read(
         self,
@@ -74,10 +110,15 @@ class AuditLog:
         await self._database.run(lambda db: pruning.prune(db, egress_audit, before, keep_per_team))
 
 
-def _storable(decision: Decision) -> dict[str, Any]:
-    """A guest chooses some of the text, and PostgreSQL would refuse the batch for one NUL."""
-    fields = asdict(decision).items()
+def _row(team_id: str, decision: Decision) -> Row:
+    """A guest chooses some of the text, and PostgreSQL would refuse it for one NUL."""
+    fields = {"team_id": team_id, **asdict(decision)}.items()
     return {name: v.replace("\0", "?") if isinstance(v, str) else v for name, v in fields}
+
+
+def _describe_gap(first: Row, count: int, reason: str) -> Row:
+    gap = Decision.gap(first["time"], first["sandbox_id"], reason, {"missing": count})
+    return _row(first["team_id"], gap)
 
 
 def _write(db: Connection, rows: Rows) -> None:

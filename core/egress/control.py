@@ -3,8 +3,9 @@
 import asyncio
 import itertools
 import logging
+import re
 import socket
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
 import msgspec
@@ -22,7 +23,7 @@ class Decision(Struct, frozen=True):
 
     time: int
     sandbox_id: str
-    kind: str  # dns, tcp, tls, http or udp
+    kind: str  # dns, tcp, tls, http or udp; audit for what is dropped
     verdict: str  # allowed, refused, failed, closed or dropped
     rule: str
     name: str | None = None
@@ -31,6 +32,29 @@ class Decision(Struct, frozen=True):
     sent: int = 0
     received: int = 0
     secrets: tuple[str, ...] = ()
+
+    @classmethod
+    def gap(cls, time: int, sandbox_id: str, reason: str, counts: Mapping[str, int]) -> "Decision":
+        """Stands for records that are missing. `counts` is empty if nobody could count them."""
+        amounts = ", ".join(f"{count} {what}" for what, count in counts.items())
+        rule = f"{reason}: {amounts or 'some records may be missing'}"
+        return cls(time, sandbox_id, "audit", "dropped", rule)
+
+    @property
+    def missing(self) -> int | None:
+        """How many records this one stands for, if it is a gap that was counted."""
+        if self.verdict != "dropped":
+            return None
+        return sum(map(int, re.findall("[0-9]+", self.rule.rpartition(": ")[2]))) or None
+
+
+class Delivery(Struct):
+    """Some of one sandbox's decisions. If it has to be sent again, it keeps its id."""
+
+    id: str
+    team_id: str
+    sandbox_id: str
+    decisions: list[Decision]
 
 
 # Server to gateway
@@ -45,6 +69,7 @@ class Attach(Struct, tag=True):
     """The sandbox's two sockets went ahead, on the descriptor channel."""
 
     sandbox_id: str
+    team_id: str
     policy: Policy
 
 
@@ -54,6 +79,8 @@ class Update(Struct, tag=True):
 
 
 class Detach(Struct, tag=True):
+    """The answer says whether the server now has all of the sandbox's decisions."""
+
     sandbox_id: str
 
 
@@ -82,7 +109,9 @@ class Filled(Struct):
 
 
 class Audit(Struct, tag=True):
-    decisions: list[Decision]
+    """The answer means that they are the server's to keep. It does not wait for the database."""
+
+    deliveries: list[Delivery]
 
 
 Request = Configure | Attach | Update | Detach | Issue | Fill | Audit

@@ -9,10 +9,11 @@ import socket
 import subprocess
 import sys
 from pathlib import Path
+from typing import BinaryIO
 
 import core
 from core import logs
-from core.egress import control
+from core.egress import control, handover
 from core.egress.audit import AuditLog
 from core.egress.judge import Judge
 from core.egress.policy import OperatorRules, Policy
@@ -27,6 +28,7 @@ from core.secrets.store import Secrets
 log = logging.getLogger(__name__)
 
 _LONGEST_PAUSE = 10.0
+_TO_HAND_OVER = 5.0
 _INHERITED = ("SSL_CERT_FILE", "SSL_CERT_DIR", "LD_LIBRARY_PATH")  # No other may reach the gateway.
 
 
@@ -48,11 +50,12 @@ class Supervisor:
 
     def __post_init__(self) -> None:
         self._attached: dict[str, _Attached] = {}
-        self._leaving: dict[str, _Attached] = {}  # Until the gateway has sent their last records.
+        self._served: dict[str, str] = {}  # Sandboxes whose records the gateway may hold: teams.
         self._peer: control.Peer | None = None
         self._descriptors: socket.socket | None = None
         self._up = asyncio.Event()
         self._task: asyncio.Task[None] | None = None
+        self._burial: asyncio.Task[int] | None = None
 
     async def open(self) -> None:
         await asyncio.to_thread(uids.release, self.uid_owner)
@@ -64,6 +67,8 @@ class Supervisor:
         if self._task:
             self._task.cancel()
             await asyncio.gather(self._task, return_exceptions=True)
+        if self._burial:
+            await asyncio.gather(self._burial, return_exceptions=True)
         await asyncio.to_thread(uids.release, self.uid_owner)
 
     async def attach(self, audience: Audience, network: NetworkNamespace, policy: Policy) -> None:
@@ -79,12 +84,10 @@ class Supervisor:
             await self._tell(control.Update(sandbox_id, policy))
 
     async def detach(self, sandbox_id: str) -> None:
-        if attached := self._attached.pop(sandbox_id, None):
-            self._leaving[sandbox_id] = attached
-            try:
-                await self._tell(control.Detach(sandbox_id))
-            finally:
-                del self._leaving[sandbox_id]
+        if self._attached.pop(sandbox_id, None):
+            if await self._tell(control.Detach(sandbox_id)):
+                self._served.pop(sandbox_id, None)
+            await self.audit.settle(sandbox_id)
 
     async def _wait_until_up(self) -> None:
         try:
@@ -100,16 +103,19 @@ class Supervisor:
             with attached.network.entered():
                 sockets = [ours.enter_context(each) for each in link.open_gateway_sockets()]
             socket.send_fds(self._descriptors, [b"."], [each.fileno() for each in sockets])
-        await self._tell(control.Attach(attached.audience.sandbox_id, attached.judge.policy))
+        sandbox_id, team_id = attached.audience.sandbox_id, attached.audience.team_id
+        self._served[sandbox_id] = team_id
+        await self._tell(control.Attach(sandbox_id, team_id, attached.judge.policy))
 
-    async def _tell(self, request: control.Request) -> None:
+    async def _tell(self, request: control.Request) -> bool | None:
         """A gateway that does not comply is replaced, and its successor gets the present state."""
         if peer := self._peer:
             try:
                 async with asyncio.timeout(self.patience):
-                    await peer.call(request)
+                    return bool(await peer.call(request, bool | None))
             except (OSError, control.Declined):
                 peer.close()
+        return None
 
     async def _keep_running(self, uid: int) -> None:
         loop, pause = asyncio.get_running_loop(), 0.1
@@ -127,8 +133,12 @@ class Supervisor:
         messages, their_messages = socket.socketpair()
         descriptors, their_descriptors = socket.socketpair(type=socket.SOCK_SEQPACKET)
         with messages, descriptors:
-            with their_messages, their_descriptors:
-                process = await asyncio.to_thread(_spawn, their_messages, their_descriptors)
+            with (
+                their_messages,
+                their_descriptors,
+                await asyncio.to_thread(handover.create, self.audit.handover_file) as file,
+            ):
+                process = await asyncio.to_thread(_spawn, their_messages, their_descriptors, file)
             try:
                 descriptors.setblocking(False)
                 peer = await control.Peer.on(messages.dup(), self._answer)
@@ -140,8 +150,19 @@ class Supervisor:
             finally:
                 self._up.clear()
                 self._peer = None
-                process.kill()
-                status = await asyncio.to_thread(process.wait)
+                with contextlib.suppress(OSError):
+                    messages.shutdown(socket.SHUT_RDWR)
+                self._burial = asyncio.create_task(self._bury(process))
+                status = await asyncio.shield(self._burial)
+        return status
+
+    async def _bury(self, process: subprocess.Popen[bytes]) -> int:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            await asyncio.to_thread(process.wait, _TO_HAND_OVER)
+        process.kill()
+        status = await asyncio.to_thread(process.wait)
+        served, self._served = self._served, {}
+        await self.audit.take_handover(served)
         return status
 
     async def _brief(self, uid: int) -> None:
@@ -161,9 +182,7 @@ class Supervisor:
                 except SpaceError as error:
                     raise control.Declined(error) from None
             case control.Audit():
-                known = self._attached | self._leaving
-                owned = [d for d in request.decisions if d.sandbox_id in known]
-                await self.audit.add([(known[d.sandbox_id].audience.team_id, d) for d in owned])
+                await self.audit.add(request.deliveries)
                 return None
         raise control.Declined("that request is not the gateway's to make")
 
@@ -177,7 +196,7 @@ class Supervisor:
         return control.Filled(*await self.secrets.fill(attached.audience, request.host, wanted))
 
 
-def _spawn(*channels: socket.socket) -> subprocess.Popen[bytes]:
+def _spawn(*channels: socket.socket | BinaryIO) -> subprocess.Popen[bytes]:
     descriptors = [channel.fileno() for channel in channels]
     program = "import sys; sys.path.append(sys.argv.pop(1)); import core.egress.gateway.main as m"
     source = str(Path(core.__file__).parent.parent)

@@ -1,15 +1,16 @@
 """Each sandbox's own log: what happened to it and why, for its team to read even after its end."""
 
 import logging
+from pathlib import Path
 from typing import NamedTuple
 
-from sqlalchemy import func, select
+from sqlalchemy import Connection, func, select
 
 from core import clock
 from core.errors import NotFound
 from core.sandboxes.model import Sandbox
 from core.storage import pruning
-from core.storage.backlog import Backlog
+from core.storage.backlog import Backlog, Row, Rows
 from core.storage.database import Database
 from core.storage.schema import sandbox_logs
 
@@ -19,6 +20,7 @@ MAX_PAGE = 1000
 RETENTION = 7 * 86400
 MAX_LINES_PER_TEAM = 1_000_000
 MAX_LINES_READ = 10_000  # A sandbox's last. Others wait for the database while they are searched.
+_TO_WRITE_OWN = 15.0  # After that a reader goes without the latest lines.
 _column = sandbox_logs.c
 
 
@@ -41,9 +43,14 @@ class Selection(NamedTuple):
 class Journal:
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._unwritten = Backlog(
-            database, lambda db, rows: db.execute(sandbox_logs.insert(), rows)
-        )
+        self._unwritten = Backlog(database, "sandbox", _write, _describe_gap)
+
+    async def open(self, directory: Path, node_id: str | None) -> None:
+        """Takes over the lines that the last server had not written."""
+        await self._unwritten.open(directory, node_id)
+
+    async def close(self) -> None:
+        await self._unwritten.close()
 
     def say(self, sandbox: Sandbox, message: str, level: int = logging.INFO) -> None:
         """Tells the operator too."""
@@ -51,15 +58,16 @@ class Journal:
         self.note(sandbox.team_id, sandbox.id, message, level)
 
     def note(self, team_id: str, sandbox_id: str, message: str, level: int = logging.INFO) -> None:
-        line = {"time": clock.now(), "level": level, "message": message.replace("\0", "?")}
-        self._unwritten.add([{"team_id": team_id, "sandbox_id": sandbox_id, **line}])
+        storable = message.replace("\0", "?").encode(errors="replace").decode()
+        line = {"time": clock.now(), "level": level, "message": storable}
+        self._unwritten.add([{"team_id": team_id, "sandbox_id": sandbox_id, **line}], sandbox_id)
 
     async def flush(self) -> None:
         """In batches, so that no command waits for the disk."""
         await self._unwritten.flush()
 
     async def read(self, team_id: str, sandbox_id: str, wanted: Selection) -> list[Line]:
-        await self.flush()
+        await self._unwritten.settle(sandbox_id, _TO_WRITE_OWN)
         own = select(_column.id, _column.time, _column.level, _column.message).where(
             _column.team_id == team_id, _column.sandbox_id == sandbox_id
         )
@@ -91,3 +99,12 @@ class Journal:
         await self._database.run(
             lambda db: pruning.prune(db, sandbox_logs, before, MAX_LINES_PER_TEAM)
         )
+
+
+def _write(db: Connection, rows: Rows) -> None:
+    db.execute(sandbox_logs.insert(), rows)
+
+
+def _describe_gap(first: Row, count: int, reason: str) -> Row:
+    message = f"This log lacks {count} of its lines here, because {reason}."
+    return {**first, "level": logging.WARNING, "message": message}

@@ -1,37 +1,267 @@
-"""Rows for a log's table, written in batches and in order. They wait out a database's outage."""
+"""Rows on their way to a log's table. Each is written once, or is counted in a row that says so.
+
+Rows wait in memory, under the key of whoever caused them, for as long as the database fails. Each
+key's are written in order, and the keys take turns, so that nobody waits behind another's flood.
+
+A backlog that has been opened also keeps a copy in a file, from which the next server carries on.
+A transaction leaves a receipt that names its parcels, in case the server dies before the file says
+that they are written.
+"""
 
 import asyncio
 import collections
-from collections.abc import Callable, Iterable
+import contextlib
+import logging
+import secrets
+import time
+from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
-from sqlalchemy import Connection
+import msgspec
+from msgspec.structs import replace
+from sqlalchemy import Connection, exc, select, text
 
-from core.errors import Unavailable
+from core import clock, telemetry
+from core.errors import InvalidRequest, TooLarge, Unavailable
+from core.storage.backlog_file import BacklogFile, Change, Parcel
 from core.storage.database import Database
+from core.storage.schema import receipts
 
-MOST_ROWS = 100_000  # Beyond that, the oldest are dropped.
+log = logging.getLogger(__name__)
 
-Rows = list[dict[str, Any]]
+MOST_BYTES = 128 * 2**20  # Beyond that, a key's new rows are only counted...
+SURE_BYTES = 256 * 2**10  # ...if it has this much waiting.
+OVERFLOW = f"over {MOST_BYTES // 2**20} MiB were waiting for the database"
+REFUSED = "the database refused them"
+
+_BATCH = 500
+_PARCEL_OVERHEAD = 250
+_SAVE_DELAY = 0.05
+_SAVE_RETRY = 5.0
+_SLACK = 2**20  # How much of the file may be out of date, beyond as much again as is waiting.
+_LAST_CHANCE = 5.0
+# Trying these again would only hold up the rows behind them.
+_THE_ROWS_FAULT = (exc.IntegrityError, exc.DataError, InvalidRequest, TooLarge, OverflowError)
+_LEAVE_RECEIPT = text(
+    "INSERT INTO receipts (writer, last_write, time) VALUES (:writer, :ids, :time) "
+    "ON CONFLICT (writer) DO UPDATE SET last_write = excluded.last_write, time = excluded.time"
+)
+
+Row = dict[str, Any]
+Rows = list[Row]
 
 
 class Backlog:
-    def __init__(self, database: Database, write: Callable[[Connection, Rows], object]) -> None:
-        self._database = database
-        self._write = write
-        self._rows: collections.deque[dict[str, Any]] = collections.deque(maxlen=MOST_ROWS)
-        self._flushing = asyncio.Lock()
+    def __init__(
+        self,
+        database: Database,
+        name: str,
+        write: Callable[[Connection, Rows], object],
+        describe_gap: Callable[[Row, int, str], Row],
+    ) -> None:
+        """`describe_gap` gets the first of some missing rows, their number and the reason."""
+        self._database, self._name = database, name
+        self._write, self._describe_gap = write, describe_gap
+        self._queues: dict[str, collections.deque[Parcel]] = {}  # Whose turn is next comes first.
+        self._bytes: collections.Counter[str] = collections.Counter()
+        self._all_bytes = 0
+        self._being_written: set[str] = set()
+        self._writing, self._saving = asyncio.Lock(), asyncio.Lock()
+        self._is_failing = False
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._file: BacklogFile | None = None
+        self._writer = ""
+        self._unsaved: list[Change] = []
+        self._must_rewrite = False
+        self._next_save = 0.0
 
-    def add(self, rows: Iterable[dict[str, Any]]) -> None:
-        self._rows.extend(rows)
+    async def open(self, directory: Path, node_id: str | None) -> set[str]:
+        """Takes over the last server's rows. Returns the ids of the last parcels that it had."""
+        file, self._writer = BacklogFile(directory / self._name), f"{self._name} of {node_id}"
+        changes = await asyncio.to_thread(file.read)
+        receipt = select(receipts.c.last_write).where(receipts.c.writer == self._writer)
+        written = set((await self._database.run(lambda db: db.scalar(receipt)) or "").split())
+        written.update(each for each in changes if isinstance(each, str))
+        parcels = {each.id: each for each in changes if isinstance(each, Parcel)}
+        for parcel in parcels.values():
+            if parcel.id not in written:
+                self._hold(parcel)
+        self._file, self._must_rewrite = file, True  # Nothing may follow a torn end.
+        await self.save()
+        return written | parcels.keys()
 
-    async def flush(self) -> None:
-        async with self._flushing:
-            if not (rows := list(self._rows)):
+    async def close(self) -> None:
+        await self.settle(None, _LAST_CHANCE)
+        self._next_save = 0
+        await self.save()
+        if self._must_rewrite and (rows := sum(each.count for each in self._parcels())):
+            log.error("Neither the database nor the disk took %d %s records.", rows, self._name)
+
+    def add(self, rows: Rows, key: str = "", parcel_id: str | None = None) -> None:
+        parcel_id = parcel_id or secrets.token_hex(8)
+        if self._all_bytes < MOST_BYTES or self._bytes[key] < SURE_BYTES:
+            self._hold(Parcel(parcel_id, key, len(rows), msgspec.msgpack.encode(rows)))
+            return
+        telemetry.count_missing(self._name, len(rows))
+        queue = self._queues[key]
+        if queue[-1].missing and queue[-1].id not in self._being_written:
+            queue[-1] = replace(queue[-1], missing=queue[-1].missing + len(rows))
+            self._note(queue[-1])
+        else:
+            self._hold(Parcel(parcel_id, key, 1, msgspec.msgpack.encode(rows[:1]), len(rows)))
+
+    async def flush(self, key: str | None = None) -> None:
+        """Writes the rows that are waiting now: those of one key, or as many as all have.
+
+        Raises `Unavailable`, and keeps them, if the database fails.
+        """
+        due = sum(len(self._queues.get(each, ())) for each in self._keys(key))
+        while due > 0 and self._keys(key):
+            # In a task, since a transaction goes on when whoever waits for it is cancelled.
+            writing = asyncio.create_task(self._write_some(key))
+            self._keep(writing)
+            due -= await asyncio.shield(writing)
+
+    async def settle(self, key: str | None, patience: float) -> None:
+        """Like `flush`, for a caller that must carry on without the database."""
+        with contextlib.suppress(Unavailable, TimeoutError):
+            async with asyncio.timeout(patience):
+                await self.flush(key)
+
+    async def save(self) -> None:
+        """Brings the file up to date. If the disk is full, the rows are in memory alone."""
+        async with self._saving:
+            changes, self._unsaved = self._unsaved, []
+            if self._file is None or await self._try_to_save(self._file, changes):
                 return
-            self._rows.clear()
+            if any(isinstance(each, str) for each in changes):  # They would be written twice.
+                await asyncio.to_thread(self._file.remove)
+
+    async def _try_to_save(self, file: BacklogFile, changes: list[Change]) -> bool:
+        if time.monotonic() < self._next_save:
+            return False
+        must_rewrite, self._must_rewrite = self._must_rewrite, False
+        try:
+            if must_rewrite or file.size > 2 * self._all_bytes + _SLACK:
+                await asyncio.to_thread(file.replace, self._parcels())
+            elif changes:
+                await asyncio.to_thread(file.append, changes, durably=self._is_failing)
+        except OSError:
+            self._must_rewrite, self._next_save = True, time.monotonic() + _SAVE_RETRY
+            return False
+        return True
+
+    def _keys(self, key: str | None) -> list[str]:
+        return list(self._queues) if key is None else [key] * (key in self._queues)
+
+    def _parcels(self) -> list[Parcel]:
+        return [parcel for queue in self._queues.values() for parcel in queue]
+
+    def _hold(self, parcel: Parcel) -> None:
+        self._queues.setdefault(parcel.key, collections.deque()).append(parcel)
+        self._count(parcel, +1)
+        self._note(parcel)
+
+    def _let_go(self, parcel: Parcel) -> None:
+        queue = self._queues.pop(parcel.key)
+        queue.popleft()
+        self._count(parcel, -1)
+        if queue:
+            self._queues[parcel.key] = queue
+        else:
+            del self._bytes[parcel.key]
+        self._note(parcel.id)
+
+    def _count(self, parcel: Parcel, sign: int) -> None:
+        size = sign * (len(parcel.packed_rows) + _PARCEL_OVERHEAD)
+        self._bytes[parcel.key] += size
+        self._all_bytes += size
+
+    def _note(self, change: Change) -> None:
+        if self._file:
+            if not self._unsaved:
+                self._keep(asyncio.create_task(self._save_soon()))
+            self._unsaved.append(change)
+
+    async def _save_soon(self) -> None:
+        await asyncio.sleep(_SAVE_DELAY)
+        await self.save()
+
+    def _keep(self, task: asyncio.Task[Any]) -> None:
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        task.add_done_callback(lambda _: task.cancelled() or task.exception())
+
+    async def _write_some(self, key: str | None) -> int:
+        async with self._writing:
+            if not (batch := self._next_batch(key)):
+                return 0
+            self._being_written = {parcel.id for parcel in batch}
             try:
-                await self._database.run(lambda db: self._write(db, rows))
-            except Unavailable:
-                self._rows = collections.deque([*rows, *self._rows], MOST_ROWS)
-                raise
+                await self._commit(batch)
+            except Exception as error:
+                if not self._is_failing:
+                    cause = getattr(error, "orig", error)
+                    log.error("Holding %s records until they can be written: %s", self._name, cause)
+                    self._is_failing = self._must_rewrite = True  # Which makes the file durable.
+                await self.save()
+                raise Unavailable("the database cannot be written") from None
+            finally:
+                self._being_written = set()
+            self._is_failing = False
+            for parcel in batch:
+                self._let_go(parcel)
+            await self.save()  # Before the next transaction replaces the receipt.
+            return len(batch)
+
+    def _next_batch(self, key: str | None) -> list[Parcel]:
+        batch, room = [], _BATCH
+        for each in self._keys(key):
+            for parcel in self._queues[each]:
+                batch.append(parcel)
+                if (room := room - parcel.count) <= 0:
+                    return batch
+        return batch
+
+    async def _commit(self, batch: list[Parcel]) -> None:
+        def at_once(db: Connection) -> None:
+            self._write(db, self._rows_in(batch))
+            self._leave_receipt(db, batch)
+
+        def one_by_one(db: Connection) -> int:
+            refused = 0
+            for row in self._rows_in(batch):
+                if not self._takes(db, row):
+                    refused += 1
+                    self._takes(db, self._describe_gap(row, 1, REFUSED))
+            self._leave_receipt(db, batch)
+            return refused
+
+        try:
+            await self._database.run(at_once)
+        except _THE_ROWS_FAULT:
+            if count := await self._database.run(one_by_one):
+                log.error("The database refused %d %s records.", count, self._name)
+                telemetry.count_missing(self._name, count)
+
+    def _rows_in(self, batch: list[Parcel]) -> Rows:
+        rows: Rows = []
+        for parcel in batch:
+            own = msgspec.msgpack.decode(parcel.packed_rows)
+            rows += (
+                [self._describe_gap(own[0], parcel.missing, OVERFLOW)] if parcel.missing else own
+            )
+        return rows
+
+    def _takes(self, db: Connection, row: Row) -> bool:
+        with contextlib.suppress(*_THE_ROWS_FAULT):
+            with db.begin_nested():
+                self._write(db, [row])
+            return True
+        return False
+
+    def _leave_receipt(self, db: Connection, batch: list[Parcel]) -> None:
+        if self._file:
+            ids = " ".join(parcel.id for parcel in batch)
+            db.execute(_LEAVE_RECEIPT, {"writer": self._writer, "ids": ids, "time": clock.now()})

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import sys
 from collections.abc import AsyncIterator
 from typing import Annotated
 
@@ -9,6 +10,7 @@ import typer
 
 from core import clock
 from core.egress.audit import AuditLog, Line, needed
+from core.egress.control import Decision
 from core.errors import InvalidRequest
 from core.logs import printable
 from core.settings import Settings
@@ -38,7 +40,9 @@ def audit(
         team_id = await Teams(database).id_of(team) if team else None
         lines = _lines(AuditLog(database), team_id, sandbox, follow)
         if suggest:
-            _print_suggestion(*needed([line.decision async for line in lines]), as_json)
+            decisions = [line.decision async for line in lines]
+            _print_suggestion(*needed(decisions), as_json)
+            _warn_of_gaps([each for each in decisions if each.verdict == "dropped"])
             return
         async for line in lines:
             print(json.dumps(line.flat()) if as_json else _describe(line), flush=follow)
@@ -64,6 +68,8 @@ def _describe(line: Line) -> str:
     words += filter(None, (it.name, it.address and f"{it.address}:{it.port}", f"({it.rule})"))
     if it.verdict == "closed":
         words.append(f"sent={it.sent} received={it.received}")
+    if it.verdict == "dropped":
+        words.append(f"missing={it.missing or 'unknown'}")
     if it.secrets:
         words.append(f"secrets={','.join(it.secrets)}")
     return printable(" ".join(words))
@@ -77,3 +83,10 @@ def _print_suggestion(reached: set[str], refused: set[str], as_json: bool) -> No
     print(f"network={json.dumps(network)}")
     if refused:
         print(f"# Tried and refused; add what the run should reach: {json.dumps(sorted(refused))}")
+
+
+def _warn_of_gaps(gaps: list[Decision]) -> None:
+    if gaps:
+        count = sum(gap.missing or 0 for gap in gaps)
+        amount = f"{count} records are" if count else "Some records may be"
+        print(f"# {amount} missing from the log, so the list may be too short.", file=sys.stderr)

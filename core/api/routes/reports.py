@@ -51,7 +51,7 @@ class Decision(Struct):
     id: int
     time: datetime.datetime
     sandbox_id: str
-    kind: Annotated[str, Meta(description="dns, tcp, tls, http or udp.")]
+    kind: Annotated[str, Meta(description="dns, tcp, tls, http or udp; audit if dropped.")]
     verdict: Annotated[str, Meta(description="allowed, refused, failed, closed or dropped.")]
     rule: str
     name: str | None
@@ -60,6 +60,9 @@ class Decision(Struct):
     sent: int
     received: int
     secrets: Annotated[list[str], Meta(description="The names of those that were added.")]
+    missing: Annotated[
+        int | None, Meta(description="How many records a dropped one stands for, if that is known.")
+    ]
 
 
 @routes("GET /v1/sandboxes/{id}/logs")
@@ -108,4 +111,5 @@ def _line(line: journal.Line) -> LogLine:
 
 def _decision(line: audit.Line) -> Decision:
     fields = structs.asdict(line.decision)
-    return Decision(line.id, clock.as_datetime(fields.pop("time")), **fields)
+    time = clock.as_datetime(fields.pop("time"))
+    return Decision(line.id, time, **fields, missing=line.decision.missing)

@@ -1,4 +1,4 @@
-"""The gateway's entry point. Its arguments are the descriptors of its channels to the server."""
+"""The gateway's entry point. Its arguments are the descriptors that the server gave it."""
 
 import asyncio
 import concurrent.futures
@@ -13,14 +13,15 @@ import dns.rdata
 import uvloop
 
 from core import logs
-from core.egress import control
+from core.egress import control, handover
 from core.egress.gateway import tcp, udp
+from core.egress.gateway.outbox import Outbox
 from core.egress.gateway.tenant import Services, Tenant
 from core.host import linux
 
 _RESOLVER_THREADS = 128
-_AUDIT_INTERVAL = 0.2
-_AUDIT_BATCH = 150  # With the longest names of secrets, still within one message.
+_TO_SEND_OWN = 2.0  # After that a sandbox's end goes ahead, and its records follow.
+_TO_CLOSE_ALL = 2.0
 
 
 class Gateway:
@@ -29,22 +30,25 @@ class Gateway:
     def __init__(self, descriptors: socket.socket) -> None:
         self._descriptors = descriptors
         self._tenants: dict[str, Tenant] = {}
-        self._decisions: list[control.Decision] = []
-        self._flushing = asyncio.Lock()
 
-    async def run(self, messages: socket.socket) -> None:
+    async def run(self, messages: socket.socket, handover_file: int) -> None:
         threads = concurrent.futures.ThreadPoolExecutor(_RESOLVER_THREADS)
         asyncio.get_running_loop().set_default_executor(threads)
         self._server = await control.Peer.on(messages, self._answer)
-        reporter = asyncio.create_task(self._report())
+        self._outbox = Outbox(self._server)
+        reporter = asyncio.create_task(self._outbox.run())
         await self._server.run()
         reporter.cancel()
-        os._exit(0)  # Without the server, no connection may carry on.
+        # Without the server, no connection may carry on. Each leaves its `closed` record.
+        if closing := [asyncio.create_task(tenant.close()) for tenant in self._tenants.values()]:
+            await asyncio.wait(closing, timeout=_TO_CLOSE_ALL)
+        handover.write(handover_file, self._outbox.empty())
+        os._exit(0)
 
-    async def _answer(self, request: control.Request) -> None:
+    async def _answer(self, request: control.Request) -> bool | None:
         match request:
             case control.Configure():
-                self._services = Services(request.operator, self._server, self._decisions)
+                self._services = Services(request.operator, self._server, self._outbox)
                 # dnspython imports these on first use, when it may no longer be able to.
                 dns.rdata.load_all_types()  # type: ignore[no-untyped-call]
                 dns.asyncbackend.set_default_backend("asyncio")
@@ -52,7 +56,7 @@ class Gateway:
             case control.Attach():
                 _, descriptors, _, _ = socket.recv_fds(self._descriptors, 1, 2)
                 listener, datagrams = (socket.socket(fileno=each) for each in descriptors)
-                tenant = Tenant(request.sandbox_id, request.policy, self._services)
+                tenant = Tenant(request.sandbox_id, request.team_id, request.policy, self._services)
                 tenant.spawn(tcp.accept(tenant, listener))
                 tenant.spawn(udp.Relay(tenant, datagrams).run())
                 self._tenants[request.sandbox_id] = tenant
@@ -60,25 +64,20 @@ class Gateway:
             case control.Update() if request.sandbox_id in self._tenants:
                 await self._tenants[request.sandbox_id].update(request.policy)
             case control.Detach() if request.sandbox_id in self._tenants:
-                await self._tenants.pop(request.sandbox_id).close()
-                await self._flush()
+                return await self._detach(self._tenants.pop(request.sandbox_id))
+        return None
 
-    async def _report(self) -> None:
-        while True:
-            await asyncio.sleep(_AUDIT_INTERVAL)
-            await self._flush()
-
-    async def _flush(self) -> None:
-        async with self._flushing:
-            for _ in range(0, len(self._decisions), _AUDIT_BATCH):
-                batch = self._decisions[:_AUDIT_BATCH]
-                del self._decisions[:_AUDIT_BATCH]
-                with contextlib.suppress(OSError, control.Declined):  # The server logs why.
-                    await self._server.call(control.Audit(batch))
+    async def _detach(self, tenant: Tenant) -> bool:
+        await tenant.close()
+        with contextlib.suppress(OSError, control.Declined):
+            async with asyncio.timeout(_TO_SEND_OWN):
+                await self._outbox.send(tenant.tray)
+            return True
+        return False
 
 
 def main() -> None:
-    form, *numbers = sys.argv[1:]
+    form, *numbers, handover_file = sys.argv[1:]
     logs.set_up(form)
     messages, descriptors = (socket.socket(fileno=int(number)) for number in numbers)
-    uvloop.run(Gateway(descriptors).run(messages))
+    uvloop.run(Gateway(descriptors).run(messages, int(handover_file)))

@@ -1,7 +1,6 @@
 """One sandbox as the gateway sees it: its policy, its open flows and its limits."""
 
 import asyncio
-import collections
 import contextlib
 import dataclasses
 import ipaddress
@@ -15,6 +14,7 @@ from typing import Any
 
 from core import clock
 from core.egress import control
+from core.egress.gateway.outbox import Outbox, Tray
 from core.egress.gateway.routes import is_own
 from core.egress.judge import Judge, Verdict
 from core.egress.policy import OperatorRules, Policy
@@ -28,7 +28,7 @@ CERTIFICATES_PER_SECOND, CERTIFICATE_BURST = 10, 300
 RECORDS_PER_SECOND, RECORD_BURST = 200, 10_000
 _REMEMBER_LOOKUP = 5.0
 _REMEMBERED = 1024
-_UNSENT_RECORDS = 200_000
+_TOO_MANY_RECORDS = f"over the limit of {RECORDS_PER_SECOND} records a second"
 _RENEW_CERTIFICATE = 86400.0
 
 Protocols = tuple[str, ...]
@@ -76,10 +76,8 @@ class Allowance:
 class Services:
     """What all tenants share."""
 
-    def __init__(
-        self, operator: OperatorRules, server: control.Peer, decisions: list[control.Decision]
-    ) -> None:
-        self.operator, self.server, self.decisions = operator, server, decisions
+    def __init__(self, operator: OperatorRules, server: control.Peer, outbox: Outbox) -> None:
+        self.operator, self.server, self.outbox = operator, server, outbox
         # Made now, while the gateway can still read the trust store wherever it is.
         self.client_contexts: dict[Protocols, ssl.SSLContext] = {}
         for protocols in (("http/1.1",), ("h2", "http/1.1")):
@@ -102,8 +100,9 @@ class Services:
 
 
 class Tenant:
-    def __init__(self, sandbox_id: str, policy: Policy, services: Services) -> None:
+    def __init__(self, sandbox_id: str, team_id: str, policy: Policy, services: Services) -> None:
         self.id = sandbox_id
+        self.tray = Tray(sandbox_id, team_id)
         self.services = services
         self.judge = Judge(policy, services.operator)
         self.names: dict[Address, str] = {}  # The latest name that led to each address. A hint.
@@ -116,7 +115,6 @@ class Tenant:
         self._resolved: dict[str, tuple[float, list[Address]]] = {}
         self._fillings: dict[tuple[str, ...], tuple[float, control.Filled]] = {}
         self._records = Allowance(RECORDS_PER_SECOND, RECORD_BURST)
-        self._unrecorded: collections.Counter[str] = collections.Counter()
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         task = asyncio.create_task(work)
@@ -156,7 +154,6 @@ class Tenant:
 
     async def close(self) -> None:
         await _end(list(self._tasks))
-        self._admit_gaps()
 
     def decide(self, name: str | None, address: Address) -> Verdict:
         return self.judge.connection(name, address, is_own=is_own(address))
@@ -209,21 +206,12 @@ class Tenant:
         return filled
 
     def record(self, flow: Flow, verdict: str, rule: str, **details: Any) -> None:
-        if not self._records.take() or len(self.services.decisions) >= _UNSENT_RECORDS:
-            self._unrecorded[verdict] += 1
+        if not self._records.take():
+            self.services.outbox.miss(self.tray, verdict, _TOO_MANY_RECORDS)
             return
-        self._admit_gaps()
         address = str(flow.address) if flow.address else None
         basics = (clock.now(), self.id, flow.kind, verdict, rule[:500], flow.name, address)
-        self.services.decisions.append(control.Decision(*basics, flow.port, **details))
-
-    def _admit_gaps(self) -> None:
-        if self._unrecorded:
-            counts = ", ".join(f"{n} {verdict}" for verdict, n in self._unrecorded.items())
-            rule = f"over the limit of {RECORDS_PER_SECOND} records a second: {counts}"
-            gap = control.Decision(clock.now(), self.id, "audit", "dropped", rule)
-            self.services.decisions.append(gap)
-            self._unrecorded.clear()
+        self.services.outbox.put(self.tray, control.Decision(*basics, flow.port, **details))
 
     def _flow_ended(self, _: object) -> None:
         self.flows -= 1

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from core.egress.gateway import lookups, sniff
 from core.egress.gateway.masking import Masker
+from core.egress.gateway.outbox import Outbox
 from core.egress.gateway.tenant import RECORD_BURST, Flow, Services, Tenant
 from core.egress.policy import OperatorRules, Policy
 from core.network.names import host_name
@@ -47,7 +48,7 @@ def damaged(original):
 
 @pytest.fixture(scope="module")
 def services():
-    return Services(OperatorRules(), None, [])
+    return Services(OperatorRules(), None, Outbox(None))
 
 
 @given(pieces(HELLO[5:]))
@@ -82,7 +83,7 @@ def test_garbage_yields_no_name_but_one_that_it_holds(data):
 @settings(max_examples=1500)
 @given(st.binary() | damaged(QUERY), st.booleans())
 def test_garbage_queries_cause_no_lookup_and_get_no_address(services, wire, over_tcp):
-    tenant = Tenant("id", Policy(allow=("a.test",), deny=("0.0.0.0/0",)), services)
+    tenant = Tenant("id", "team", Policy(allow=("a.test",), deny=("0.0.0.0/0",)), services)
     tenant.looking_up = None  # Any lookup would fail the test.
     if reply := asyncio.run(lookups.answer(tenant, wire, over_tcp=over_tcp)):
         assert reply[:2] == wire[:2]
@@ -91,7 +92,7 @@ def test_garbage_queries_cause_no_lookup_and_get_no_address(services, wire, over
 
 
 async def test_lookups_are_limited(services):
-    tenant, refusals = Tenant("id", Policy(), services), 0
+    tenant, refusals = Tenant("id", "team", Policy(), services), 0
     for _ in range(5000):
         try:
             async with tenant.looking_up():
@@ -101,14 +102,15 @@ async def test_lookups_are_limited(services):
     assert 0 < refusals <= 4000
 
 
-async def test_a_flood_of_decisions_is_counted_and_not_kept(services):
-    services.decisions.clear()
-    tenant = Tenant("id", Policy(), services)
+async def test_a_flood_of_decisions_is_counted_and_not_kept():
+    services = Services(OperatorRules(), None, Outbox(None))
+    tenant = Tenant("id", "team", Policy(), services)
     for _ in range(3 * RECORD_BURST):
         tenant.record(Flow("udp"), "refused", "deny")
     await tenant.close()
-    kept = [each for each in services.decisions if each.verdict == "refused"]
-    gaps = [int(each.rule.split()[-2]) for each in services.decisions if each.verdict == "dropped"]
+    decisions = [each for delivery in services.outbox.empty() for each in delivery.decisions]
+    kept = [each for each in decisions if each.verdict == "refused"]
+    gaps = [each.missing for each in decisions if each.verdict == "dropped"]
     assert gaps
     assert len(kept) + sum(gaps) == 3 * RECORD_BURST
 

@@ -102,7 +102,10 @@ async def test_a_commit_that_gets_no_answer_happens_once(server, url, direct, fa
 
 
 async def test_an_outage_fails_calls_and_keeps_a_logs_rows(server, direct):
-    backlog = Backlog(direct, lambda db, rows: db.execute(cluster_facts.insert(), rows))
+    def write(db, rows):
+        db.execute(cluster_facts.insert(), rows)
+
+    backlog = Backlog(direct, "sandbox", write, lambda *_: {"name": "gap", "value": ""})
     backlog.add([{"name": "a", "value": ""}])
     server.stop()
     try:

@@ -35,6 +35,7 @@ export function egressPanel({ signal, id }) {
 
 function egressLog(signal, columns, query) {
   const [notice, summary] = [errorNotice(), h("p.summary")];
+  const incomplete = h("p.notice", { role: "status", hidden: true });
   const rowClass = (line) => (isRefusal(line) ? "refused" : null);
   const list = table({ label: "Egress log", columns, rowClass });
   const filter = filterBox("Filter by host or rule", draw, signal);
@@ -48,6 +49,10 @@ function egressLog(signal, columns, query) {
     const word = filter.value.trim().toLowerCase();
     const wanted = refusedOnly.control.checked ? lines.filter(isRefusal) : lines;
     const matching = wanted.filter((line) => textOf(line).includes(word));
+    // No filter hides this: a missing record might have matched it.
+    const gaps = lines.filter(({ verdict }) => verdict === "dropped");
+    incomplete.hidden = gaps.length === 0;
+    put(incomplete, describeGaps(gaps));
     list.update(matching.reverse(), lines.length ? noMatch : nothing);
     const refused = lines.filter(isRefusal).length;
     put(summary, lines.length > 0 && `${refused} refused of the last ${lines.length}`);
@@ -57,13 +62,20 @@ function egressLog(signal, columns, query) {
     lines = await read();
     draw();
   });
-  const content = [notice.element, list.element, summary];
+  const content = [notice.element, incomplete, list.element, summary];
   return { controls: [filter, refusedOnly], content, refresh };
 }
 
 const isRefusal = ({ verdict }) => verdict === "refused";
 
 const textOf = (line) => [line.sandbox_id, line.name, line.address, line.rule].join().toLowerCase();
+
+function describeGaps(gaps) {
+  const count = gaps.reduce((sum, { missing }) => sum + (missing ?? 0), 0);
+  const amount = count === 1 ? "1 record is" : `${count} records are`;
+  const what = count ? amount : "Some records may be";
+  return `${what} missing among the latest. The lines marked "dropped" say why.`;
+}
 
 function destination({ name, address, port }) {
   const host = h("span.mono", visible(name ?? address ?? ""), port ? `:${port}` : null);
