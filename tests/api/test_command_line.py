@@ -9,6 +9,7 @@ import subprocess
 import sys
 import termios
 import uuid
+from datetime import datetime
 
 import pytest
 
@@ -67,6 +68,19 @@ def test_a_sandboxs_life(space):
     assert partly.stdout.decode() == f"{first} is deleted.\n{second} is deleted.\n"
     assert b"'missing' doesn't exist" in partly.stderr
     assert says("logs", first, "--follow").splitlines()[-1].endswith("  Killed.")
+
+
+def test_wake_and_fork_give_the_own_timeout_and_say_when_it_ends(space, api, box):
+    ok(box("POST /pause"))
+    for action in ("wake", "fork"):
+        done = space("sandboxes", action, box.sandbox_id)
+        sandbox = ok(api.get(f"/v1/sandboxes/{done.stdout.split()[0].decode()}"))
+        start, end = map(datetime.fromisoformat, (sandbox["started_at"], sandbox["ends_at"]))
+        assert (end - start).total_seconds() >= sandbox["timeout"] == 900
+        assert (
+            done.stderr.decode() == f"space: {sandbox['id']} will be deleted at {end:%F %T} UTC.\n"
+        )
+    ok(api.delete(f"/v1/sandboxes/{sandbox['id']}"))
 
 
 def test_exec_passes_bytes_arguments_and_status(space, box):

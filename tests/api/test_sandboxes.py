@@ -1,6 +1,8 @@
 """States, clones and events."""
 
+import datetime
 import itertools
+import time
 import uuid
 
 import pytest
@@ -140,6 +142,32 @@ def test_forks_are_listed_in_pages(api):
         assert ok(api.get("/v1/sandboxes", params=query | {"state": "paused"})) == second
         for copy in copies:
             ok(copy("DELETE"))
+
+
+@pytest.mark.parametrize("own", [120, 7200])
+def test_a_wake_and_a_fork_get_the_sandboxs_own_timeout_unless_they_name_one(api, own):
+    def started(box, action, seconds, **body):
+        before = time.time()
+        answer = ok(box(f"POST /{action}", json=body))
+        (sandbox,) = answer.get("sandboxes", [answer])
+        counted_from = datetime.datetime.fromisoformat(sandbox["ends_at"]).timestamp() - seconds
+        assert before - 1 <= counted_from <= time.time()
+        return sandbox
+
+    with native.box(api, timeout=own) as box:
+        for seconds, body in ((600, {"timeout": 600}), (own, {})):
+            assert ok(box("POST /pause"))["timeout"] == own
+            started(box, "wake", seconds, **body)
+            fork = started(box, "fork", seconds, **body)
+            ok(api.delete(f"/v1/sandboxes/{fork['id']}"))
+            assert fork["timeout"] == seconds
+
+
+def test_an_own_timeout_over_the_servers_limit_is_shortened(container, box):
+    ok(box("POST /pause"))
+    longer = "lifecycle = json_set(lifecycle, '$.timeout', 999999)"
+    container.edit_records(f"UPDATE sandboxes SET {longer} WHERE id = '{box.sandbox_id}'")
+    assert ok(box("POST /wake"))["timeout"] == 24 * 3600
 
 
 def test_an_idempotency_key_makes_one_sandbox(api):

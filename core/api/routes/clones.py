@@ -6,7 +6,7 @@ from msgspec import Meta, Struct
 
 from core.api.errors import Error, describe
 from core.api.paging import Page, Paged
-from core.api.routes.sandboxes import Sandbox, Seconds, render, timeout_of
+from core.api.routes.sandboxes import OwnOrSeconds, Sandbox, own_timeout, render
 from core.api.routing import Routes, Strict
 from core.api.services import Call
 from core.errors import Conflict
@@ -21,7 +21,7 @@ _Name = Annotated[str, Meta(max_length=512)]
 
 class NewForks(Strict):
     count: Annotated[int, Meta(ge=1, le=MAX_FORKS)] = 1
-    timeout: Seconds | None = None
+    timeout: OwnOrSeconds = None
 
 
 class Forks(Struct):
@@ -49,7 +49,7 @@ class Rollback(Strict):
 @routes("POST /v1/sandboxes/{id}/fork", 201)
 async def fork_sandbox(call: Call, id: str, body: NewForks) -> Forks:
     """Start copies of a running sandbox. It is an error only if none starts."""
-    timeout = timeout_of(call, body.timeout)
+    timeout = body.timeout or await own_timeout(call, id)
     forks = await Clones(call.engine).fork(call.team, id, body.count, timeout)
     failures = [fork for fork in forks if isinstance(fork, BaseException)]
     if len(failures) == len(forks):

@@ -22,6 +22,7 @@ DEFAULT_TIMEOUT = 300
 
 State = Literal["running", "paused", "suspended"]
 Seconds = Annotated[int, Meta(ge=1, description="Seconds from now to its deadline.")]
+OwnOrSeconds = Annotated[Seconds | None, Meta(description="By default the sandbox's own timeout.")]
 Reference = Annotated[str, Meta(max_length=512, examples=[BASE])]
 
 
@@ -35,6 +36,9 @@ class Sandbox(Struct):
     metadata: dict[str, str]
     started_at: Annotated[datetime.datetime, Meta(description="Or was last woken.")]
     ends_at: Annotated[datetime.datetime | None, Meta(description="Its deadline, while it runs.")]
+    timeout: Annotated[
+        int, Meta(description="The seconds that it was created with. A wake or a fork gets them.")
+    ]
     expires_at: Annotated[datetime.datetime | None, Meta(description="The end of its retention.")]
     has_memory: Annotated[bool, Meta(description="False if it will boot again from its disk.")]
     on_timeout: Literal["kill", "pause"]
@@ -73,7 +77,7 @@ class Suspend(Strict):
 
 
 class Wake(Strict):
-    timeout: Seconds | None = None
+    timeout: OwnOrSeconds = None
     memory: Annotated[bool, Meta(description="False boots it again from its disk.")] = True
 
 
@@ -85,7 +89,7 @@ class Deadline(Strict):
 async def create_sandbox(call: Call, body: NewSandbox) -> Sandbox:
     """Create a sandbox from a template or a snapshot."""
     lifecycle = model.Lifecycle(
-        timeout_of(call, body.timeout),
+        body.timeout or _allowed(call, DEFAULT_TIMEOUT),
         body.on_timeout,
         auto_resume=body.wake_on_traffic,
         retention=body.retention,
@@ -146,7 +150,7 @@ async def suspend_sandbox(call: Call, id: str, body: Suspend) -> Sandbox:
 @routes("POST /v1/sandboxes/{id}/wake")
 async def wake_sandbox(call: Call, id: str, body: Wake) -> Sandbox:
     """Let a sandbox run again. One that is running lasts for at least the timeout."""
-    how = model.Resume(timeout_of(call, body.timeout), body.memory)
+    how = model.Resume(body.timeout or await own_timeout(call, id), body.memory)
     sandbox, _ = await call.engine.connect(call.team, id, how)
     return render(call, sandbox)
 
@@ -166,8 +170,13 @@ async def set_network(call: Call, id: str, body: Network) -> Sandbox:
     return await get_sandbox(call, id)
 
 
-def timeout_of(call: Call, given: int | None) -> int:
-    return given or min(DEFAULT_TIMEOUT, call.engine.settings.max_lifetime)
+async def own_timeout(call: Call, sandbox_id: str) -> int:
+    return _allowed(call, (await call.engine.get(call.team, sandbox_id)).lifecycle.timeout)
+
+
+def _allowed(call: Call, timeout: int) -> int:
+    """A timeout that the caller did not name is shortened to the server's limit, not refused."""
+    return min(timeout, call.engine.settings.max_lifetime)
 
 
 def render(call: Call, sandbox: model.Sandbox) -> Sandbox:
@@ -182,6 +191,7 @@ def render(call: Call, sandbox: model.Sandbox) -> Sandbox:
         metadata=dict(sandbox.metadata),
         started_at=clock.as_datetime(sandbox.started_at),
         ends_at=clock.as_datetime(sandbox.ends_at) if is_running else None,
+        timeout=_allowed(call, sandbox.lifecycle.timeout),
         expires_at=clock.as_datetime(sandbox.expires_at) if sandbox.expires_at else None,
         has_memory=sandbox.pause is None or sandbox.pause.memory,
         on_timeout=sandbox.lifecycle.on_timeout,

@@ -3,6 +3,7 @@
 import contextlib
 import enum
 import json
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -42,6 +43,10 @@ _Id = Annotated[str, typer.Argument(metavar="ID", autocompletion=_complete, show
 _Ids = Annotated[list[str], typer.Argument(metavar="ID...", autocompletion=_complete)]
 _Timeout = Annotated[
     str | None, typer.Option(metavar="TIME", help="Such as 90s or 2h. Or else 5m.")
+]
+_OwnTimeout = Annotated[
+    str | None,
+    typer.Option(metavar="TIME", help="Such as 90s or 2h. Or else what it was created with."),
 ]
 _Pairs = Annotated[list[str] | None, typer.Option(metavar="KEY=VALUE", help="May be repeated.")]
 _User = Annotated[str | None, typer.Option("--user", "-u", help="By default the template's.")]
@@ -103,6 +108,7 @@ def create(
     }
     made = client.call("POST", "/sandboxes", content=json.dumps(body))
     print(json.dumps(made, indent=2) if as_json else made["id"])
+    _tell_deadlines([] if as_json else [made])
 
 
 @app.command("exec")
@@ -182,7 +188,7 @@ def suspend(client: Client, sandboxes: _Ids, as_json: AsJson = False) -> None:
 def wake(
     client: Client,
     sandboxes: _Ids,
-    timeout: _Timeout = None,
+    timeout: _OwnTimeout = None,
     reboot: Annotated[bool, typer.Option("--reboot", help="Boot from the disk alone.")] = False,
     as_json: AsJson = False,
 ) -> None:
@@ -198,7 +204,7 @@ def fork(
     client: Client,
     sandbox: _Id,
     count: Annotated[int, typer.Option("--count", "-n", help="How many.")] = 1,
-    timeout: _Timeout = None,
+    timeout: _OwnTimeout = None,
     as_json: AsJson = False,
 ) -> None:
     """Start copies of a running sandbox, and print their ids."""
@@ -206,6 +212,7 @@ def fork(
     forks = client.call("POST", path("sandboxes", sandbox, "fork"), json=body)
     made = forks["sandboxes"]
     print(json.dumps(made, indent=2) if as_json else "\n".join(each["id"] for each in made))
+    _tell_deadlines([] if as_json else made)
     _fail_for([Refused(error) for error in forks["errors"]])
 
 
@@ -233,7 +240,16 @@ def _change(client: Client, ids: list[str], action: str | None, body: Json, as_j
     for done in [] if as_json else changed:
         lost = ", with its files alone" if done.get("has_memory") is False else ""
         print(f"{done['id']} is {done['state']}{lost}.")
+    _tell_deadlines([] if as_json else changed)
     _fail_for(failures)
+
+
+def _tell_deadlines(sandboxes: list[Json]) -> None:
+    """On standard error, because scripts read the ids from standard output."""
+    for each in sandboxes:
+        if ends_at := when(each.get("ends_at")):
+            fate = "deleted" if each["on_timeout"] == "kill" else "paused"
+            print(f"space: {each['id']} will be {fate} at {ends_at} UTC.", file=sys.stderr)
 
 
 def _fail_for(failures: list[SpaceError]) -> None:
