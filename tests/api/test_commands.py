@@ -3,6 +3,7 @@
 import hashlib
 import itertools
 import random
+import time
 
 from core.sandboxes import transcripts
 from tests.harness import native
@@ -66,9 +67,9 @@ def test_a_terminal(box):
         assert list(events)[-1]["status"] == 137
 
 
-def test_a_stalled_reader_is_told_what_it_missed_and_costs_little(container, box):
+def test_a_stalled_reader_that_allows_gaps_is_told_what_it_missed_and_costs_little(container, box):
     before = container.memory_mb()
-    with box.start("yes | head -c 200000000; touch done") as events:
+    with box.start("yes | head -c 200000000; touch done", lossless=False) as events:
         eventually(lambda: box("GET /files", params={"path": "done"}).is_success, seconds=120)
         assert container.memory_mb() - before < 50
         events = list(events)
@@ -79,9 +80,10 @@ def test_a_stalled_reader_is_told_what_it_missed_and_costs_little(container, box
     assert events[-1]["status"] == 0
 
 
-def test_a_lossless_reader_gets_every_byte(box):
+def test_a_reader_that_stalls_gets_every_byte(box):
     digest = box.run("head -c 20000000 /dev/urandom | tee noise | sha256sum").split()[0]
-    with box.start("cat noise", lossless=True) as events:
+    with box.start("cat noise") as events:
+        time.sleep(transcripts.PATIENCE_SECONDS + 2)
         assert hashlib.sha256(output(events)).hexdigest() == digest
 
 

@@ -45,8 +45,8 @@ class NewCommand(Strict):
     stdin: Annotated[bool, Meta(description="Whether its input stays open.")] = False
     terminal: TerminalSize | None = None
     lossless: Annotated[
-        bool, Meta(description="Hold the command up for a slow reader, however long that takes.")
-    ] = False
+        bool, Meta(description="False drops output rather than wait for a reader that has stalled.")
+    ] = True
 
 
 class Signal(Strict):

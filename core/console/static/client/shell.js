@@ -78,7 +78,9 @@ export class Shell {
   /** A shell that is closed as it starts can be ended only once its id has come. */
   async *#start(terminal) {
     const connection = new AbortController();
-    const options = { json: { command: COMMAND, terminal }, signal: connection.signal };
+    // A browser slows a hidden tab down, which must not hold up the programs in its terminal.
+    const json = { command: COMMAND, terminal, lossless: false };
+    const options = { json, signal: connection.signal };
     for await (const event of stream("POST", `${this.#sandbox}/commands`, options)) {
       if (event.type === "started") {
         this.#id = event.id;
