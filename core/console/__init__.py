@@ -10,5 +10,5 @@ as plain ES modules that need no build:
     styles/     colours, the frame, and the widgets
 
 A page is a function that returns an element. It is given an AbortSignal that fires when the user
-leaves, and ties to it all that it starts.
+leaves, and ties to it all that it starts, except for uploads and downloads.
 """

@@ -12,6 +12,7 @@ import { signInPage } from "./pages/sign-in.js";
 import { templatePage } from "./pages/template.js";
 import { templatesPage } from "./pages/templates.js";
 import { h } from "./widgets/dom.js";
+import { ignoreSecondClicks } from "./widgets/pointer.js";
 import { applyTheme } from "./widgets/theme.js";
 
 // Any site can link to these addresses, so opening one must change nothing.
@@ -59,4 +60,5 @@ addEventListener("pagehide", () => visit.abort());
 // A page that the Back button restores has stopped its work, and may hold a forgotten key.
 addEventListener("pageshow", (event) => event.persisted && location.reload());
 applyTheme();
+ignoreSecondClicks();
 start();

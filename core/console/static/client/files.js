@@ -15,6 +15,15 @@ export class Files {
     return get(`${this.#base}/files`, this.#at(path));
   }
 
+  async exists(path) {
+    try {
+      return Boolean(await this.describe(path));
+    } catch (error) {
+      if (error.code === "not_found") return false;
+      throw error;
+    }
+  }
+
   async list(path) {
     return (await get(`${this.#base}/directories`, this.#at(path))).items;
   }

@@ -7,6 +7,7 @@ import { h, put } from "../widgets/dom.js";
 import { toastError } from "../widgets/feedback.js";
 import { field } from "../widgets/parts.js";
 import { themePicker } from "../widgets/theme.js";
+import { mayStopTransfers } from "../widgets/transfers.js";
 
 export const brand = () => h("div.brand", h("img", { src: "/console/icon.svg", alt: "" }), "SPACE");
 
@@ -23,7 +24,7 @@ export function frame(main) {
     "footer",
     operator ? field("Team", teamPicker(team)) : h("div.field", h("span", "Team"), h("b", team)),
     field("Theme", themePicker()),
-    h("button", { onclick: () => session.signOut() }, "Sign out"),
+    h("button", { onclick: signOut }, "Sign out"),
     connection,
   );
   return {
@@ -34,9 +35,16 @@ export function frame(main) {
   };
 }
 
+async function signOut() {
+  if (await mayStopTransfers()) session.signOut();
+}
+
 function teamPicker(current) {
   const option = ({ name }) => h("option", { value: name, selected: name === current }, name);
-  const onchange = () => session.actFor(picker.value);
+  async function onchange() {
+    if (await mayStopTransfers()) session.actFor(picker.value);
+    else picker.value = current;
+  }
   const picker = h("select", { onchange }, option({ name: current }));
   get("/v1/teams").then(({ items }) => put(picker, items.map(option)), toastError);
   return picker;

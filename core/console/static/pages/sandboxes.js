@@ -5,7 +5,7 @@ import { onChange } from "../client/events.js";
 import { keepFresh } from "../client/fresh.js";
 import { h, put } from "../widgets/dom.js";
 import { errorNotice } from "../widgets/feedback.js";
-import { relative, size } from "../widgets/format.js";
+import { duration, relative, size } from "../widgets/format.js";
 import { badge, chips, empty, filterBox, heading, muted } from "../widgets/parts.js";
 import { table } from "../widgets/table.js";
 import { howToConnect } from "./connect.js";
@@ -24,7 +24,7 @@ const COLUMNS = [
   { title: "Metadata", cell: (each) => chips(labelsOf(each).slice(0, 3)), class: "wide" },
   { title: "Size", cell: (each) => muted(size(each)), class: "optional" },
   { title: "Started", cell: ({ started_at }) => muted(relative(started_at)), class: "optional" },
-  { title: "Ends", cell: ({ ends_at }) => ends_at && muted(relative(ends_at)) },
+  { title: "Ends", cell: (each) => muted(endOf(each)) },
   { title: "Actions", cell: (each) => actionsFor(each, { isBrief: true }), class: "actions" },
 ];
 
@@ -58,6 +58,9 @@ export function sandboxesPage({ signal }) {
   const create = h("button.primary", { onclick: () => createSandbox() }, "New sandbox");
   return h("div.page", heading("Sandboxes", filter, create), notice.element, list.element, summary);
 }
+
+const endOf = ({ ends_at, timeout }) =>
+  ends_at ? relative(ends_at) : `${duration(timeout)} after a wake`;
 
 const textOf = (each) =>
   [each.id, each.state, each.template, ...labelsOf(each)].join().toLowerCase();

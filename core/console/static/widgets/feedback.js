@@ -23,12 +23,24 @@ export function errorNotice() {
 }
 
 export function toast(...content) {
-  const toasts = document.getElementById("toasts");
-  const element = h("div.toast", content);
-  toasts.append(element);
-  if (toasts.children.length > MAX_TOASTS) toasts.firstChild.remove();
+  const element = lastingToast(content);
+  element.classList.add("brief");
+  const brief = document.querySelectorAll(".toast.brief");
+  if (brief.length > MAX_TOASTS) brief[0].remove();
   setTimeout(() => element.remove(), TOAST_MS);
   return element;
+}
+
+/** It stays until the caller removes it. */
+export function lastingToast(...content) {
+  return document.getElementById("toasts").appendChild(h("div.toast", content));
+}
+
+/** For work that may fail while the user is looking elsewhere. */
+export function toastFailure(lead, error) {
+  const dismiss = h("button.small", { onclick: () => element.remove() }, "Dismiss");
+  const element = lastingToast(lead, sentence(error), " ", dismiss);
+  element.classList.add("bad");
 }
 
 export function toastError(error) {

@@ -24,9 +24,12 @@ export function bytes(count) {
 
 export const size = ({ cpus, memory_mb }) => `${cpus} CPU · ${bytes(memory_mb * MIB)}`;
 
+/** In its largest unit and the next, as in "1 h 59 min". */
 export function duration(seconds) {
-  const [length, unit] = SPANS.find(([length]) => seconds >= length) ?? SPANS.at(-1);
-  return `${Math.floor(seconds / length)} ${unit}`;
+  const index = SPANS.findIndex(([length]) => seconds >= length || length === 1);
+  const [[length, unit], [smaller, smallerUnit] = []] = SPANS.slice(index);
+  const rest = Math.floor((seconds % length) / smaller);
+  return `${Math.floor(seconds / length)} ${unit}${rest ? ` ${rest} ${smallerUnit}` : ""}`;
 }
 
 /** Spells out the characters with which a name could hide a part of itself, or reverse it. */
@@ -50,7 +53,9 @@ export const relative = (time) =>
 function fromNow(time) {
   const seconds = (Date.parse(time) - Date.now()) / 1000;
   if (Math.abs(seconds) < 2) return "now";
-  return seconds > 0 ? `in ${duration(seconds)}` : `${duration(-seconds)} ago`;
+  const span = Math.abs(seconds);
+  const text = duration(span < 60 ? span : span - (span % 60));
+  return seconds > 0 ? `in ${text}` : `${text} ago`;
 }
 
 setInterval(() => {

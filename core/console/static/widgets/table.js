@@ -1,19 +1,22 @@
 // A table that is updated in place, so that a refresh costs the user neither focus nor selection.
 
 import { h, put } from "./dom.js";
+import { isAimedAt } from "./pointer.js";
 
 const FOCUSABLE = "a, button";
 
 /**
  * Each column is { title, cell(item), class }. `update(items, whenEmpty)` redraws only the rows
- * whose item has changed.
+ * whose item has changed. While the pointer is on a column of the class "actions", every row keeps
+ * its place: new ones go last, and those that are gone stay, struck out.
  */
 export function table({ label, columns, key = (item) => item.id, rowClass = () => null }) {
   const body = h("tbody");
   const titles = columns.map((column) => h("th", { class: column.class }, column.title));
   const grid = h("table", { "aria-label": label }, h("thead", h("tr", titles)), body);
   const element = h("div.card.table", { hidden: true });
-  let rows = new Map();
+  let [rows, latest] = [new Map(), []];
+  grid.addEventListener("unaimed", () => update(...latest));
 
   function rowOf(item) {
     const row = rows.get(key(item)) ?? { element: h("tr") };
@@ -21,22 +24,27 @@ export function table({ label, columns, key = (item) => item.id, rowClass = () =
     if (row.version !== version) {
       const cells = columns.map((column) => h("td", { class: column.class }, column.cell(item)));
       redraw(row.element, cells);
-      row.element.className = rowClass(item) ?? "";
     }
+    row.element.className = rowClass(item) ?? "";
     return { ...row, version };
   }
 
   function update(items, whenEmpty) {
     const before = rows;
     rows = new Map(items.map((item) => [key(item), rowOf(item)]));
-    for (const [id, row] of before) if (!rows.has(id)) row.element.remove();
+    latest = [items, whenEmpty];
+    const gone = [...before].filter(([id]) => !rows.has(id)).map(([, row]) => row.element);
+    if (isAimedAt(grid)) {
+      for (const row of gone) row.classList.add("gone");
+      rows = new Map([...before, ...rows]);
+    } else for (const row of gone) row.remove();
     keepingFocus(() =>
       arrange(
         body,
         [...rows.values()].map((row) => row.element),
       ),
     );
-    const content = items.length ? grid : whenEmpty;
+    const content = rows.size ? grid : whenEmpty;
     if (element.firstChild !== content) put(element, content);
     element.hidden = !content;
   }

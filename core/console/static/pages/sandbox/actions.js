@@ -3,15 +3,16 @@
 import { call } from "../../client/api.js";
 import { announce } from "../../client/events.js";
 import { session } from "../../client/session.js";
+import { amountInput, secondsFrom } from "../../widgets/amounts.js";
 import { ask } from "../../widgets/dialog.js";
 import { h } from "../../widgets/dom.js";
 import { actionButton, toast } from "../../widgets/feedback.js";
 import { field } from "../../widgets/parts.js";
-import { linkTo } from "./naming.js";
+import { lifeOf, linkTo } from "./naming.js";
 
 const ACTIONS = [
   { label: "Pause", states: ["running"], run: (id) => post(id, "pause"), isMain: true },
-  { label: "Wake", states: ["paused", "suspended"], run: (id) => post(id, "wake"), isMain: true },
+  { label: "Wake", states: ["paused", "suspended"], run: wake, isMain: true },
   { label: "Suspend", states: ["running", "paused"], run: suspend },
   { label: "Fork", states: ["running"], run: fork },
   { label: "Deadline", states: ["running"], run: setDeadline },
@@ -30,6 +31,10 @@ export function actionsFor({ id, state }, { isBrief = false } = {}) {
 
 const post = (id, verb) => call("POST", `/v1/sandboxes/${id}/${verb}`);
 
+async function wake(id) {
+  toast(h("span.mono", id), ` ${lifeOf(await post(id, "wake"))}.`);
+}
+
 function suspend(id) {
   const submit = () => post(id, "suspend");
   if (session.me.runtime !== "container") return submit();
@@ -38,24 +43,19 @@ function suspend(id) {
 }
 
 async function fork(id) {
-  const { sandboxes } = await post(id, "fork");
-  toast("Forked as ", linkTo(sandboxes[0].id));
+  const [copy] = (await post(id, "fork")).sandboxes;
+  const carried = session.me.runtime === "container" && ", with its files alone";
+  toast("Forked as ", linkTo(copy.id), carried, `. It ${lifeOf(copy)}.`);
 }
 
 function setDeadline(id) {
-  const minutes = h("input", {
-    name: "minutes",
-    type: "number",
-    min: 1,
-    value: 30,
-    required: true,
-  });
+  const minutes = amountInput({ name: "minutes", value: 30, required: true, pattern: ".*\\S.*" });
   return ask({
     title: "Move the deadline",
-    body: field("Minutes from now", minutes),
+    body: field("Minutes from now, or a time such as 2h", minutes),
     verb: "Move",
     submit: ({ minutes }) =>
-      call("PUT", `/v1/sandboxes/${id}/timeout`, { json: { timeout: 60 * minutes } }),
+      call("PUT", `/v1/sandboxes/${id}/timeout`, { json: { timeout: secondsFrom(minutes) } }),
   });
 }
 

@@ -1,6 +1,7 @@
 // The form for a new sandbox.
 
 import { call, get } from "../../client/api.js";
+import { amountInput, cpusFrom, mebibytesFrom, secondsFrom } from "../../widgets/amounts.js";
 import { ask } from "../../widgets/dialog.js";
 import { h, put } from "../../widgets/dom.js";
 import { toastError } from "../../widgets/feedback.js";
@@ -26,7 +27,7 @@ function fields(template) {
     );
   get("/v1/templates").then(suggest, toastError);
 
-  const number = (name, placeholder) => h("input", { name, type: "number", min: 1, placeholder });
+  const amount = (name, placeholder) => amountInput({ name, placeholder });
   const ends = [
     h("option", { value: "kill" }, "Kill it"),
     h("option", { value: "pause" }, "Pause it"),
@@ -43,12 +44,12 @@ function fields(template) {
     names,
     h(
       "div.pair",
-      field("CPUs", number("cpus", "Default")),
-      field("Memory, MiB", number("memory", "Default")),
+      field("CPUs", amount("cpus", "Default")),
+      field("Memory in MiB, or such as 2 GiB", amount("memory", "Default")),
     ),
     h(
       "div.pair",
-      field("Minutes to run", number("minutes", "5")),
+      field("Minutes to run, or such as 2h", amount("minutes", "5")),
       field("Then", h("select", { name: "end" }, ends)),
     ),
     checkbox("Block the internet", { name: "isBlocked", onchange }),
@@ -59,9 +60,9 @@ function fields(template) {
 function requestFrom({ template, cpus, memory, minutes, end, isBlocked, allow }) {
   return {
     template: template.trim(),
-    cpus: Number(cpus) || null,
-    memory_mb: Number(memory) || null,
-    timeout: 60 * minutes || null,
+    cpus: cpusFrom(cpus),
+    memory_mb: mebibytesFrom(memory),
+    timeout: secondsFrom(minutes),
     on_timeout: end,
     network: isBlocked ? { internet: false, allow: allow.split(/[\s,]+/).filter(Boolean) } : null,
   };

@@ -1,7 +1,7 @@
 // How a sandbox is set up.
 
 import { h, put } from "../../widgets/dom.js";
-import { relative } from "../../widgets/format.js";
+import { duration, relative } from "../../widgets/format.js";
 import { chips, empty, facts } from "../../widgets/parts.js";
 import { labelsOf } from "./naming.js";
 
@@ -20,6 +20,7 @@ function describe(sandbox) {
     Template: sandbox.template,
     Started: relative(sandbox.started_at),
     Metadata: listed(labelsOf(sandbox)),
+    Timeout: `${duration(sandbox.timeout)}, which a wake or a fork gives it`,
     "At its deadline": sandbox.on_timeout === "kill" ? "It is killed" : "It is paused",
     "Wakes on traffic": sandbox.wake_on_traffic ? "Yes" : "No",
     "When woken": !sandbox.has_memory && "It boots again from its disk",

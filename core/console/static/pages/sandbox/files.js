@@ -3,10 +3,11 @@
 import { Files } from "../../client/files.js";
 import { ask } from "../../widgets/dialog.js";
 import { h, put } from "../../widgets/dom.js";
-import { actionButton, errorNotice, toast, toastError } from "../../widgets/feedback.js";
+import { actionButton, errorNotice, toast } from "../../widgets/feedback.js";
 import { MIB, bytes, relative, visible } from "../../widgets/format.js";
 import { empty, muted } from "../../widgets/parts.js";
 import { table } from "../../widgets/table.js";
+import { transfer } from "../../widgets/transfers.js";
 
 const MAX_ROWS = 1000;
 const MAX_VIEWED = MIB / 4;
@@ -14,6 +15,7 @@ const MAX_DOWNLOADED = 256 * MIB;
 
 export function filesPanel({ signal, path, watch, isRunning }) {
   const files = new Files(path, signal);
+  const lasting = new Files(path); // For transfers, which go on when the user leaves the page.
   const [toolbar, content, notice] = [h("div.controls"), h("div.stack"), errorNotice()];
   const browser = h("div.stack", { tabindex: -1 }, toolbar, notice.element, content);
   const element = h("div");
@@ -28,8 +30,8 @@ export function filesPanel({ signal, path, watch, isRunning }) {
       if (mine !== latest) return;
       const hadFocus = browser.contains(document.activeElement);
       here = file.path;
-      const transfer = entries ? uploader(files, here, entries, open) : downloader(files, file);
-      put(toolbar, trail(here, open), actionButton("Refresh", open), transfer);
+      const button = entries ? uploader(lasting, here, open) : downloader(lasting, file);
+      put(toolbar, trail(here, open), actionButton("Refresh", open), button);
       put(content, shown);
       notice.clear();
       if (hadFocus) browser.focus({ preventScroll: true });
@@ -98,26 +100,32 @@ async function preview(files, { path }) {
 }
 
 function downloader(files, { name, path, size }) {
-  return actionButton("Download", async () => {
+  async function download() {
     const { blob, isWhole } = size > MAX_DOWNLOADED ? {} : await files.read(path, MAX_DOWNLOADED);
     if (!isWhole) throw new Error(`It is over ${bytes(MAX_DOWNLOADED)}. Use space sandboxes cp.`);
     const href = URL.createObjectURL(blob);
     h("a", { href, download: name }).click();
     setTimeout(() => URL.revokeObjectURL(href), 10_000);
-  });
+  }
+  return actionButton("Download", () => transfer(`Downloading ${visible(name)}`, download));
 }
 
-function uploader(files, directory, entries, onDone) {
+function uploader(files, directory, onDone) {
   async function upload(file) {
-    const name = visible(file.name);
+    const [name, path] = [visible(file.name), `${directory}/${file.name}`];
     const question = { title: "Replace this file?", body: h("p.mono", name), verb: "Replace" };
-    if (entries.some((each) => each.name === file.name) && !(await ask(question))) return;
-    await files.write(`${directory}/${file.name}`, file);
+    // The listing may be old, so the sandbox is asked.
+    if ((await files.exists(path)) && !(await ask(question))) {
+      return toast(`${name} was not uploaded.`);
+    }
+    await files.write(path, file);
     toast(`Uploaded ${name}.`);
   }
   async function onchange() {
     button.ariaBusy = "true";
-    for (const file of picker.files) await upload(file).catch(toastError);
+    for (const file of [...picker.files]) {
+      await transfer(`Uploading ${visible(file.name)}`, () => upload(file));
+    }
     onDone();
   }
   const picker = h("input", { type: "file", multiple: true, hidden: true, onchange });

@@ -14,6 +14,7 @@ import { egressPanel } from "../egress.js";
 import { actionsFor } from "./actions.js";
 import { detailsPanel } from "./details.js";
 import { filesPanel } from "./files.js";
+import { lifeOf } from "./naming.js";
 import { terminalPanel } from "./terminal.js";
 import { usagePlots } from "./usage.js";
 
@@ -76,6 +77,7 @@ function summaryOf(sandbox) {
   return [
     `${template} · ${size(sandbox)}`,
     ends_at && [on_timeout === "kill" ? " · ends " : " · pauses ", relative(ends_at)],
+    !ends_at && ` · once woken, it ${lifeOf(sandbox)}`,
     expires_at && [" · expires ", relative(expires_at)],
   ];
 }

@@ -5,6 +5,7 @@ import { h, put } from "../../widgets/dom.js";
 import { toastError } from "../../widgets/feedback.js";
 import { openTerminal } from "../../widgets/xterm.js";
 
+const HINT = "Shift+Tab leaves the terminal. Leaving this page ends the shell.";
 const GAP = "\r\n\x1b[90m[Output may be missing here.]\x1b[0m\r\n";
 
 const encoder = new TextEncoder();
@@ -17,7 +18,7 @@ export function terminalPanel({ signal, path, watch, isRunning }) {
   let [shell, terminal, state, outcome] = [null, null, null, null];
 
   function draw() {
-    const usual = shell ? "Shift+Tab leaves the terminal." : outcome;
+    const usual = shell ? HINT : outcome;
     put(status, state && !isRunning() ? `The sandbox is ${state}.` : usual);
     put(button, shell ? "Close shell" : "New shell");
     button.disabled = !isRunning();
