@@ -6,7 +6,7 @@ import pwd
 import signal
 import subprocess
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from conformance.runner.session import on_interrupt
@@ -16,8 +16,9 @@ WITH_SUDO = 'sudo -E env "PATH=$PATH"'
 
 # One would turn the SDK's calls off, and the other is a credential for E2B's own servers.
 _MISLEADING = ("E2B_DEBUG", "E2B_ACCESS_TOKEN")
-_LOCAL = "127.0.0.1,localhost,.localhost"
 os.umask(_UMASK := os.umask(0o077))  # The user's, read before `main` sets the server's.
+
+_Start = Callable[[], "subprocess.Popen[bytes]"]
 
 
 class Invoker(NamedTuple):
@@ -55,10 +56,16 @@ class Invoker(NamedTuple):
             os.setegid(gid)
             os.setgroups(groups)
 
-    def run(self, command: Sequence[str], variables: Mapping[str, str]) -> int:
-        """Returns its exit status, as a shell would give it."""
-        try:
-            process = subprocess.Popen(
+    def run(
+        self,
+        command: Sequence[str],
+        variables: Mapping[str, str],
+        confined: Callable[[_Start], "subprocess.Popen[bytes]"],
+    ) -> int:
+        """Starts it through `confined`, and returns its exit status as a shell would give it."""
+
+        def start() -> "subprocess.Popen[bytes]":
+            return subprocess.Popen(
                 command,
                 env=self._environment(variables),
                 user=self.uid,
@@ -66,6 +73,9 @@ class Invoker(NamedTuple):
                 extra_groups=self.groups,
                 umask=_UMASK,
             )
+
+        try:
+            process = confined(start)
         except OSError as error:
             advice = f" To keep your PATH, use: {WITH_SUDO} space run" if self.variables else ""
             print(f"space: Cannot run {command[0]!r}: {error.strerror}.{advice}", file=sys.stderr)
@@ -75,10 +85,6 @@ class Invoker(NamedTuple):
 
     def _environment(self, variables: Mapping[str, str]) -> dict[str, str]:
         env = {n: v for n, v in os.environ.items() if not n.startswith(("SUDO_", *_MISLEADING))}
-        if any(name.lower() in ("http_proxy", "https_proxy", "all_proxy") for name in env):
-            exempt = env.get("no_proxy") or env.get("NO_PROXY")
-            both = exempt if exempt == "*" else ",".join(filter(None, (exempt, _LOCAL)))
-            env["no_proxy"] = env["NO_PROXY"] = both
         return {**env, **self.variables, **variables}
 
 

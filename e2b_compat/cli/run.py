@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import json
 import logging
 import os
@@ -16,13 +17,16 @@ from core.egress.audit import AuditLog
 from core.errors import HostError, SpaceError
 from core.logs import printable
 from core.settings import CLUSTER_ONLY, FIELDS, Settings
+from core.storage.data_dir import DataDir
 from core.storage.database import Database
 from e2b_compat.cli import templates
 from e2b_compat.cli.invoker import WITH_SUDO, Invoker
 from e2b_compat.cli.options import with_settings
 from e2b_compat.cli.records import with_database
-from e2b_compat.cli.temporary import temporary_server
+from e2b_compat.cli.temporary import Temporary, temporary_server
+from e2b_compat.migration import hosted, proxies, resolving
 from e2b_compat.migration import report as reporting
+from e2b_compat.migration.differences import Finding
 from e2b_compat.migration.refusals import refusal_at_the_gateway
 from e2b_compat.migration.tally import Tally
 
@@ -50,6 +54,8 @@ def run(
     if os.geteuid() != 0:
         raise HostError(f"Only the server needs root. Put this before `space run`: {WITH_SUDO}")
     invoker, began = Invoker.find(), clock.now()
+    with invoker.acting():
+        exemptions = proxies.exemptions(os.environ, Path())
     # With TLS, because most programs put https:// before `get_host()`.
     settings = dataclasses.replace(settings, tls="local", tls_cert=None, tls_key=None)
     with (
@@ -59,10 +65,12 @@ def run(
         if interpreter:
             with contextlib.redirect_stdout(sys.stderr):
                 templates.build_interpreter(server.settings, force=False)
-        status = invoker.run(command, server.variables)
+        status, stopped = _run_against(server, invoker, command, exemptions)
         if (tally := server.stop()) is None:
             log.error("The server ended early, so there is no report.")
             raise typer.Exit(status or 1)
+        for refusal in stopped:
+            tally.refuse(refusal)
         try:
             with_database(server.settings, lambda database: _add_egress(database, tally, began))
             if json_file:
@@ -74,6 +82,18 @@ def run(
         with contextlib.suppress(OSError):  # Its reader may have gone, as `head` does.
             os.write(sys.stderr.fileno(), text.encode())
     raise typer.Exit(status)
+
+
+def _run_against(
+    server: Temporary, invoker: Invoker, command: list[str], variables: dict[str, str]
+) -> tuple[int, list[Finding]]:
+    """Returns the command's status, and its attempts to call hosted E2B instead."""
+    data = DataDir(server.settings.data_dir)
+    with hosted.barrier() as barrier:
+        with data.client_ca_bundle.open("a") as bundle:
+            bundle.write(barrier.certificate)
+        confined = functools.partial(resolving.with_names, hosted.HOSTS, barrier.address, data.path)
+        return invoker.run(command, variables | server.variables, confined), barrier.refused
 
 
 def _opened_for(

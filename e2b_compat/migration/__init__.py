@@ -6,6 +6,12 @@ differences   the calls that work, but not as on hosted E2B
 refusals      the calls that fail because of this server, not because of the program
 tally         counts all of these, within limits; `report` words the result
 
+The program is kept from calling hosted E2B meanwhile:
+
+hosted        lists E2B's host names, and refuses calls to them with the cause
+resolving     makes those names lead there, for that program alone
+proxies       keeps those calls away from an HTTP proxy
+
 Of a request, only what these name is kept. Keys, variables, commands and files are not, unless
 an error quotes one.
 """

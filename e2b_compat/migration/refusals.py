@@ -38,7 +38,7 @@ def refusal_of(call: Call) -> Finding | None:
     elif code in _LIMITS and call.route != "port":
         remedy = "See the settings and fixed limits in docs/configuration.md."
     elif code == 401 and not call.is_to(f"port|{_IN_A_SANDBOX}"):
-        remedy = "Let the SDK read E2B_API_KEY, and do not load another key over it."
+        remedy = "Let the SDK read E2B_API_KEY, and do not load another key over it from `.env`."
     elif (code == 400 and not call.is_to(f"port|{_IN_A_SANDBOX}")) or (
         code == 404 and call.is_to(CREATE)
     ):

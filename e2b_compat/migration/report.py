@@ -13,8 +13,8 @@ def lines(tally: Tally) -> Iterator[str]:
     """They hold clients' and guests' text, which the caller must escape."""
     yield f"Migration report ({_runtime(tally)} runtime)"
     if not (tally.features or tally.refused):
-        yield "  The program made no call to this server. If it used E2B, it went elsewhere:"
-        yield "  look for a key, domain or URL that it sets itself, and for an SDK up to 2.6.4."
+        yield "  The program made no call to this server. If it should have, look for a domain,"
+        yield "  URL, proxy or E2B_DEBUG that it sets itself, and for an SDK up to 2.6.4."
         return
     yield f"  Clients    {', '.join(sorted(tally.clients)) or 'none that names itself'}"
     yield f"  Features   {_counted(tally.features)}"
