@@ -182,6 +182,9 @@ class Settings:
     listen: Address = _setting("127.0.0.1:7700", _address, "Address to serve on.")
     public_url: str | None = _setting("", _url, "URL that clients use, if not that address.")
     data_dir: Path = _setting("/var/lib/space", _path, "Keys, records and sandbox disks.")
+    dedicated_disk: bool = _setting(
+        "off", _switch, "on if nothing else writes to the data directory's btrfs or XFS."
+    )
     cache_dir: Path = _setting("/var/cache/space", _path, "Downloads and built images.")
     runtime: str = _setting(
         "auto", _one_of("auto", "firecracker", "container"), "auto, firecracker or container."

@@ -11,9 +11,11 @@ from starlette.types import ASGIApp
 from core.builds.uploads import Uploads
 from core.errors import HostError
 from core.sandboxes.engine import Engine
+from core.sandboxes.restored import restart_clocks
 from core.sandboxes.shelves import Shelves
 from core.settings import Settings
 from core.storage import files
+from core.storage.data_dir import DataDir
 from core.storage.database import Database
 from core.storage.sqlite import Sqlite
 from e2b_compat import environment, port, tls, wiring
@@ -49,7 +51,10 @@ async def _run(
     domain = environment.domain(url)
     hosts = (urlsplit(each).hostname or "" for each in (url, f"//{domain}"))
     accept = tls.acceptor(await asyncio.to_thread(tls.context_for, settings, data, *hosts))
-    await asyncio.to_thread(files.write, data.url, url.encode())
+    await asyncio.to_thread(_note_url, data, url)
+    if await asyncio.to_thread(data.restored.exists):
+        await restart_clocks(parts.engine.transitions.records)
+        await asyncio.to_thread(data.restored.unlink)
 
     async with parts.running():
         key = await parts.teams.first_key(data.first_api_key)
@@ -58,3 +63,9 @@ async def _run(
             async with port.serving(app, machine.listener, accept):
                 announce(environment.for_client(url, key, data.client_ca_bundle))
                 await signals.next()
+
+
+def _note_url(data: DataDir, url: str) -> None:
+    """Writes nothing unless it has changed, so that a full disk does not stop a restart."""
+    if not data.url.exists() or data.url.read_text() != url:
+        files.write(data.url, url.encode())

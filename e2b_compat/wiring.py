@@ -131,9 +131,17 @@ def prepared(settings: Settings) -> Iterator[Machine]:
         data.adopt(runtime, as_node=settings.role == "node")
         images = setup.build_images(settings, runtime)
         with progress.step(f"Opening {data.path}"):
-            store = Store(data)
+            containers = data.cgroup if runtime == "container" else None
+            store = Store(data, dedicated_disk=settings.dedicated_disk, containers=containers)
             store.keep(images.base.image)
             store.keep(images.puller.image)
+        if not (store.is_image or settings.dedicated_disk):
+            log.warning(
+                "Sandboxes' disks lie directly in %s, where another program could take their room. "
+                "Move them with `space backup` and `space restore`, or if nothing else writes to "
+                "that file system, say --dedicated-disk on.",
+                data.store,
+            )
         # Together, too, sandboxes must leave the host its reserve.
         spare_mb = linux.meminfo_mb("MemTotal") - settings.reserved_memory
         data.cgroup.create(Limits(memory_mb=max(spare_mb, MIN_MEMORY_MB)))

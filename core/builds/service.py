@@ -187,7 +187,7 @@ class Builds:
                 log.error("Cannot build %s: %s.", order.name, error)
 
     async def _prune(self) -> None:
-        room = await asyncio.to_thread(self._tools.engine.node.store.room)
+        room = await asyncio.to_thread(self._tools.engine.node.store.room.left)
         retention = RETENTION if room > _AMPLE_ROOM else _CRAMPED_RETENTION
         await self._catalog.clear(await self._tools.layers.prune(retention))
         await asyncio.to_thread(self.uploads.prune, retention)

@@ -64,8 +64,7 @@ class Uploads:
                     path.unlink()
 
     def _make_room(self) -> None:
-        self._store.grow_if_low()
-        if self._store.room() < _LEFT_FREE:
+        if self._store.room.left() < _LEFT_FREE:
             raise DiskFull("the host's disk has less than 2 GiB free")
 
     async def _renew(self, name: str) -> bool:

@@ -50,6 +50,6 @@ class Depot:
             await self.objects.forget(keys)
 
     def _make_room(self) -> None:
-        self._store.grow_if_low()
-        if self._store.room() < _LEFT_FREE:
+        self._store.room.grow()
+        if self._store.room.left() < _LEFT_FREE:
             raise DiskFull("the host has no room for what is in the object store")

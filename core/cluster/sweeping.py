@@ -32,5 +32,5 @@ class Sweeping:
         ready = {build.place for build in await self.registry.with_status(Status.READY)}
         await self.shelves.evict(Shelf.BUILDS, _UNRECORDED, but=ready)
         await self.shelves.evict(Shelf.LAYERS, _UNRECORDED, but=set(await self.layers.places()))
-        is_cramped = await asyncio.to_thread(self.store.room) < _AMPLE_ROOM
+        is_cramped = await asyncio.to_thread(self.store.room.left) < _AMPLE_ROOM
         await self.shelves.evict(Shelf.BUILDS, _UNUSED_IF_CRAMPED if is_cramped else _UNUSED)

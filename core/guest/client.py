@@ -4,7 +4,9 @@ Streams are async generators. Close them (`contextlib.aclosing`): that is what c
 """
 
 import asyncio
+import contextlib
 import os
+import socket
 import time
 from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Callable, Mapping
 from typing import Any, Literal
@@ -16,8 +18,9 @@ from core.guest import model
 from core.guest.agent.wire import Kind
 from core.guest.connection import PATIENCE, Connection, Pool, decode, nonsense
 
-PROTOCOLS = (1,)  # Every released one: a snapshot keeps its agent for as long as it is kept.
+PROTOCOLS = (1, 2)  # Every released one: a snapshot keeps its agent for as long as it is kept.
 MAX_LISTING_BYTES = 32 * 1024 * 1024  # About 150,000 files.
+_MOST_FREE_SPANS = 2**20
 _CLOCK_TOLERANCE = 0.2
 _STREAMS: dict[Kind, Literal["stdout", "stderr", "terminal"]] = {
     Kind.STDOUT: "stdout",
@@ -69,6 +72,26 @@ class Guest:
     async def usage(self) -> model.Usage:
         usage: model.Usage = await self._ask("usage", model.Usage)
         return usage
+
+    async def cap_disk(self) -> None:
+        """Keeps its disk full until cancelled. Since protocol 2."""
+        async with self._pool.call("cap_disk") as call:
+            await call.expect(Kind.DONE, None, patience=None)
+
+    @contextlib.asynccontextmanager
+    async def free_blocks(self) -> AsyncIterator[tuple[list[range], socket.socket]]:
+        """Flushes its disk, and yields the parts that no file uses. Since protocol 2.
+
+        They stay unused in the block. If that fails, they do while a copy of the socket is open.
+        """
+        spans: list[range] = []
+        async with self._pool.call("free_blocks") as call:
+            while batch := await call.expect(Kind.EVENT, list[tuple[model.Size, model.Size]]):
+                if len(spans) < _MOST_FREE_SPANS:
+                    spans += (range(offset, offset + length) for offset, length in batch)
+            yield spans, call.socket
+            await call.send_body(_once(b""), PATIENCE)
+            await call.expect(Kind.DONE, None)
 
     # Processes
 

@@ -86,6 +86,12 @@ class Connection(asyncio.Protocol):
     def reusable(self) -> bool:
         return self.call_finished and not self._error and not len(self._frames)
 
+    @property
+    def socket(self) -> socket.socket:
+        if self._transport.is_closing():
+            raise self._error or errors.GuestUnreachable("the connection to the sandbox broke")
+        return cast(socket.socket, self._transport.get_extra_info("socket"))
+
     def abort(self, error: errors.SpaceError | None = None) -> None:
         self._error = self._error or error
         self._transport.abort()

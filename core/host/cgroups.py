@@ -96,7 +96,7 @@ class Cgroup:
 
     def freeze(self) -> None:
         """On v1 this takes a cgroup that runc has made in the freezer's hierarchy."""
-        self._set("cgroup.freeze", 1, "freezer.state", "FROZEN")
+        self.begin_to_freeze()
         state = self._file("cgroup.events" if is_v2() else "freezer.state")
         deadline = time.monotonic() + _FREEZING_TIMEOUT
         while not {"frozen 1", "FROZEN"} & set(state.read_text().splitlines()):
@@ -106,6 +106,9 @@ class Cgroup:
 
     def thaw(self) -> None:
         self._set("cgroup.freeze", 0, "freezer.state", "THAWED")
+
+    def begin_to_freeze(self) -> None:
+        self._set("cgroup.freeze", 1, "freezer.state", "FROZEN")
 
     def freezer(self) -> tuple[Path, str]:
         """The file that `freeze` writes, which this makes if need be, and what it writes."""
@@ -123,6 +126,11 @@ class Cgroup:
                 for pid in _pids(members):
                     self._kill(pid)
 
+    def kill_others(self) -> None:
+        """All that is in this cgroup but the caller."""
+        for pid in set(self.pids()) - {os.getpid()}:
+            self._kill(pid)
+
     def cpu_seconds(self) -> float:
         if is_v2():
             return self._statistics("cpu.stat")["usage_usec"] / 1e6
@@ -136,6 +144,14 @@ class Cgroup:
         )
         private, cached, shared = (counts[name] for name in names)
         return Memory(private + shared, max(0, cached - shared))
+
+    def unflushed(self) -> int:
+        """Bytes that its processes have written, and that are still in memory alone."""
+        counts, prefix = self._statistics("memory.stat"), "file" if is_v2() else "total"
+        return counts[f"{prefix}_dirty"] + counts[f"{prefix}_writeback"]
+
+    def memory_limit(self) -> int:
+        return int(self._file("memory.max" if is_v2() else "memory.limit_in_bytes").read_text())
 
     def peak_memory(self) -> int | None:
         """With its cache. Linux before 5.19 does not say, on v2."""

@@ -18,16 +18,21 @@ _AT_FDCWD = -100
 _SYSCALLS = {
     "renameat2": 316,
     "rt_sigaction": 13,
+    "ioctl": 16,
     "setfsuid": 122,
     "setfsgid": 123,
     "prctl": 157,
     "mount": 165,
     "umount2": 166,
     "unshare": 272,
+    "fallocate": 285,
     "syncfs": 306,
     "setns": 308,
     "open_tree": 428,
     "move_mount": 429,
+    "fsopen": 430,
+    "fsconfig": 431,
+    "fsmount": 432,
     "mount_setattr": 442,
 }
 _libc = ctypes.CDLL(None, use_errno=True)
@@ -92,6 +97,31 @@ def unmount_below(directory: Path) -> None:
 
 def sync_file_system(descriptor: int) -> None:
     _call("syncfs", descriptor)
+
+
+def slow_ioctl(descriptor: int, request: int, argument: bytes) -> bytes:
+    """For an argument of over 1 KiB, with which `fcntl.ioctl` would hold up every other thread."""
+    buffer = ctypes.create_string_buffer(argument, len(argument))
+    _call("ioctl", descriptor, request, ctypes.addressof(buffer))
+    return buffer.raw
+
+
+def punch_hole(descriptor: int, span: range) -> None:
+    """Frees that part of a file, which then reads as zeros."""
+    keep_size, punch = 1, 2
+    _call("fallocate", descriptor, keep_size | punch, span.start, len(span))
+
+
+@contextlib.contextmanager
+def mounted_nowhere(device: Path, kind: str) -> Iterator[int]:
+    """Opens the root of a device's file system, whichever namespace has it mounted."""
+    close_on_exec, set_string, create = 1, 1, 6
+    with contextlib.ExitStack() as opened_so_far:
+        opened_so_far.callback(os.close, context := _call("fsopen", kind, close_on_exec))
+        _call("fsconfig", context, set_string, "source", device, 0)
+        _call("fsconfig", context, create, 0, 0, 0)
+        opened_so_far.callback(os.close, tree := _call("fsmount", context, close_on_exec, 0))
+        yield opened_so_far.enter_context(opened(f"/proc/self/fd/{tree}"))
 
 
 def bind_into(mount_namespace: int, source: Path, target: Path) -> None:

@@ -64,6 +64,7 @@ def release(data: DataDir) -> None:
     """Kills its sandboxes, and frees all that it holds on the machine but its files."""
     data.fence_cgroup.destroy()
     data.lease.unlink(missing_ok=True)
+    data.guard_cgroup.destroy()
     data.cgroup.destroy()
     uids.release(data.path)
     linux.unmount_below(data.path)

@@ -18,6 +18,7 @@ from core.storage.store import Store
 class Footprint:
     def __init__(self, sandbox_id: str, store: Store, tree: Cgroup) -> None:
         self.id = sandbox_id
+        self.store = store
         self.directory = store.path / "sandboxes" / sandbox_id
         self.cgroup = tree.child(sandbox_id)
         self.descriptors = contextlib.ExitStack()  # What the server holds open for the sandbox.

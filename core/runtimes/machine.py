@@ -2,9 +2,11 @@
 
 import abc
 import asyncio
+import contextlib
 import fcntl
 import os
 import select
+import signal
 import subprocess
 from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
@@ -18,11 +20,13 @@ from core.host import programs
 from core.network import link
 from core.network.namespace import NetworkNamespace
 from core.network.ports import Ports
-from core.runtimes.checkpoint import Size
+from core.runtimes.checkpoint import DISK, Size
 from core.runtimes.footprint import Footprint
 
 _CONSOLE_BYTES = 64 * 1024
 _CONSOLE_QUOTED = 1500
+# What makes a trim worthwhile: files that were seen and have gone, or blocks that no file explains.
+_DELETED, _UNEXPLAINED = 8 * 2**20, 32 * 2**20
 
 
 class Console:
@@ -67,6 +71,10 @@ class Machine(abc.ABC):
         self.footprint = footprint
         self.pid = pid
         self.halted = False
+        self.is_held = False  # By the store's guard.
+        self.warn: Callable[[str], None] = lambda _: None  # Tells its owner.
+        self.disk = footprint.directory / DISK
+        self._looked_at = self._used = self._slack_after_trim = 0
         self._console = console
         self._process = os.pidfd_open(pid)
         footprint.descriptors.callback(os.close, self._process)
@@ -89,7 +97,38 @@ class Machine(abc.ABC):
     @abc.abstractmethod
     async def usage(self, size: Size) -> Usage: ...
 
-    async def dump_memory(self) -> None:
+    @abc.abstractmethod
+    async def disk_used(self) -> int:
+        """By its files."""
+
+    @abc.abstractmethod
+    async def trim(self) -> None:
+        """Gives the store the blocks of the files that it has deleted."""
+
+    def has_written(self) -> bool:
+        """Since `trim_if_worthwhile` last looked. Blocks."""
+        try:
+            return self.disk.stat().st_mtime_ns != self._looked_at
+        except FileNotFoundError:
+            return False
+
+    async def trim_if_worthwhile(self) -> None:
+        disk, used = await asyncio.to_thread(self.disk.stat), await self.disk_used()
+        slack = disk.st_blocks * 512 - used
+        if self._used - used > _DELETED or slack - self._slack_after_trim > _UNEXPLAINED:
+            await self.trim()
+            size = (await asyncio.to_thread(self.disk.stat)).st_blocks * 512
+            # Whichever way its files changed meanwhile, err towards another trim.
+            self._slack_after_trim = size - max(used, await self.disk_used())
+        self._looked_at, self._used = disk.st_mtime_ns, used
+
+    async def freeze_workload(self) -> None:
+        await self.agent.freeze(own_kernel=self.own_kernel)
+
+    async def thaw_workload(self) -> None:
+        await self.agent.thaw(own_kernel=self.own_kernel)
+
+    async def dump_memory(self, size: Size) -> None:
         """Brings the footprint's memory image up to date, on a runtime that has one. Halt first."""
         raise NotImplementedError
 
@@ -115,6 +154,10 @@ class Machine(abc.ABC):
         poll = select.poll()
         poll.register(self._process, select.POLLIN)
         return bool(poll.poll(0))
+
+    def signal(self, number: int) -> None:
+        with contextlib.suppress(ProcessLookupError):
+            signal.pidfd_send_signal(self._process, number)
 
     def on_exit(self, callback: Callable[[], None]) -> None:
         def exited() -> None:

@@ -5,14 +5,14 @@ It goes by what is in use, not by what was promised: most sandboxes use a hundre
 
 import dataclasses
 
-from core.errors import DiskFull, HostFull
+from core.errors import HostFull
 from core.host import linux
 from core.host.cgroups import Cgroup
 from core.settings import Settings
 from core.storage.store import Store
 
 _MEMORY_TO_START_MB = 64
-_DISK_TO_START = 2**30
+_DISK_TO_START = 2**30  # Or a twentieth of a small disk.
 _DISK_TO_SAVE = 32 * 2**20  # On top of a memory image.
 
 
@@ -27,15 +27,12 @@ class Admission:
         if self._spare_mb() < _MEMORY_TO_START_MB:
             raise HostFull("its memory is down to the reserve (--reserved-memory)")
         to_suspend = self.sandboxes.memory().used if self.saves_memory else 0
-        if self.store.room() - to_suspend < _DISK_TO_START:
-            raise HostFull("its disk has less than 1 GiB free, beyond the room to suspend")
+        needed = min(_DISK_TO_START, self.store.room.capacity() // 20)
+        if self.store.room.left() - to_suspend < needed:
+            raise HostFull(f"its disk has less than {needed >> 20} MiB free for a new sandbox")
 
     def check_save(self, image_size: int) -> None:
-        if (room := self.store.room()) < (needed := image_size + _DISK_TO_SAVE):
-            raise DiskFull(
-                f"saving the sandbox takes up to {needed // 2**20} MiB, "
-                f"and the host has {max(room, 0) // 2**20} MiB"
-            )
+        self.store.room.require(image_size + _DISK_TO_SAVE, "saving the sandbox")
 
     def is_short_of_memory(self) -> bool:
         """Well before `check_start` would refuse, since a suspend takes time."""

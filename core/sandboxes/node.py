@@ -5,6 +5,7 @@ import collections
 import contextlib
 import dataclasses
 import errno
+import functools
 import logging
 import os
 from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping
@@ -26,6 +27,7 @@ from core.guest.agent import trust
 from core.guest.client import Guest
 from core.guest.model import Usage
 from core.network.ports import Ports
+from core.room.warden import Warden, no_room
 from core.runtimes import Runtime, Size
 from core.runtimes.footprint import Footprint, Footprints
 from core.runtimes.machine import Machine
@@ -64,6 +66,7 @@ class Node:
         self._claimed: dict[str, Footprint] = {}
         self._machines: dict[str, Machine] = {}
         self._sizes: dict[str, Size] = {}
+        self._warden = Warden(self.store, self._machines, self.awake)
         # A guest can drag out its own start, so no team gets all the slots.
         slots = 2 * (os.cpu_count() or 1)
         self._launching = asyncio.Semaphore(slots + 2)
@@ -126,8 +129,9 @@ class Node:
             message = f"The gateway's certificate could not be installed: {str(error)[:200]!r}"
             self.journal.say(sandbox, message, logging.WARNING)
         machine, defaults = self._machine(sandbox.id), sandbox.defaults
-        configuring = machine.agent.configure(defaults.user, defaults.cwd, {**trust.ENV, **env})
-        configured = asyncio.create_task(_trouble_with(configuring, self._to_work))
+        identity = defaults.user, defaults.cwd, {**trust.ENV, **env}
+        configure = functools.partial(machine.agent.configure, *identity)
+        configured = asyncio.create_task(_ask(machine, configure, self._to_work))
         try:
             await self._give_to(sandbox, machine)
         finally:
@@ -164,7 +168,7 @@ class Node:
     async def freeze(self, sandbox_id: str, *, strict: bool, shut_out: bool) -> SpaceError | None:
         """Returns what kept the agent from flushing the files. With `strict`, raises it instead."""
         machine = self._machine(sandbox_id)
-        trouble = await _trouble_with(machine.agent.hello(), self._to_answer)
+        trouble = await _ask(machine, machine.agent.hello, self._to_answer)
         if strict and trouble:
             raise trouble
         self.awake.discard(sandbox_id)
@@ -173,10 +177,12 @@ class Node:
             machine.shut_out_clients()
         try:
             if not trouble:
-                freezing = machine.agent.freeze(own_kernel=machine.own_kernel)
-                trouble = await _trouble_with(freezing, self._to_work)
+                trouble = await _ask(machine, machine.freeze_workload, self._to_work)
             if strict and trouble:
                 raise trouble
+            if not trouble:
+                with contextlib.suppress(OSError):  # At worst, its checkpoint is larger.
+                    await _ask(machine, machine.trim, self._to_answer)
             await self.halt(sandbox_id)
         except (SpaceError, OSError):
             await self.thaw(sandbox_id)
@@ -197,8 +203,7 @@ class Node:
         machine = self._machine(sandbox_id)
         self.unthawed.add(sandbox_id)
         await _proceed(machine, self._to_answer)
-        thawing = machine.agent.thaw(own_kernel=machine.own_kernel)
-        if not await _trouble_with(thawing, self._to_answer):
+        if not await _ask(machine, machine.thaw_workload, self._to_answer):
             self.unthawed.discard(sandbox_id)
         if machine.has_exited():
             raise SandboxGone
@@ -209,6 +214,8 @@ class Node:
 
     async def check_room_to_save(self, sandbox_id: str, *, memory: bool) -> None:
         machine, size = self._machine(sandbox_id), self._sizes[sandbox_id]
+        if machine.is_held and memory and machine.own_kernel:
+            raise no_room()
         needed = await asyncio.to_thread(machine.dump_size, size) if memory else 0
         if machine.own_kernel and not machine.halted:
             with contextlib.suppress(SpaceError, TimeoutError):  # `freeze` will find that out.
@@ -221,7 +228,7 @@ class Node:
         machine = self._machine(sandbox_id)
         with _full_disk_named():
             if memory:
-                await machine.dump_memory()
+                await machine.dump_memory(self._sizes[sandbox_id])
             await asyncio.to_thread(machine.footprint.save, self.shelves.path(place), memory=memory)
 
     async def salvage(self, sandbox_id: str, place: Place) -> bool:
@@ -277,6 +284,7 @@ class Node:
 
     async def open(self, live: Mapping[str, Sandbox], saved: Collection[Place]) -> None:
         """Takes over the `live` sandboxes, running or not, and removes what nobody owns."""
+        await self._warden.open()
         await self.egress.open()
         for footprint in await asyncio.to_thread(self.footprints.existing):
             self._claimed[footprint.id] = footprint
@@ -292,9 +300,8 @@ class Node:
                 await self.shelves.remove(place)
 
     async def tend(self) -> None:
-        """Call often: the store must grow ahead of the sandboxes that write to it."""
-        if self.store.is_image and self._claimed:
-            await asyncio.to_thread(self.store.grow_if_low)
+        """Call often."""
+        await self._warden.tend()
 
     async def collect(self) -> None:
         await self.origins.collect()
@@ -302,6 +309,7 @@ class Node:
 
     async def close(self) -> None:
         """Lets go of every sandbox. They run on, for the next server to adopt."""
+        await self._warden.close()
         while self._machines:
             self._machines.popitem()[1].close()
         await self.egress.close()
@@ -367,6 +375,7 @@ class Node:
     async def _give_to(self, sandbox: Sandbox, machine: Machine) -> None:
         team_id, sandbox_id = sandbox.team_id, sandbox.id
         machine.guest.report = lambda message: self.journal.note(team_id, sandbox_id, message)
+        machine.warn = lambda message: self.journal.say(sandbox, message, logging.WARNING)
         await self.egress.attach(sandbox.audience, machine.network, sandbox.egress)
 
     async def _let_go(self, sandbox_id: str) -> None:
@@ -388,18 +397,21 @@ async def _proceed(machine: Machine, patience: float) -> SpaceError | None:
     if not machine.halted:
         return None
     await machine.proceed()
-    greeting = machine.agent.set_clock() if machine.own_kernel else machine.agent.hello()
-    return await _trouble_with(greeting, patience)
+    greet = machine.agent.set_clock if machine.own_kernel else machine.agent.hello
+    return await _ask(machine, greet, patience)
 
 
-async def _trouble_with(call: Awaitable[None], patience: float) -> SpaceError | None:
+async def _ask(
+    machine: Machine, call: Callable[[], Awaitable[None]], patience: float
+) -> SpaceError | None:
+    """Returns what went wrong."""
     try:
-        async with asyncio.timeout(patience):
-            await call
+        async with asyncio.timeout(min(patience, 1) if machine.is_held else patience):
+            await call()
     except DiskFull as error:
         return error
     except (TimeoutError, SpaceError):
-        return Busy("the sandbox's agent does not answer")
+        return no_room() if machine.is_held else Busy("the sandbox's agent does not answer")
     return None
 
 

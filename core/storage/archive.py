@@ -1,6 +1,7 @@
 """The file that a backup is: a sparse tar archive in zstd, whose first member is a `Header`.
 
-zstd's checksum covers all of it. tar keeps hard links, holes, modes and times, but not reflinks.
+zstd's checksum covers all of it. tar keeps hard links, holes, modes and times, but not reflinks:
+`sharing` sees to those.
 """
 
 import contextlib
@@ -18,7 +19,7 @@ import msgspec
 from core.errors import HostError
 from core.host import programs
 
-FORMAT = 1
+FORMAT = 2  # The first had no list of shared blocks.
 
 _HEADER = "space-backup.json"
 _MOST_HEADER_BYTES = 65536

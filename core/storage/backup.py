@@ -2,9 +2,11 @@
 
 The server makes files before a record refers to them, and removes them only once none does. So
 while nobody can write a record, all that the records name exists, and hard links can hold on to it.
-Running sandboxes give their disks alone: to a server, a restore looks like a restart of the host.
+Running sandboxes flush their disks, and give those alone. To a server, a restore looks like a
+restart of the host.
 """
 
+import asyncio
 import contextlib
 import fcntl
 import logging
@@ -16,11 +18,13 @@ from pathlib import Path
 
 from core.errors import HostError, Unrestorable
 from core.host import linux, programs, progress
+from core.runtimes import flushing
 from core.runtimes.checkpoint import DISK, MANIFEST, Checkpoint
 from core.sandboxes.model import State
-from core.sandboxes.shelves import Shelf
-from core.storage import archive, files
+from core.sandboxes.shelves import Place, Shelf
+from core.storage import archive, files, sharing
 from core.storage.data_dir import DataDir
+from core.storage.room import RESERVE, Room
 from core.storage.sqlite import Sqlite
 from core.storage.store import Store
 from core.templates.model import Status
@@ -36,9 +40,11 @@ def back_up(data: DataDir, file: Path) -> None:
     with _workspace(data) as workspace, files.staged_file(file) as draft:
         copy = DataDir(workspace / "copy")
         try:
+            _flush_the_running(data)
             _gather(data, copy, workspace / "live")
         except sqlite3.Error as error:
             raise HostError(f"Cannot copy {data.database}: {error}.") from None
+        sharing.take_apart(copy.store)
         size = int(programs.run("du", "--summarize", "--block-size=1", copy.path).split()[0])
         header = archive.Header(archive.FORMAT, runtime, size)
         with progress.step(f"Writing {file}") as report:
@@ -46,24 +52,27 @@ def back_up(data: DataDir, file: Path) -> None:
         _check_destination(data, file)
 
 
-def restore(file: Path, data: DataDir) -> None:
+def restore(file: Path, data: DataDir, *, dedicated_disk: bool) -> None:
     header = archive.read_header(file)
     with data.restoring(header.runtime), progress.step(f"Restoring {file}") as report:
-        store = Store(data)
-        if (room := store.room()) < header.size:
+        store = Store(data, dedicated_disk=dedicated_disk)
+        if (room := store.room.left()) < header.size:
             raise HostError(
                 f"The backup needs {header.size >> 20} MiB, and {data.path} has room for "
                 f"{room >> 20}. Free some space, or put --data-dir on a larger disk."
             )
 
         def keep_ahead(done: int) -> None:
-            store.grow_if_low()
+            store.room.grow()
             report(_share(done, header.size))
 
         data.database.parent.mkdir()
         linux.overwrite_in_place(data.database.parent)
         archive.unpack(file, data.path, keep_ahead)
         Sqlite(data.database).close()  # Refuses the records of a later release.
+        if header.format > 1:
+            sharing.put_together(data.store)
+        data.restored.touch()
         for directory in (data.store, data.path):
             with linux.opened(directory) as descriptor:
                 linux.sync_file_system(descriptor)
@@ -98,9 +107,19 @@ def _workspace(data: DataDir) -> Iterator[Path]:
             files.remove_tree(workspace)
 
 
+def _flush_the_running(data: DataDir) -> None:
+    with _connect(data.database, "rw") as records:
+        running = records.execute("SELECT id FROM sandboxes WHERE state = ?", [State.RUNNING])
+        sandbox_ids = [sandbox_id for (sandbox_id,) in running]
+    asyncio.run(flushing.flush(data, sandbox_ids))
+
+
 def _gather(data: DataDir, copy: DataDir, live: Path) -> None:
     """Makes `copy` a data directory whose files never change. `live` is for those that still do."""
+    if (size := data.database.stat().st_size) > RESERVE // 12:  # Less harms no sandbox.
+        Room(data, None).require(size, "a copy of the records")
     copy.database.parent.mkdir(mode=0o700, parents=True)
+    copy.store.mkdir()
     with _connect(data.database, "rw") as writer, _connect(data.database, "rw") as records:
         writer.execute("BEGIN IMMEDIATE")  # Holds the server up, so do only what is quick.
         records.execute("BEGIN")  # From its first read on, it sees this moment alone.
@@ -122,10 +141,12 @@ def _gather(data: DataDir, copy: DataDir, live: Path) -> None:
 def _link_recorded(records: sqlite3.Connection, store: Path, copy: Path, live: Path) -> None:
     ready = records.execute("SELECT id FROM builds WHERE status = ?", [Status.READY])
     saved = [Path(Shelf.BUILDS, build_id) for (build_id,) in ready]
-    for sandbox_id, state in records.execute("SELECT id, state FROM sandboxes"):
-        if state == State.SUSPENDED:
-            saved.append(Path(Shelf.SUSPENDED, sandbox_id))
-        elif State(state).has_machine:
+    records.row_factory = sqlite3.Row
+    for row in map(dict, records.execute("SELECT * FROM sandboxes")):
+        sandbox_id, state = row["id"], State(row["state"])
+        if state is State.SUSPENDED:  # Records at revision 3 have no generations.
+            saved.append(Path(*Place.of_suspended(sandbox_id, row.get("generation", 0))))
+        elif state.has_machine:
             with _left_out_if_lost(home := store / "sandboxes" / sandbox_id):
                 names = (MANIFEST, DISK, *Checkpoint.read(home).manifest.files)
                 _link(home, live / sandbox_id, names)

@@ -7,8 +7,9 @@ secret-keys     the keys that encrypt secrets
 egress-ca.pem   the authority that guests trust for the gateway; local-ca-*.pem is for `--tls local`
 first-api-key   the key made on the first start, for `space env`
 url             where the server last listened, for `space env`
+restored        there from a restore until the first start
 node-id         in a cluster, in place of all but the first and last of these
-store/          disks and images; the mount of store.btrfs, where the directory cannot reflink
+store/          disks and images; the mount of store.btrfs, unless the disk is dedicated to it
 """
 
 import contextlib
@@ -80,6 +81,10 @@ class DataDir:
         return self.path / "url"
 
     @property
+    def restored(self) -> Path:
+        return self.path / "restored"
+
+    @property
     def store(self) -> Path:
         return self.path / "store"
 
@@ -99,6 +104,10 @@ class DataDir:
     @property
     def fence_cgroup(self) -> Cgroup:
         return Cgroup(f"{self.cgroup.name}-fence")
+
+    @property
+    def guard_cgroup(self) -> Cgroup:
+        return Cgroup(f"{self.cgroup.name}-guard")
 
     @property
     def lease(self) -> Path:

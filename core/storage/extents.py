@@ -1,17 +1,18 @@
-"""Where a file may differ from the one that it was cloned from, found without reading either."""
+"""Where a file lies on the disk, which shows what it shares with others without reading any."""
 
-import fcntl
 import itertools
 import struct
 from collections.abc import Iterator
 from typing import NamedTuple
+
+from core.host import linux
 
 _FIEMAP, _SYNC_FIRST, _BATCH = 0xC020_660B, 1, 512
 _REQUEST, _EXTENT = struct.Struct("QQIIII"), struct.Struct("QQQ16xI12x")
 _LAST, _MERGED, _SHARED = 0x1, 0x1000, 0x2000
 
 
-class _Extent(NamedTuple):
+class Extent(NamedTuple):
     start: int
     end: int
     shift: int | None  # From an offset in the file to its place on the disk, if that is known.
@@ -19,7 +20,7 @@ class _Extent(NamedTuple):
 
 def unshared(file: int, basis: int | None, size: int) -> Iterator[range]:
     """All of `file` but the blocks that it shares with `basis`, and the holes that both have."""
-    ours, theirs = _extents(file), [] if basis is None else _extents(basis)
+    ours, theirs = of(file), [] if basis is None else of(basis)
     edges = sorted({min(edge, size) for each in (*ours, *theirs) for edge in each[:2]})
     pieces = itertools.pairwise(edges), _covering(ours, edges), _covering(theirs, edges)
     for (start, end), one, other in zip(*pieces, strict=False):
@@ -28,7 +29,7 @@ def unshared(file: int, basis: int | None, size: int) -> Iterator[range]:
             yield range(start, end)
 
 
-def _covering(extents: list[_Extent], offsets: list[int]) -> Iterator[_Extent | None]:
+def _covering(extents: list[Extent], offsets: list[int]) -> Iterator[Extent | None]:
     index = 0
     for offset in offsets:
         while index < len(extents) and extents[index].end <= offset:
@@ -36,20 +37,19 @@ def _covering(extents: list[_Extent], offsets: list[int]) -> Iterator[_Extent | 
         yield extents[index] if index < len(extents) and extents[index].start <= offset else None
 
 
-def _extents(file: int) -> list[_Extent]:
-    found: list[_Extent] = []
+def of(file: int) -> list[Extent]:
+    found: list[Extent] = []
     while True:
         start = found[-1].end if found else 0
         request = _REQUEST.pack(start, 2**63 - 1 - start, _SYNC_FIRST, 0, _BATCH, 0)
-        reply = bytearray(request + bytes(_BATCH * _EXTENT.size))
-        fcntl.ioctl(file, _FIEMAP, reply)
+        reply = linux.slow_ioctl(file, _FIEMAP, request + bytes(_BATCH * _EXTENT.size))
         count = _REQUEST.unpack_from(reply)[3]
         batch = reply[_REQUEST.size :][: count * _EXTENT.size]
         for logical, physical, length, flags in _EXTENT.iter_unpack(batch):
             # The place of a compressed, inline or unwritten extent says nothing of its content.
             is_plain = not flags & ~(_LAST | _MERGED | _SHARED)
             found.append(
-                _Extent(logical, logical + length, physical - logical if is_plain else None)
+                Extent(logical, logical + length, physical - logical if is_plain else None)
             )
         if count < _BATCH:
             return found

@@ -83,5 +83,8 @@ def _apply(take: Callable[[int], bytes], part: Part, make_room: Callable[[], Non
             if (unreported := unreported + length) >= _BYTES_PER_REPORT:
                 unreported = 0
                 make_room()
-            file.seek(offset)
-            file.write(bytes(length) if is_blank else take(length))
+            if is_blank:
+                linux.punch_hole(file.fileno(), range(offset, offset + length))
+            else:
+                file.seek(offset)
+                file.write(take(length))

@@ -14,7 +14,7 @@ import alembic.util
 import sqlalchemy
 from sqlalchemy import Connection
 
-from core.errors import HostError
+from core.errors import DiskFull, HostError
 from core.host import linux
 from core.storage.database import migrate
 
@@ -51,8 +51,8 @@ class Sqlite:
         self._engine.dispose()
 
     def _transact(self, transaction: Callable[[Connection], T], durably: bool = True) -> T:
-        """Sandboxes may fill the disk that the records share, and killing one takes a write."""
-        if not self._has_ballast and shutil.disk_usage(self._ballast.parent).free > 4 * _BALLAST:
+        """Another program may fill the disk, and even killing a sandbox takes a write."""
+        if not self._has_ballast and shutil.disk_usage(self._ballast.parent).free > 2 * _BALLAST:
             with contextlib.suppress(OSError), self._ballast.open("ab") as file:
                 os.posix_fallocate(file.fileno(), 0, _BALLAST)
                 self._has_ballast = True
@@ -63,8 +63,11 @@ class Sqlite:
                     return transaction(self._connection)
             except sqlalchemy.exc.OperationalError as error:
                 code = getattr(error.orig, "sqlite_errorname", "")
-                if not (code.startswith(("SQLITE_FULL", "SQLITE_IOERR")) and self._shed_ballast()):
-                    raise
+                if code.startswith(("SQLITE_FULL", "SQLITE_IOERR")) and self._shed_ballast():
+                    continue
+                if code == "SQLITE_FULL":
+                    raise DiskFull("the disk that holds the server's records is full") from None
+                raise
             finally:
                 self._connection.connection.rollback()  # A failed commit may leave it open.
 

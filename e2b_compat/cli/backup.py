@@ -25,13 +25,13 @@ def backup(
     print(f"Wrote {file} ({megabytes} MiB). It holds the keys to every secret: keep it private.")
 
 
-@with_settings("data_dir")
+@with_settings("data_dir", "dedicated_disk")
 def restore(
     settings: Settings, file: Annotated[Path, typer.Argument(help="From `space backup`.")]
 ) -> None:
     """Fill an empty data directory from a backup."""
     _prepare()
-    backups.restore(file, DataDir(settings.data_dir))
+    backups.restore(file, DataDir(settings.data_dir), dedicated_disk=settings.dedicated_disk)
     print(f"Restored {settings.data_dir}. Start `space serve` on it.")
 
 

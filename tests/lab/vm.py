@@ -27,7 +27,7 @@ class Lab(Host):
     serve_flags = (
         *("--cache-dir", cache_dir, "--firecracker-dir", "/lab/firecracker"),
         *("--cpus", "1", "--memory", "512MiB", "--start-timeout", "240"),
-        *("--busy-timeout", "200"),
+        *("--busy-timeout", "200", "--dedicated-disk", "on"),
         *("--max-pool-size", "0"),  # Refills would take that one vCPU from the tests.
     )
 

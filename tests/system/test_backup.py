@@ -2,19 +2,22 @@
 
 import concurrent.futures
 import contextlib
+import datetime
 import json
 import os
 import shutil
 import signal
 import subprocess
 import threading
+import time
 import types
 from pathlib import Path
 
 import pytest
 from e2b import Sandbox, Secret
 
-from tests.harness import counter
+from core.sandboxes.transitions import SALVAGE_RETENTION
+from tests.harness import counter, disks
 from tests.harness.guests import curl, header_rule, only
 from tests.harness.hosts import ThisMachine
 from tests.harness.servers import Server, eventually, serving
@@ -32,13 +35,16 @@ def scratch(host):
 
 
 @contextlib.contextmanager
-def restored(source, archive):
+def restored(source, archive, edit=None):
     """A second server, with the settings of the first."""
     with scratch(source.host) as home:
         server = Server(source.host, source.runtime, home, home / "log", [])
         server.flags = source.flags
-        print(server.space("restore", str(archive)))
+        is_dedicated = "--dedicated-disk" in source.flags
+        print(server.space("restore", str(archive), "--dedicated-disk", str(is_dedicated)))
         try:
+            if edit:
+                server.edit_records(edit)
             server.start()
             yield server
             assert "Traceback" not in server.log()
@@ -82,18 +88,23 @@ def saved(internet):
         network = only("x.a.test", rules=rules)
         sandboxes = {state: server.create(network=network) for state in ("run", "freeze", "stop")}
         for state, sandbox in sandboxes.items():
-            sandbox.commands.run(f"echo kept > kept; echo {state} > state; sync -f .")
+            sandbox.commands.run(f"echo kept > kept; echo {state} > state")
+        sandboxes["run"].commands.run("head -c 64M /dev/urandom > shared")
         sandboxes["run"].create_snapshot("seed")
+        sandboxes["run"].commands.run("dd if=/dev/urandom of=deleted bs=1M count=64 conv=fsync")
         sandboxes["freeze"].pause()
         sandboxes["stop"].pause(keep_memory=False)
         archive = home / "backup.tar.zst"
+        clones = [server.create(template="seed") for _ in range(3)]
         with churning(server):
+            sandboxes["run"].files.remove("deleted")
+            sandboxes["run"].files.write("unflushed", "acknowledged")
             output = HERE.sh(f"umask 0; {server.command('backup', str(archive))}")
         print(output)
         assert "Leaving out" not in output
         sandboxes["run"].commands.run("echo later > state; sync -f .")
         yield types.SimpleNamespace(
-            server=server, archive=archive, sandboxes=sandboxes, zoo_key=zoo_key
+            server=server, archive=archive, sandboxes=sandboxes, clones=clones, zoo_key=zoo_key
         )
 
 
@@ -115,16 +126,6 @@ def under_way(sign, *words):
             process.kill()
 
 
-@contextlib.contextmanager
-def small_disk(home):
-    (point := home / "disk").mkdir()
-    HERE.sh(f"cd {home}; truncate -s 120M image; mkfs.btrfs -q image && mount image disk")
-    try:
-        yield point
-    finally:
-        HERE.sh(f"umount {point}; rm {home}/image")
-
-
 def handmade(home, script="true", **header):
     """An archive of whatever `script` makes."""
     header = json.dumps({"format": 1, "runtime": "container", "size": 0, **header})
@@ -140,6 +141,9 @@ def test_a_restored_server_has_all_that_the_first_had(saved, internet):
     assert saved.archive.stat().st_mode & 0o777 == 0o600
     assert os.listdir(f"{first.data_dir}/store/backup") == []
     with restored(first, saved.archive) as second:
+        # Five or more disks share 64 MiB, and as much again was deleted.
+        blobs = disks.size_mb(HERE, f"-s {second.data_dir}/store/blobs")
+        assert disks.used_mb(HERE, f"{second.data_dir}/store") < blobs + 110
         assert second.env["E2B_API_KEY"] == first.env["E2B_API_KEY"]
         for listing in ("keys", "quotas", "secrets"):
             assert second.space(listing, "list") == first.space(listing, "list")
@@ -159,6 +163,13 @@ def test_a_restored_server_has_all_that_the_first_had(saved, internet):
         for name in ("seed", *(snapshot.snapshot_id for snapshot in snapshots)):
             assert second.create(template=name).files.read("state") == "run\n"
 
+        running = Sandbox.connect(saved.sandboxes["run"].sandbox_id, **second.options)
+        assert running.files.read("unflushed") == "acknowledged"
+
+        for clone in saved.clones:
+            copy = Sandbox.connect(clone.sandbox_id, **second.options)
+            assert copy.commands.run("md5sum shared") == clone.commands.run("md5sum shared")
+
         for state, original in saved.sandboxes.items():
             with first.envd(original) as with_old_token:
                 reply = with_old_token.get(f"{second.url}/files", params={"path": "state"})
@@ -169,6 +180,18 @@ def test_a_restored_server_has_all_that_the_first_had(saved, internet):
         assert [each.headers["authorization"] for each in internet.requests()] == ["sesame"]
         template = f"{second.data_dir}/store/sandboxes/{original.sandbox_id}/template.ext4"
         assert HERE.sh(f"find {second.data_dir}/store/blobs -samefile {template}")
+
+
+def test_a_restore_deletes_no_sandbox_however_old_the_backup(saved):
+    ids = [sandbox.sandbox_id for sandbox in saved.sandboxes.values()]
+    long_ago = "ends_at = 1, expires_at = iif(state = 'running', NULL, 2)"
+    with restored(saved.server, saved.archive, f"UPDATE sandboxes SET {long_ago}") as second:
+        for sandbox_id in ids:
+            info = second.api.get(f"/sandboxes/{sandbox_id}").json()
+            assert info["state"] == "paused"
+            expires_at = datetime.datetime.fromisoformat(info["expiresAt"]).timestamp()
+            assert expires_at == pytest.approx(time.time() + SALVAGE_RETENTION, abs=300)
+            assert second.connect(sandbox_id).files.read("kept") == "kept\n"
 
 
 @pytest.mark.slow
@@ -246,7 +269,7 @@ def another_archive(archive, home):
         (lambda _, home: __file__, "not from `space backup`"),
         (lambda _, home: "/dev/null", "not from `space backup`"),
         (lambda _, home: home / "absent", "No such file"),
-        (lambda _, home: handmade(home, format=2, size="anything"), "later release"),
+        (lambda _, home: handmade(home, format=3, size="anything"), "later release"),
         (lambda _, home: handmade(home, "mkdir records; seq 999 > records/space.db"), "damaged"),
     ],
 )
@@ -259,11 +282,16 @@ def test_a_bad_archive_is_refused_and_leaves_nothing(saved, tmp_path, make, reas
 
 def test_a_restore_that_has_no_room_leaves_the_directory_as_it_was(saved, tmp_path):
     understated = handmade(tmp_path, "head -c 150M /dev/zero > token-keys")
-    with small_disk(tmp_path) as disk:
-        (disk / "lost+found").mkdir()
+    with disks.small_disk(ThisMachine(), "120M") as directory:
+        ((disk := Path(directory)) / "lost+found").mkdir()
         mode = disk.stat().st_mode
-        for archive, reason in ((saved.archive, "has room for"), (understated, "No space left")):
-            assert reason in refused("restore", archive, "--data-dir", disk)
+        for archive, dedicated, reason in (
+            (saved.archive, "off", "has room for"),
+            (saved.archive, "on", "has room for"),
+            (understated, "on", "No space left"),
+        ):
+            flags = ("--data-dir", disk, "--dedicated-disk", dedicated)
+            assert reason in refused("restore", archive, *flags)
             assert (os.listdir(disk), disk.stat().st_mode) == (["lost+found"], mode)
 
 
@@ -307,8 +335,11 @@ def test_a_suspended_microvm_carries_on_counting_after_a_restore(firecracker, cr
     counter.start(sandbox)
     assert counter.add(sandbox, 41) == 41
     sandbox.pause()
+    running = create(firecracker)
     eventually(lambda: firecracker.is_suspended(sandbox), seconds=240)
     with scratch(firecracker.host) as home:
+        running.files.write("unflushed", "acknowledged")
         print(firecracker.space("backup", f"{home}/backup"))
         with restored(firecracker, home / "backup") as second:
             assert counter.add(Sandbox.connect(sandbox.sandbox_id, **second.options), 1) == 42
+            assert second.connect(running.sandbox_id).files.read("unflushed") == "acknowledged"

@@ -13,6 +13,7 @@ import pytest
 from e2b import RateLimitException, Sandbox, SandboxException
 
 from tests.harness import counter, ledger
+from tests.harness.disks import cramped_to, filled, small_disk
 from tests.harness.hosts import ThisMachine
 from tests.harness.servers import eventually, serving
 
@@ -119,41 +120,14 @@ def test_a_client_that_leaves_gets_no_sandbox(two_at_once, create, route):
     assert list(ledger.states(server)) == [source.sandbox_id]
 
 
-@contextlib.contextmanager
-def small_disk(host, size):
-    """Makes a btrfs file system the place for `host`'s next server."""
-    usual, directory = host.scratch, host.sh(f"mktemp -d {host.scratch}/space-test-XXXXXX")
-    image = f"{directory}.btrfs"
-    host.sh(f"truncate -s {size} {image} && mkfs.btrfs -q {image} && mount {image} {directory}")
-    host.scratch = directory
-    try:
-        yield directory
-    finally:
-        host.scratch = usual
-        host.sh(f"umount {directory} && rmdir {directory} && rm {image}")
-
-
-@contextlib.contextmanager
-def filled(host, directory, leaving_mb):
-    free_mb = int(host.sh(f"sync; df -m --output=avail {directory} | tail -1"))
-    filler = f"{directory}/filler-{leaving_mb}"
-    host.sh(f"fallocate -l {free_mb - leaving_mb}M {filler} && sync")
-    try:
-        yield
-    finally:
-        host.sh(f"rm {filler} && sync")
-
-
 def test_a_full_disk_leaves_a_container_as_it_was():
     host = ThisMachine()
-    with (
-        small_disk(host, "3G") as directory,
-        serving(host, "container", *ledger.NO_POOLS) as server,
-    ):
+    flags = ("--dedicated-disk", "on", *ledger.NO_POOLS)
+    with small_disk(host, "4G"), serving(host, "container", *flags) as server:
         sandbox = server.create(lifecycle={"on_timeout": {"action": "pause", "mode": "filesystem"}})
         counter.start(sandbox)
         counter.add(sandbox, 1)
-        with filled(host, directory, leaving_mb=16):
+        with cramped_to(server, 16):
             for attempt in (sandbox.create_snapshot, lambda: sandbox.pause(mode="filesystem")):
                 with pytest.raises(SandboxException, match="507: not enough disk space"):
                     attempt()
@@ -168,8 +142,9 @@ def test_a_full_disk_leaves_a_container_as_it_was():
 def cramped(firecracker_host):
     """Has a disk of its own, room for one microVM, and no hurry to suspend it."""
     flags = ("--disk", "64", "--memory", "256", "--max-sandboxes", "1", "--pause-grace", "1h")
+    flags += ("--dedicated-disk", "on")
     with (
-        small_disk(firecracker_host, "4G") as directory,
+        small_disk(firecracker_host, "5G") as directory,
         serving(firecracker_host, "firecracker", *flags, *ledger.NO_POOLS) as server,
     ):
         yield server, directory
@@ -181,7 +156,7 @@ def test_a_full_disk_leaves_a_microvm_as_it_was(cramped, create):
     sandbox = create(server)
     counter.start(sandbox)
     counter.add(sandbox, 1)
-    with filled(server.host, directory, leaving_mb=16):
+    with cramped_to(server, 16):
         with pytest.raises(SandboxException, match=r"507: not enough disk space.*takes up to"):
             sandbox.create_snapshot()
         sandbox.pause()
@@ -194,7 +169,7 @@ def test_a_full_disk_leaves_a_microvm_as_it_was(cramped, create):
     sandbox.commands.run("head -c 64M /dev/zero | tr '\\0' x > /dev/shm/ballast", timeout=240)
     home = f"{server.data_dir}/store/sandboxes/{sandbox.sandbox_id}"
     with (
-        filled(server.host, directory, leaving_mb=320),  # More than the check asks for any 256 MiB.
+        cramped_to(server, 320),  # More than the check asks for any 256 MiB.
         concurrent.futures.ThreadPoolExecutor() as pool,
     ):
         (pid,) = server.pids(sandbox, "")

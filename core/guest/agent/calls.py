@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 from .channel import Channel, HungUp
 from .connections import drop_connections
+from .disk import cap_disk, free_blocks
 from .freezer import Freezer
 from .identity import Identity, hello, reseed, set_clock
 from .processes import Processes
@@ -48,6 +49,8 @@ def operations(identity: Identity, processes: Processes) -> Operations:
         "thaw": freezer.thaw,
         "drop_connections": drop_connections,
         "usage": usage,
+        "cap_disk": cap_disk,
+        "free_blocks": free_blocks,
         "trust": trust,
         "tunnel": tunnel,
         "configure": identity.configure,

@@ -13,7 +13,7 @@ then skips the rest.
 import enum
 import struct
 
-VERSION = 1
+VERSION = 2
 PORT = 49983  # E2B reserves this port, so no user's service expects to have it.
 
 CHUNK = 256 * 1024

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from core.errors import SandboxGone
 from core.guest.model import Usage
 from core.host import linux
+from core.runtimes import trimming
 from core.runtimes.checkpoint import Size
 from core.runtimes.machine import Machine
 
@@ -26,6 +27,12 @@ class Container(Machine):
     async def usage(self, size: Size) -> Usage:
         return await asyncio.to_thread(self._usage, size)
 
+    async def disk_used(self) -> int:
+        return (await asyncio.to_thread(self._disk_usage))[0]
+
+    async def trim(self) -> None:
+        await asyncio.to_thread(trimming.trim_mounted, self.disk)
+
     def _freeze_and_flush(self) -> None:
         self.footprint.cgroup.freeze()
         with self._root() as root:
@@ -34,16 +41,20 @@ class Container(Machine):
     def _usage(self, size: Size) -> Usage:
         cgroup, total = self.footprint.cgroup, size.memory_mb * 2**20
         used, cache = cgroup.memory()
-        with self._root() as root:
-            disk = os.statvfs(root)
+        disk_used, disk_total = self._disk_usage()
         return Usage(
             cpu_seconds=cgroup.cpu_seconds(),
             memory_used=min(used, total),
             memory_cache=cache,
             memory_total=total,
-            disk_used=(disk.f_blocks - disk.f_bfree) * disk.f_frsize,
-            disk_total=disk.f_blocks * disk.f_frsize,
+            disk_used=disk_used,
+            disk_total=disk_total,
         )
+
+    def _disk_usage(self) -> tuple[int, int]:
+        with self._root() as root:
+            disk = os.statvfs(root)
+        return (disk.f_blocks - disk.f_bfree) * disk.f_frsize, disk.f_blocks * disk.f_frsize
 
     @contextlib.contextmanager
     def _root(self) -> Iterator[int]:

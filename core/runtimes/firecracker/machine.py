@@ -6,12 +6,17 @@ for the price of the changes.
 """
 
 import asyncio
+import contextlib
+import io
 import os
+import signal
+from collections.abc import Coroutine
 from pathlib import Path
 
+from core.errors import GuestError, GuestUnreachable
 from core.guest.model import Usage
 from core.network.namespace import NetworkNamespace
-from core.runtimes import checkpoint
+from core.runtimes import checkpoint, trimming
 from core.runtimes.checkpoint import DISK, MEMORY, STATE, Size
 from core.runtimes.firecracker.api import Api
 from core.runtimes.footprint import Footprint
@@ -47,14 +52,26 @@ class MicroVm(Machine):
 
     async def halt(self) -> None:
         self.halted = True
-        await self.api.patch("/vm", state="Paused")
+        await self._even_if_held(self.api.patch("/vm", state="Paused"))
 
     async def proceed(self) -> None:
-        await self.api.patch("/vm", state="Resumed")
+        await self._even_if_held(self.api.patch("/vm", state="Resumed"))
         self.halted = False
 
     async def usage(self, size: Size) -> Usage:
         return await self.agent.usage()
+
+    async def disk_used(self) -> int:
+        return (await self.agent.usage()).disk_used
+
+    async def trim(self) -> None:
+        with await asyncio.to_thread(io.FileIO, self.disk, "r+") as disk:
+            try:
+                await trimming.trim_through(self.agent, disk)
+            except GuestUnreachable:
+                raise
+            except GuestError:  # Its agent is from before protocol 2.
+                pass
 
     def dump_size(self, size: Size) -> int:
         whole = size.memory_mb * 2**20
@@ -63,7 +80,24 @@ class MicroVm(Machine):
         # A page that the guest has given back still counts as changed.
         return min(self.footprint.cgroup.peak_memory() or whole, whole)
 
-    async def dump_memory(self) -> None:
+    async def dump_memory(self, size: Size) -> None:
+        with contextlib.ExitStack() as room:
+            needed = await asyncio.to_thread(self.dump_size, size)
+            reservation = self.footprint.store.room.reserved(needed, "saving the sandbox")
+            await asyncio.to_thread(room.enter_context, reservation)
+            await self._even_if_held(self._dump_memory())
+
+    async def _even_if_held(self, call: Coroutine[None, None, None]) -> None:
+        asking = asyncio.create_task(call)
+        try:
+            while not (await asyncio.wait([asking], timeout=0.1))[0]:
+                if self.is_held:  # The guard stops it again if the guest writes.
+                    self.signal(signal.SIGCONT)
+            await asking
+        finally:
+            asking.cancel()
+
+    async def _dump_memory(self) -> None:
         try:
             is_diff = await asyncio.to_thread(self._offer_drafts)
             await self.api.within(_DUMP_SECONDS).put(

@@ -104,7 +104,7 @@ class FirecrackerRuntime:
                     with contextlib.closing(vm):
                         await self._warm_up(vm, template)
                     await vm.halt()
-                    await vm.dump_memory()
+                    await vm.dump_memory(size)
                     await asyncio.to_thread(footprint.save, path, memory=True)
                 finally:
                     await asyncio.to_thread(footprint.remove)

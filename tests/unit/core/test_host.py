@@ -66,10 +66,10 @@ def test_ranges_of_user_ids_never_overlap(tmp_path):
 
 @pytest.fixture
 def data_on_ext4(tmp_path):
-    """A data directory on a disk of 9 GiB that cannot reflink."""
+    """A data directory on a disk of 10 GiB that cannot reflink."""
     (tmp_path / "disk").mkdir()
     (tmp_path / "empty").mkdir()
-    ext4.create(tmp_path / "image", tmp_path / "empty", free_mb=9 * 1024)
+    ext4.create(tmp_path / "image", tmp_path / "empty", free_mb=10 * 1024)
     linux.mount_image(tmp_path / "image", tmp_path / "disk", "ext4")
     data = DataDir(tmp_path / "disk/data")
     with data.locked():
@@ -83,17 +83,27 @@ def data_on_ext4(tmp_path):
 def test_the_store_grows_ahead_of_need_and_leaves_room_for_records(data_on_ext4):
     store, image = Store(data_on_ext4), data_on_ext4.store_image
     sizes = [image.stat().st_size]
-    while store.room() > 2**30:
+    while store.room.left() > 2**30:
         with (store.path / str(len(sizes))).open("wb") as file:
             os.posix_fallocate(file.fileno(), 0, 2**29)
-        store.grow_if_low()
+        store.room.grow()
         sizes.append(image.stat().st_size)
     clone(store.path / "1", store.path / "clone")
 
     assert len(sizes) > 12
     assert len(set(sizes)) >= 3
     assert image.stat().st_blocks * 512 >= sizes[-1]
-    assert shutil.disk_usage(image).free > 2**30 * 0.99
+    assert shutil.disk_usage(image).free > shutil.disk_usage(image).total / 16 * 0.99
+
+    (store.path / "kept").write_bytes(kept := os.urandom(2**20))
+    for number in range(1, len(sizes)):
+        (store.path / str(number)).unlink()
+    (store.path / "clone").unlink()
+    store.room.commit()
+    store.room.shrink()
+    assert image.stat().st_size == sizes[-1] - 2 * 2**30
+    linux.unmount(store.path)
+    assert (Store(data_on_ext4).path / "kept").read_bytes() == kept
 
 
 def test_a_data_directory_keeps_its_runtime_and_its_one_server(tmp_path):

@@ -1,0 +1,70 @@
+"""When one sandbox must stop taking room. No I/O happens here.
+
+A sandbox may take four fifths of the room that it finds. So whoever fills the store is stopped with
+room still left for the others, and an idle sandbox is promised nothing.
+"""
+
+import enum
+from typing import NamedTuple
+
+from core.storage.room import RESERVE, Level
+
+SHORT = 6 * RESERVE  # With more room than this, no one is rationed.
+
+_SHARE = 4
+_LEAST_TO_LIFT = 32 * 2**20
+# A cap does not stop a file from being overwritten, nor a microVM from flushing its cache. The top
+# third of the reserve is for that. The rest is for the time that it takes to act.
+_FOR_THE_CAPPED = RESERVE // 3
+_ALL_STOP, _LAST_CHANCE = RESERVE // 3, RESERVE // 12
+
+
+class Verdict(enum.StrEnum):
+    FREE = "free"
+    CAPPED = "capped"  # Its disk is full, as far as its programs can tell.
+    HELD = "held"  # Nor does it run.
+    UNSTOPPABLE = "unstoppable"  # It is held, and a system call in progress goes on writing.
+
+
+class Reading(NamedTuple):
+    size: int  # What its disk takes, or will once it is flushed.
+    written: int  # Since any fixed moment.
+    unseen: int = 0  # The most that a microVM may hold in its own cache.
+
+
+class _Cap(NamedTuple):
+    room: int
+    written: int
+    unseen: int
+
+
+class Ration:
+    def __init__(self, first: Reading) -> None:
+        self._least_size = first.size
+        self._cap: _Cap | None = None
+        self._written_when_held: int | None = None
+
+    def judge(self, level: Level, now: Reading) -> Verdict:
+        self._least_size = min(self._least_size, now.size)
+        taken = now.size - self._least_size
+        unseen = min(now.unseen, taken)
+        if self._cap is None and taken > _SHARE * (level.room - unseen):
+            self._cap = _Cap(level.room, now.written, unseen)
+        elif level.room - unseen > max(2 * taken // _SHARE, _LEAST_TO_LIFT):
+            self._cap = None
+
+        if level.spare >= _ALL_STOP and not self._overdraws(level.room, now.written):
+            self._written_when_held = None
+            return Verdict.CAPPED if self._cap else Verdict.FREE
+        if self._written_when_held is None:
+            self._written_when_held = now.written
+        goes_on = now.written - self._written_when_held > _ALL_STOP // 2
+        return Verdict.UNSTOPPABLE if goes_on and level.spare < _LAST_CHANCE else Verdict.HELD
+
+    def _overdraws(self, room: int, written: int) -> bool:
+        if self._cap is None:
+            return False
+        # Overwriting usually frees as much as it takes, so blame it for no more than has gone.
+        taken_since = min(written - self._cap.written, self._cap.room - room)
+        fair = self._cap.unseen + max(room, _FOR_THE_CAPPED // 3)
+        return taken_since > max(0, min(fair, 2 * (room + _FOR_THE_CAPPED)))

@@ -1,0 +1,101 @@
+"""The btrfs image that holds the store. Every method blocks.
+
+All of it is allocated, in steps, ahead of need. So a program that fills the host's disk takes no
+room that a sandbox is counting on, and btrfs, which would turn read-only, never sees a write fail.
+"""
+
+import contextlib
+import fcntl
+import os
+import shutil
+import struct
+from collections.abc import Iterator
+
+from core.errors import HostError
+from core.host import linux, loop, programs
+from core.host.btrfs import Btrfs
+from core.storage import files
+from core.storage.data_dir import DataDir
+
+_MIB, _GIB = 2**20, 2**30
+STEP = 2 * _GIB
+_LEAST_STEP, _FIRST_SIZE, _LEAST_SIZE = 128 * _MIB, 4 * _GIB, 2 * _GIB
+_LEFT_FOR_RECORDS = 192 * _MIB, _GIB  # A sixteenth of the disk, within these.
+# Discarding would make the image sparse again. Without the ratio, data takes every block group of
+# a nearly full image, and then not even an empty file can be made.
+_MOUNT_OPTIONS = "nodiscard,metadata_ratio=6"
+_BTRFS_RESIZE, _RESIZE_ARGUMENT = 0x5000_9403, struct.Struct("8x4088s")
+
+
+class Image:
+    def __init__(self, data: DataDir) -> None:
+        self._file, self._mount = data.store_image, data.store
+
+    def exists(self) -> bool:
+        return self._file.exists()
+
+    def make(self) -> None:
+        if (size := min(_FIRST_SIZE, self.possible_growth())) < _LEAST_SIZE:
+            raise HostError(
+                f"{self._file.parent} has room for {size // _MIB} MiB of sandboxes and images, and "
+                f"needs {_LEAST_SIZE // _MIB}. Free some space, or put --data-dir on a larger disk."
+            )
+        with files.staged_file(self._file) as stage:
+            linux.overwrite_in_place(stage)
+            with linux.opened(stage, os.O_WRONLY) as file:
+                os.posix_fallocate(file, 0, size)
+            programs.run("mkfs.btrfs", "--quiet", "--nodiscard", "--metadata", "single", stage)
+
+    def mount(self) -> None:
+        if not self._mount.is_mount():
+            linux.mount_image(self._file, self._mount, "btrfs", linux.MS_NOATIME, _MOUNT_OPTIONS)
+
+    def possible_growth(self) -> int:
+        disk, (least, most) = shutil.disk_usage(self._file.parent), _LEFT_FOR_RECORDS
+        growth = (disk.free - min(max(disk.total // 16, least), most)) // _MIB * _MIB
+        return growth if growth >= _LEAST_STEP else 0
+
+    def grow(self) -> bool:
+        """By a step. False if the host's disk has no more to give."""
+        with self._locked() as file:
+            # Space that a failed resize left unused comes first, or retries would eat the disk.
+            if (size := os.fstat(file).st_size) <= self._size():
+                if not (step := min(STEP, self.possible_growth())):
+                    return False
+                try:
+                    os.posix_fallocate(file, size, step)
+                except OSError:  # Another program took the room first.
+                    os.ftruncate(file, size)
+                    return False
+                os.fsync(file)  # After a power cut, btrfs refuses a device that has become smaller.
+            self._tell_the_device()
+            self._resize("max")
+        return True
+
+    def shrink(self) -> None:
+        """By a step, which goes back to the host. btrfs first moves whatever lies there."""
+        with self._locked() as file:
+            if (size := self._size() - STEP) >= _FIRST_SIZE:
+                self._resize(str(size))
+                os.ftruncate(file, size)
+                self._tell_the_device()
+
+    def _size(self) -> int:
+        return shutil.disk_usage(self._mount).total
+
+    def _tell_the_device(self) -> None:
+        if not (btrfs := Btrfs.at(self._mount)):
+            raise HostError(f"{self._file} is not mounted at {self._mount}.")
+        loop.follow_size(*btrfs.devices())
+
+    def _resize(self, size: str) -> None:
+        with linux.opened(self._mount) as root:
+            linux.slow_ioctl(root, _BTRFS_RESIZE, _RESIZE_ARGUMENT.pack(size.encode()))
+            linux.sync_file_system(root)
+
+    @contextlib.contextmanager
+    def _locked(self) -> Iterator[int]:
+        """The server and the guard both resize it."""
+        with linux.opened(self._file, os.O_WRONLY) as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            yield file

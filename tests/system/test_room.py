@@ -1,0 +1,200 @@
+"""A write is kept or refused, whoever fills the disk. Deleted files give their room back."""
+
+import concurrent.futures
+import contextlib
+import hashlib
+import random
+import types
+from pathlib import Path
+
+import pytest
+from e2b import NotEnoughSpaceException, SandboxException
+
+from core.storage.data_dir import DataDir
+from tests.harness import disks, ledger
+from tests.harness.hosts import ThisMachine
+from tests.harness.servers import eventually, serving
+
+LONG = 900  # Seconds, for the lab.
+
+
+@pytest.fixture(
+    scope="module",
+    params=["container", pytest.param("firecracker", marks=pytest.mark.slow)],
+)
+def runtime(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def small(request, runtime):
+    """A server on a small disk, which the server's own images take a third of."""
+    if runtime == "container":
+        host, disk, flags = ThisMachine(), ("3G", "ext4"), ()
+    else:
+        host, disk = request.getfixturevalue("firecracker_host"), ("4G", "btrfs")
+        flags = ("--dedicated-disk", "off", "--memory", "256", "--pause-grace", "1h")
+    with disks.small_disk(host, *disk) as directory, serving(host, runtime, *flags) as server:
+        server.directory, server.store = directory, f"{server.data_dir}/store"
+        server.other_team = server.space("keys", "create", "--team", "other")
+        yield server
+
+
+@pytest.fixture
+def pair(small, create):
+    """Sandboxes of two teams, once whatever filled the disk before has given its room back."""
+    eventually(lambda: disks.used_mb(small.host, small.store) < 1500, 60)
+    return types.SimpleNamespace(a=create(small, api_key=small.other_team), b=create(small))
+
+
+def upload_ten(sandbox, prefix):
+    contents = {f"{prefix}{n}": random.Random(f"{prefix}{n}").randbytes(200_000) for n in range(10)}
+    for path, content in contents.items():
+        sandbox.files.write(path, content)
+    return contents
+
+
+def check_on_disk(sandbox, contents):
+    """After a boot, so that no cache can answer."""
+    sandbox.pause(keep_memory=False)
+    sandbox.connect(timeout=LONG)
+    assert {path: sandbox.files.read(path, "bytes") for path in contents} == contents
+
+
+def carries_on(server, sandbox, contents):
+    contents |= upload_ten(sandbox, "after")
+    sandbox.pause()
+    sandbox.connect(timeout=LONG)
+    snapshot = sandbox.create_snapshot().snapshot_id
+    check_on_disk(sandbox, contents)
+    assert sandbox.delete_snapshot(snapshot, **server.options)
+    sandbox.set_timeout(1)
+    eventually(lambda: sandbox.sandbox_id not in ledger.states(server))
+
+
+def log_of(server, sandbox):
+    path, key = f"/v2/sandboxes/{sandbox.sandbox_id}/logs", {"X-API-Key": server.other_team}
+    return server.api.get(path, headers=key).text
+
+
+def test_a_neighbour_that_fills_the_disk_costs_the_others_nothing(small, pair):
+    contents = upload_ten(pair.b, "before")
+    disks.fill_from_inside(pair.a)
+    eventually(lambda: "nearly full" in log_of(small, pair.a))
+    with pytest.raises(NotEnoughSpaceException):
+        pair.a.files.write("refused", bytes(2**20))
+    contents |= upload_ten(pair.b, "during")
+    pair.b.pause()
+    pair.b.connect(timeout=LONG)
+    check_on_disk(pair.b, contents)
+
+    pair.a.commands.run("rm filler", timeout=LONG)
+    eventually(lambda: "room for it again" in log_of(small, pair.a), 60)
+    check_on_disk(pair.a, upload_ten(pair.a, "own"))
+    carries_on(small, pair.b, contents)
+
+
+def test_another_program_that_fills_the_disk_costs_sandboxes_nothing(small, pair):
+    contents = upload_ten(pair.b, "before")
+    with disks.filled(small.host, small.directory):
+        contents |= upload_ten(pair.b, "during")
+        pair.b.pause()
+        small.stop("KILL")
+        small.start()
+        pair.b.connect(timeout=LONG)
+        check_on_disk(pair.b, contents)
+    carries_on(small, pair.b, contents)
+
+
+def test_the_disk_is_guarded_while_no_server_runs(small, pair):
+    filling = "sleep 3; yes 0123456789abcde | dd of=filler bs=1M iflag=fullblock"
+    pair.a.commands.run(f"({filling}) &> /dev/shm/said; touch /dev/shm/ended", background=True)
+    contents = upload_ten(pair.b, "before")
+    used = disks.used_mb(small.host, small.store)
+    small.stop("KILL")
+    eventually(lambda: disks.used_mb(small.host, small.store) > used + 100, LONG)
+    eventually(lambda: has_stopped_writing(small, pair.a), LONG)
+    small.start()
+    eventually(lambda: has_ended(pair.a), LONG)
+    size = int(pair.a.commands.run("stat -c %s filler", timeout=LONG).stdout)
+    assert f"{size} bytes" in pair.a.files.read("/dev/shm/said")
+
+    check_on_disk(pair.b, contents)
+    pair.a.pause(keep_memory=False)
+    pair.a.connect(timeout=LONG)
+    whole = hashlib.md5((b"0123456789abcde\n" * (size // 16 + 1))[:size]).hexdigest()
+    assert whole in pair.a.commands.run("md5sum filler", timeout=LONG).stdout
+
+
+def has_stopped_writing(server, sandbox):
+    disk = f"{server.store}/sandboxes/{sandbox.sandbox_id}/disk.ext4"
+    return len(set(server.host.sh(f"stat -c %b {disk}; sleep 3; stat -c %b {disk}").split())) == 1
+
+
+def has_ended(sandbox):
+    with contextlib.suppress(SandboxException):  # It may be held for a moment.
+        return sandbox.files.exists("/dev/shm/ended")
+
+
+def test_a_writer_that_no_cap_stops_is_held_and_still_expires(small, pair):
+    """Its own file system has set the blocks aside already, so it refuses none of the writes."""
+    contents = upload_ten(pair.b, "before")
+    filling = "fallocate -l 5G filler && dd if=/dev/zero of=filler bs=1M count=5K conv=notrunc"
+    with pytest.raises(SandboxException, match="held still"):
+        pair.a.commands.run(filling, timeout=LONG)
+    assert "held still" in log_of(small, pair.a)
+    with pytest.raises(NotEnoughSpaceException, match="held still"):
+        pair.a.files.write("refused", "text")
+    with pytest.raises(SandboxException, match=r"507: .*held still"):
+        pair.a.create_snapshot()
+    contents |= upload_ten(pair.b, "during")
+
+    pair.a.set_timeout(1)
+    eventually(lambda: "reached its deadline" in log_of(small, pair.a))
+    eventually(lambda: disks.used_mb(small.host, small.store) < 1500, 60)
+    carries_on(small, pair.b, contents)
+
+
+def test_deleted_files_give_their_room_back(small, pair):
+    host, sandbox = small.host, pair.b
+    contents, before = upload_ten(sandbox, "kept"), disks.used_mb(host, small.store)
+    writing = "dd if=/dev/zero of=large bs=1M count=200 conv=fsync"
+    sandbox.commands.run(writing, timeout=LONG)
+    assert disks.used_mb(host, small.store) > before + 190
+    sandbox.commands.run("rm large", timeout=LONG)
+    eventually(lambda: disks.used_mb(host, small.store) < before + 30, 60)
+
+    disk = f"{small.store}/sandboxes/{sandbox.sandbox_id}/disk.ext4"
+    before = disks.size_mb(host, disk)
+    sandbox.commands.run(f"{writing} && rm large", timeout=LONG)
+    sandbox.pause(keep_memory=False)
+    assert disks.size_mb(host, f"{small.store}/suspended/*/disk.ext4") < before + 10
+    sandbox.connect(timeout=LONG)
+    check_on_disk(sandbox, contents)
+
+
+def test_a_guard_that_dies_is_replaced():
+    with serving(ThisMachine(), "container", *ledger.NO_POOLS) as server:
+        guards = DataDir(Path(server.data_dir)).guard_cgroup
+        (first,) = eventually(guards.pids)
+        server.host.sh(f"kill -9 {first}")
+        eventually(lambda: set(guards.pids()) - {first})
+        server.stop()
+        eventually(lambda: not guards.pids())  # It has no sandbox to stay for.
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(900)
+def test_500_idle_sandboxes_fit_on_a_small_disk():
+    host = ThisMachine()
+    with (
+        disks.small_disk(host, "3G", "ext4"),
+        serving(host, "container") as server,
+        concurrent.futures.ThreadPoolExecutor(4) as threads,
+    ):
+        server.space("quotas", "set", "default", "--running", "None")
+        sandboxes = list(threads.map(lambda _: server.create(), range(500)))
+        print(f"The store holds {disks.used_mb(host, f'{server.data_dir}/store')} MiB.")
+        contents = upload_ten(sandboxes[1], "before")
+        disks.fill_from_inside(sandboxes[0])
+        check_on_disk(sandboxes[1], contents | upload_ten(sandboxes[1], "during"))
