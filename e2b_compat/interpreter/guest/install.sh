@@ -14,6 +14,7 @@ ln -sfn "$PWD" "$(python3 -c 'import sysconfig; print(sysconfig.get_path("pureli
 npm_cache=$(mktemp -d)
 npm ci --prefix node --cache "$npm_cache" --ignore-scripts --no-audit --no-fund --no-update-notifier
 rm -r "$npm_cache"
+gcc -shared -fPIC -o node/reseed.node node/reseed.c
 
 # Work that the first cell would otherwise do in every sandbox.
 python3 -m compileall -q -x node_modules .

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import logging
 import os
 import shutil
@@ -20,6 +21,7 @@ from . import environment, events, limits
 from .cell import Cell
 from .errors import KernelFailed
 from .languages import Language
+from .pipes import OutputPipe
 
 # Unix sockets, because a TCP port of the sandbox can be reached from outside it.
 SOCKETS = Path("/run/interpreter")
@@ -37,6 +39,7 @@ class Kernel:
         self._is_heard = asyncio.Event()
         self._cell: Cell | None = None
         self._request_id = ""
+        self._pipes: dict[str, OutputPipe] = {}
         self.is_executing = False  # Until then, a kernel ignores interrupts.
         self.idle = asyncio.Event()  # Set too when the process has ended.
         self.fate: str | None = None  # Why it ended.
@@ -79,6 +82,7 @@ class Kernel:
         }
         metadata = {"variables": cell.variables, "language": cell.language.name}
         request = self._client.session.msg("execute_request", content, metadata=metadata)
+        self._drain_pipes()
         self._cell, self._request_id = cell, request["header"]["msg_id"]
         self.idle.clear()
         self._client.shell_channel.send(request)
@@ -111,6 +115,11 @@ class Kernel:
             sockets.setsockopt(zmq.RECONNECT_IVL, 20)
             self._client = AsyncKernelClient(context=sockets)
             self._client.load_connection_info(connection)
+            for stream in () if self._language.reports_children else ("stdout", "stderr"):
+                self._pipes[stream] = OutputPipe(functools.partial(self._emit_output, stream))
+                resources.callback(self._pipes[stream].close)
+            resources.callback(self._pipes.clear)
+            streams = {name: pipe.writing for name, pipe in self._pipes.items()}
             self._process = await asyncio.create_subprocess_exec(
                 *_DIE_WITH_SERVER,
                 *self._language.command,
@@ -118,8 +127,8 @@ class Kernel:
                 cwd=self._cwd,
                 env={**os.environ, **environment.read(), "PWD": self._cwd},
                 stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
+                stdout=streams.get("stdout", subprocess.DEVNULL),
+                stderr=streams.get("stderr", subprocess.DEVNULL),
                 start_new_session=True,
             )
             self._life = asyncio.create_task(self._live(self._process, resources.pop_all()))
@@ -136,6 +145,7 @@ class Kernel:
             for reader in readers:
                 reader.cancel()
             await asyncio.wait(readers)
+            self._drain_pipes()
         self.idle.set()
 
     async def _read(self, channel: Any) -> None:
@@ -152,6 +162,8 @@ class Kernel:
             self._is_heard.set()
         if not self._cell or message["parent_header"].get("msg_id") != self._request_id:
             return
+        if kind != "stream":  # Whatever a child wrote came before a result, and before the end.
+            self._drain_pipes()
         if event := events.from_message(kind, content):
             self._cell.emit(event)
         if kind == "execute_input":
@@ -159,6 +171,14 @@ class Kernel:
         elif kind == "status" and content["execution_state"] == "idle":
             self._cell, self.is_executing = None, False
             self.idle.set()
+
+    def _drain_pipes(self) -> None:
+        for pipe in self._pipes.values():
+            pipe.drain()
+
+    def _emit_output(self, stream: str, text: str) -> None:
+        if self._cell:
+            self._cell.emit(events.output(stream, text))
 
 
 def _explain(status: int) -> str:

@@ -12,6 +12,7 @@ class Language:
     name: str
     family: str  # Languages of one family share a default context.
     command: tuple[str, ...]  # The connection file's path follows.
+    reports_children: bool = True  # Whether the kernel itself sends its child processes' output.
 
 
 def _python(module: str) -> tuple[str, ...]:
@@ -22,8 +23,8 @@ def _python(module: str) -> tuple[str, ...]:
 _NODE = ("node", "--no-warnings", str(Path(__file__).with_name("node") / "kernel.js"))
 
 PYTHON = Language("python", "python", _python("python"))
-JAVASCRIPT = Language("javascript", "javascript", _NODE)
-TYPESCRIPT = Language("typescript", "javascript", _NODE)
+JAVASCRIPT = Language("javascript", "javascript", _NODE, reports_children=False)
+TYPESCRIPT = Language("typescript", "javascript", _NODE, reports_children=False)
 BASH = Language("bash", "bash", _python("bash"))
 
 FAMILIES = {language.family: language for language in (PYTHON, JAVASCRIPT, BASH)}

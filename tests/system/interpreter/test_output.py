@@ -39,6 +39,15 @@ def test_a_burst_of_output_loses_nothing(sandbox):
         assert lines == [str(n) for n in range(5000)]
 
 
+def test_the_output_of_a_javascript_cells_child_arrives(sandbox):
+    script = "seq 100000; echo warned >&2"
+    code = f"require('child_process').execSync('{script}', {{ stdio: 'inherit' }})"
+    execution = sandbox.run_code(code, language="js")
+    assert printed(execution).split() == [str(n + 1) for n in range(100_000)]
+    assert execution.logs.stderr == ["warned\n"]
+    assert printed(sandbox.run_code("console.log('only mine')", language="js")) == "only mine\n"
+
+
 def test_output_past_the_limit_is_cut_but_the_error_is_not(sandbox):
     flood = f"for _ in range(70): print('x' * {limits.MIB}, flush=True)\n1 / 0"
     execution = sandbox.run_code(flood)

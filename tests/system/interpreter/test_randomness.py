@@ -52,3 +52,42 @@ def test_warm_kernels_are_reseeded_in_a_clone_and_only_there(start):
     assert sandbox.run_code(spread + check, language="js").text == "20000"
     for language, code in PRINT_VARIABLE.items():
         assert printed(sandbox.run_code(code, language=language)) == "unset\n"
+
+
+# Its first load is a fork that OpenSSL cannot notice, like that of a microVM. Its second exits.
+TWIN_ADDON = """
+int fork(void), wait(int *);
+void _exit(int);
+int getpid(void) { return 7; }
+int madvise(void) { return 0; } // Or V8 would keep its heap from the child.
+void *napi_register_module_v1(void *environment, void *exports) {
+    static int loads;
+    if (loads++) _exit(0);
+    if (fork()) wait(0);
+    return exports;
+}
+"""
+TWINS = """
+const crypto = require("crypto"), fs = require("fs");
+const { followSandbox } = require("/opt/interpreter/node/environment.js");
+const draw = () => [crypto.randomBytes(16).toString("hex"), crypto.randomUUID(),
+    crypto.randomInt(2 ** 47), crypto.generateKeySync("aes", { length: 128 }).export().join("")];
+followSandbox();
+draw();
+fs.writeFileSync("/run/environment.json", '{"E2B_SANDBOX_ID": "another"}');
+process.dlopen({ exports: {} }, "/tmp/twin.so");
+const before = draw();
+followSandbox();
+fs.writeSync(1, JSON.stringify([before, draw()]) + "\\n");
+process.dlopen({ exports: {} }, "/tmp/twin.so");
+"""
+
+
+def test_nodes_crypto_draws_other_numbers_in_each_clone(sandbox):
+    sandbox.files.write("/tmp/twin.c", TWIN_ADDON)
+    sandbox.files.write("/tmp/twins.js", TWINS)
+    script = "gcc -shared -fPIC -o twin.so twin.c && LD_PRELOAD=/tmp/twin.so node twins.js"
+    lines = sandbox.commands.run(script, cwd="/tmp", user="root").stdout.splitlines()
+    (cloned, reseeded), (cloned_too, reseeded_too) = map(json.loads, lines)
+    assert cloned == cloned_too
+    assert all(one != other for one, other in zip(reseeded, reseeded_too, strict=True))

@@ -1,5 +1,6 @@
 // The sandbox's variables, and fresh randomness in each clone. The twin of environment.py.
 "use strict";
+const { randomInt, randomUUID } = require("node:crypto");
 const { closeSync, openSync, readFileSync, readSync } = require("node:fs");
 
 let seen = {};
@@ -26,12 +27,21 @@ function followSandbox() {
   if ([undefined, seen.E2B_SANDBOX_ID].includes(current.E2B_SANDBOX_ID)) return;
   const gone = Object.fromEntries(Object.keys(seen).map((name) => [name, undefined]));
   applyVariables({ ...gone, ...current });
+  if (seen.E2B_SANDBOX_ID) reseedCrypto();
   // V8's generator cannot be reseeded, so it is replaced, unless a cell has put in its own.
   if (seen.E2B_SANDBOX_ID && Math.random === ourRandom) Math.random = ourRandom = systemRandom();
   seen = current;
 }
 
-// Not from node:crypto, whose state was cloned too.
+function reseedCrypto() {
+  process.dlopen({ exports: {} }, `${__dirname}/reseed.node`);
+  // Node draws ahead for 128 UUIDs and 1,024 integers, so what it drew before is used up.
+  for (let n = 0; n < 1024; n++) {
+    randomUUID();
+    randomInt(2);
+  }
+}
+
 function systemRandom() {
   const pool = new Uint32Array(16384);
   let next = pool.length;
