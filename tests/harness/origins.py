@@ -3,6 +3,7 @@
 /stream  a first line, then a second once the test releases it
 /silent  nothing, ever (HTTP/1.1 only)
 /big     8 MiB
+/trailer ends with a trailer, as every response does in HTTP/2
 /bye     answers, then closes the connection (HTTP/2: says GOAWAY half way)
 others   the request's headers and the size of its body, as JSON
 """
@@ -85,7 +86,8 @@ async def serve_http(internet, address, reader, writer):
         async for chunk in _body(internet, path, headers, received):
             if request.method != b"HEAD":
                 writer.write(http.send(h11.Data(chunk)))
-        writer.write(http.send(h11.EndOfMessage()))
+        trailers = [("x-trailer", "last")] if path == "/trailer" else []
+        writer.write(http.send(h11.EndOfMessage(headers=trailers)))
         await writer.drain()
         if path == "/bye" or http.our_state is not h11.DONE:
             return

@@ -82,6 +82,8 @@ def test_the_origin_chooses_the_protocol_and_trailers_pass(box, internet):
     assert "x-trailer: last" in curl(box, "--http2 -D - https://a.test/")
     assert "HTTP/1.1 200" in curl(box, "--http2 -I https://old.a.test/")
     assert [each.kind for each in internet.requests()] == ["HTTP/2", "HTTP/1.1"]
+    assert "x-trailer: last" in curl(box, "--http1.1 --raw https://a.test/trailer")
+    assert curl(box, "--http1.0 --raw https://a.test/trailer").endswith('"received": 0}')
 
 
 def test_a_websocket(box):

@@ -132,10 +132,17 @@ async def _respond(guest: Http1, origin: Http1, masker: Masker) -> None:
         if head.status_code == 101:
             return
         if isinstance(head, h11.Response):
-            async for chunk in origin.body():
-                if masked := masker(chunk):
+            while isinstance(event := await origin.receive(), h11.Data):
+                if masked := masker(bytes(event.data)):
                     await guest.send(h11.Data(masked))
             held = masker(b"")
-            await guest.send(*([h11.Data(held)] if held else []), h11.EndOfMessage())
+            await guest.send(*([h11.Data(held)] if held else []), _end(guest, event, masker))
             return
     raise ConnectionError
+
+
+def _end(guest: Http1, event: h11.Event, masker: Masker) -> h11.EndOfMessage:
+    """With the response's trailers, which only HTTP/1.1 has a place for."""
+    if isinstance(event, h11.EndOfMessage) and guest.state.their_http_version == b"1.1":
+        return h11.EndOfMessage(headers=masker.headers(event.headers.raw_items()))
+    return h11.EndOfMessage()
