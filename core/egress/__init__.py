@@ -8,6 +8,6 @@ nothing leaves.
     policy      what a tenant asked for, and the operator's bounds on it
     judge       the decisions: pure functions of those
     supervisor  runs the gateway, and answers it over `control`: certificates and secrets
-    audit       keeps what the gateway decided
+    audit       keeps what the gateway decided, for as long as `retention` allows
     handover    the decisions that a gateway still held when it lost its server
 """

@@ -10,10 +10,9 @@ from msgspec.structs import asdict
 from sqlalchemy import Connection, func, select
 
 from core import clock, telemetry
-from core.egress import handover
+from core.egress import handover, retention
 from core.egress.control import Decision, Delivery
 from core.network import link
-from core.storage import pruning
 from core.storage.backlog import Backlog, Row, Rows
 from core.storage.database import Database
 from core.storage.schema import egress_audit, sandboxes
@@ -107,7 +106,14 @@ class AuditLog:
         )
 
     async def prune(self, before: int, keep_per_team: int) -> None:
-        await self._database.run(lambda db: pruning.prune(db, egress_audit, before, keep_per_team))
+        early = await self._database.run(lambda db: retention.prune(db, before, keep_per_team))
+        telemetry.count_missing("audit", early)
+
+
+def note_lost_node(db: Connection, team_id: str, sandbox_id: str) -> None:
+    """What the node had not yet written is on its own disk, if anywhere."""
+    gap = Decision.gap(clock.now(), sandbox_id, "the sandbox's node was lost", {})
+    _write(db, [_row(team_id, gap)])
 
 
 def _row(team_id: str, decision: Decision) -> Row:
