@@ -7,6 +7,7 @@ from sqlalchemy import Connection, select
 
 from core import clock
 from core.cluster.members import Member
+from core.egress import audit
 from core.runtimes.checkpoint import Manifest
 from core.sandboxes import events
 from core.sandboxes.model import Pause, Sandbox, State
@@ -26,6 +27,8 @@ def settle(db: Connection, lost: Member) -> int | None:
         return None
     held = db.execute(select(sandboxes).where(sandboxes.c.node_id == lost.id)).all()
     for row in held:
+        if row.state == State.RUNNING:
+            audit.note_lost_node(db, row.team_id, row.id)
         if message := _settle(db, as_sandbox(row)):
             line = {"time": clock.now(), "level": logging.ERROR, "message": message}
             db.execute(

@@ -8,6 +8,7 @@ import pytest
 from core.cluster import losses
 from core.cluster.members import Members
 from core.cluster.objects import Objects
+from core.egress.audit import AuditLog
 from core.errors import Elsewhere
 from core.runtimes.checkpoint import Manifest, Size, Vm
 from core.sandboxes.model import Pause, State
@@ -59,6 +60,10 @@ async def test_a_lost_nodes_sandboxes_go_back_to_the_bucket_and_it_can_change_no
     held = [await owned(database, lost, state, stored=stored) for state in states]
     spared = await owned(database, bystander, State.RUNNING, stored=stored)
     assert await database.run(functools.partial(losses.settle, lost=lost)) == len(held)
+
+    (gap,) = await AuditLog(database).read(None, None, 0)
+    running = held[states.index(State.RUNNING)]
+    assert (gap.decision.sandbox_id, gap.decision.verdict) == (running.id, "dropped")
 
     records = Records(database, lost.id)
     left = {each.state: now for each in held if (now := await records.get(each.id))}
