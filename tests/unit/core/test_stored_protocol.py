@@ -18,6 +18,10 @@ from tests.harness.agent_calls import CALLS, KINDS, result_of
 
 STORED = Path(__file__).parents[2] / "stored"
 VARYING = {"seed", "nanoseconds"}
+RECORDED = {
+    version: json.loads((STORED / f"agent/protocol-{version}.json").read_text())
+    for version in PROTOCOLS
+}
 
 
 def comparable(kind, payload):
@@ -26,10 +30,11 @@ def comparable(kind, payload):
     return kind, {key: key in VARYING or value for key, value in json.loads(payload).items()}
 
 
-@pytest.mark.parametrize("version", PROTOCOLS)
-@pytest.mark.parametrize("name", CALLS)
+@pytest.mark.parametrize(
+    ("version", "name"), [(version, name) for version in RECORDED for name in RECORDED[version]]
+)
 async def test_the_host_says_and_understands_the_same(version, name):
-    stored = json.loads((STORED / f"agent/protocol-{version}.json").read_text())[name]
+    stored = RECORDED[version][name]
     heard = []
 
     async def replay(reader, writer):
@@ -56,4 +61,4 @@ async def test_the_host_says_and_understands_the_same(version, name):
 def test_every_operation_is_stored():
     table = calls.operations(calls.Identity(), calls.Processes(None, None, None))
     assert table.keys() - CALLS.keys() == {"tunnel"}  # It leaves the protocol: see core.network.
-    assert wire.VERSION in PROTOCOLS
+    assert RECORDED[wire.VERSION].keys() == CALLS.keys()
