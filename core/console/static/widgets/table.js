@@ -4,6 +4,7 @@ import { h, put } from "./dom.js";
 import { isAimedAt } from "./pointer.js";
 
 const FOCUSABLE = "a, button";
+const MAX_GONE = 200; // Past that, a table under a resting pointer takes no new rows.
 
 /**
  * Each column is { title, cell(item), class }. `update(items, whenEmpty)` redraws only the rows
@@ -36,7 +37,8 @@ export function table({ label, columns, key = (item) => item.id, rowClass = () =
     const gone = [...before].filter(([id]) => !rows.has(id)).map(([, row]) => row.element);
     if (isAimedAt(grid)) {
       for (const row of gone) row.classList.add("gone");
-      rows = new Map([...before, ...rows]);
+      const admitted = [...rows].filter(([id]) => before.has(id) || gone.length < MAX_GONE);
+      rows = new Map([...before, ...admitted]);
     } else for (const row of gone) row.remove();
     keepingFocus(() =>
       arrange(

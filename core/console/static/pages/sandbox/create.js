@@ -5,7 +5,7 @@ import { amountInput, cpusFrom, mebibytesFrom, secondsFrom } from "../../widgets
 import { ask } from "../../widgets/dialog.js";
 import { h, put } from "../../widgets/dom.js";
 import { toastError } from "../../widgets/feedback.js";
-import { checkbox, field } from "../../widgets/parts.js";
+import { checkbox, field, muted } from "../../widgets/parts.js";
 import { addressOf } from "./naming.js";
 
 export async function createSandbox(template = "base") {
@@ -45,13 +45,14 @@ function fields(template) {
     h(
       "div.pair",
       field("CPUs", amount("cpus", "Default")),
-      field("Memory in MiB, or such as 2 GiB", amount("memory", "Default")),
+      field("Memory, MiB", amount("memory", "Default")),
     ),
     h(
       "div.pair",
-      field("Minutes to run, or such as 2h", amount("minutes", "5")),
+      field("Minutes to run", amount("minutes", "5")),
       field("Then", h("select", { name: "end" }, ends)),
     ),
+    muted("You can also write a unit, as in 2h or 4 GiB."),
     checkbox("Block the internet", { name: "isBlocked", onchange }),
     allowed,
   ];
