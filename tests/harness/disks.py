@@ -12,7 +12,7 @@ from core.storage.room import Room
 data, left = DataDir(pathlib.Path(sys.argv[1])), int(sys.argv[2]) << 20
 room, filler = Room(data, data.cgroup), os.open(data.store / "filler", os.O_WRONLY | os.O_CREAT)
 room.commit()
-while (extra := room.left() - left) > 2**21:
+while (extra := room.level().room - left) > 2**21:
     os.posix_fallocate(filler, os.fstat(filler).st_size, extra // 2)
     room.grow()
     room.commit()
@@ -51,7 +51,7 @@ def filled(host, directory, leaving_mb=0):
 
 @contextlib.contextmanager
 def cramped_to(server, room_mb):
-    """Leaves the server that much room, as its snapshots and templates might."""
+    """Leaves the server that much room, as its snapshots might. Under 0, every disk is capped."""
     host, store = server.host, f"{server.data_dir}/store"
     try:
         host.sh(f"{host.python} -c {shlex.join([_TAKE_ROOM, server.data_dir, str(room_mb)])}")
@@ -63,7 +63,7 @@ def cramped_to(server, room_mb):
 def fill_from_inside(sandbox):
     """Writes the file `filler` until that fails."""
     try:
-        sandbox.commands.run("dd if=/dev/zero of=filler bs=1M", timeout=900)
+        sandbox.commands.run("dd if=/dev/zero of=filler bs=1M", timeout=1800)
     except CommandExitException as refusal:
         said = refusal.stderr
     assert "No space left on device" in said

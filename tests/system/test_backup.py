@@ -18,39 +18,12 @@ from e2b import Sandbox, Secret
 
 from core.sandboxes.transitions import SALVAGE_RETENTION
 from tests.harness import counter, disks
+from tests.harness.backups import restored, scratch
 from tests.harness.guests import curl, header_rule, only
 from tests.harness.hosts import ThisMachine
-from tests.harness.servers import Server, eventually, serving
+from tests.harness.servers import eventually, serving
 
 HERE = ThisMachine()
-
-
-@contextlib.contextmanager
-def scratch(host):
-    directory = host.sh(f"mktemp -d {host.scratch}/space-test-XXXXXX")
-    try:
-        yield Path(directory)
-    finally:
-        host.sh(f"rm -r {directory}")
-
-
-@contextlib.contextmanager
-def restored(source, archive, edit=None):
-    """A second server, with the settings of the first."""
-    with scratch(source.host) as home:
-        server = Server(source.host, source.runtime, home, home / "log", [])
-        server.flags = source.flags
-        is_dedicated = "--dedicated-disk" in source.flags
-        print(server.space("restore", str(archive), "--dedicated-disk", str(is_dedicated)))
-        try:
-            if edit:
-                server.edit_records(edit)
-            server.start()
-            yield server
-            assert "Traceback" not in server.log()
-        finally:
-            server.stop()
-            server.space("destroy", "--yes")
 
 
 @contextlib.contextmanager

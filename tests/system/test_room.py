@@ -15,7 +15,7 @@ from tests.harness import disks, ledger
 from tests.harness.hosts import ThisMachine
 from tests.harness.servers import eventually, serving
 
-LONG = 900  # Seconds, for the lab.
+LONG = 1800  # Seconds, for the lab.
 
 
 @pytest.fixture(
@@ -44,7 +44,14 @@ def small(request, runtime):
 def pair(small, create):
     """Sandboxes of two teams, once whatever filled the disk before has given its room back."""
     eventually(lambda: disks.used_mb(small.host, small.store) < 1500, 60)
-    return types.SimpleNamespace(a=create(small, api_key=small.other_team), b=create(small))
+    a, b = create(small, api_key=small.other_team, timeout=LONG), create(small, timeout=LONG)
+    return types.SimpleNamespace(a=a, b=b)
+
+
+def quick_to_fill(server):
+    """A microVM in the lab writes a few MiB a second."""
+    is_slow = server.runtime == "firecracker"
+    return disks.cramped_to(server, 200) if is_slow else contextlib.nullcontext()
 
 
 def upload_ten(sandbox, prefix):
@@ -79,17 +86,19 @@ def log_of(server, sandbox):
 
 def test_a_neighbour_that_fills_the_disk_costs_the_others_nothing(small, pair):
     contents = upload_ten(pair.b, "before")
-    disks.fill_from_inside(pair.a)
-    eventually(lambda: "nearly full" in log_of(small, pair.a))
-    with pytest.raises(NotEnoughSpaceException):
-        pair.a.files.write("refused", bytes(2**20))
-    contents |= upload_ten(pair.b, "during")
-    pair.b.pause()
-    pair.b.connect(timeout=LONG)
-    check_on_disk(pair.b, contents)
+    with quick_to_fill(small):
+        disks.fill_from_inside(pair.a)
+        eventually(lambda: "nearly full" in log_of(small, pair.a))
+        with pytest.raises(NotEnoughSpaceException):
+            pair.a.files.write("refused", bytes(2**20))
+        contents |= upload_ten(pair.b, "during")
+        pair.b.pause()
+        pair.b.connect(timeout=LONG)
+        pair.b.pause(keep_memory=False)
 
-    pair.a.commands.run("rm filler", timeout=LONG)
-    eventually(lambda: "room for it again" in log_of(small, pair.a), 60)
+        pair.a.commands.run("rm filler", timeout=LONG)
+        eventually(lambda: "room for it again" in log_of(small, pair.a), 60)
+    pair.b.connect(timeout=LONG)
     check_on_disk(pair.a, upload_ten(pair.a, "own"))
     carries_on(small, pair.b, contents)
 
@@ -107,13 +116,17 @@ def test_another_program_that_fills_the_disk_costs_sandboxes_nothing(small, pair
 
 
 def test_the_disk_is_guarded_while_no_server_runs(small, pair):
-    filling = "sleep 3; yes 0123456789abcde | dd of=filler bs=1M iflag=fullblock"
-    pair.a.commands.run(f"({filling}) &> /dev/shm/said; touch /dev/shm/ended", background=True)
+    """A container's `dd` fails. A microVM is held, and its `dd` goes on once there is room."""
+    filling = "yes 0123456789abcde | dd of=filler bs=1M count=300 iflag=fullblock"
     contents = upload_ten(pair.b, "before")
-    used = disks.used_mb(small.host, small.store)
-    small.stop("KILL")
-    eventually(lambda: disks.used_mb(small.host, small.store) > used + 100, LONG)
-    eventually(lambda: has_stopped_writing(small, pair.a), LONG)
+    with disks.cramped_to(small, 100):
+        used = disks.used_mb(small.host, small.store)
+        script = f"sleep 2; ({filling}) &> /dev/shm/said; touch /dev/shm/ended"
+        pair.a.commands.run(script, background=True, timeout=0)
+        small.stop("KILL")
+        eventually(lambda: has_begun_writing(small, pair.a, used), LONG)
+        eventually(lambda: has_stopped_writing(small, pair.a), LONG)
+        assert disks.used_mb(small.host, small.store) < used + 200
     small.start()
     eventually(lambda: has_ended(pair.a), LONG)
     size = int(pair.a.commands.run("stat -c %s filler", timeout=LONG).stdout)
@@ -126,9 +139,18 @@ def test_the_disk_is_guarded_while_no_server_runs(small, pair):
     assert whole in pair.a.commands.run("md5sum filler", timeout=LONG).stdout
 
 
+def has_begun_writing(server, sandbox, used_mb):
+    if server.runtime == "container":
+        (agent,) = server.pids(sandbox, "agent/")
+        server.host.sh(f"sync -f /proc/{agent}/root")
+    return disks.used_mb(server.host, server.store) > used_mb + 20
+
+
 def has_stopped_writing(server, sandbox):
     disk = f"{server.store}/sandboxes/{sandbox.sandbox_id}/disk.ext4"
-    return len(set(server.host.sh(f"stat -c %b {disk}; sleep 3; stat -c %b {disk}").split())) == 1
+    seconds = 1 if server.runtime == "container" else 30
+    sizes = server.host.sh(f"stat -c %b {disk}; sleep {seconds}; stat -c %b {disk}")
+    return len(set(sizes.split())) == 1
 
 
 def has_ended(sandbox):
@@ -140,17 +162,18 @@ def test_a_writer_that_no_cap_stops_is_held_and_still_expires(small, pair):
     """Its own file system has set the blocks aside already, so it refuses none of the writes."""
     contents = upload_ten(pair.b, "before")
     filling = "fallocate -l 5G filler && dd if=/dev/zero of=filler bs=1M count=5K conv=notrunc"
-    with pytest.raises(SandboxException, match="held still"):
-        pair.a.commands.run(filling, timeout=LONG)
-    assert "held still" in log_of(small, pair.a)
-    with pytest.raises(NotEnoughSpaceException, match="held still"):
-        pair.a.files.write("refused", "text")
-    with pytest.raises(SandboxException, match=r"507: .*held still"):
-        pair.a.create_snapshot()
-    contents |= upload_ten(pair.b, "during")
+    with quick_to_fill(small):
+        with pytest.raises(SandboxException, match="held still"):
+            pair.a.commands.run(filling, timeout=LONG)
+        assert "held still" in log_of(small, pair.a)
+        with pytest.raises(NotEnoughSpaceException, match="held still"):
+            pair.a.files.write("refused", "text")
+        with pytest.raises(SandboxException, match=r"507: .*held still"):
+            pair.a.create_snapshot()
+        contents |= upload_ten(pair.b, "during")
 
-    pair.a.set_timeout(1)
-    eventually(lambda: "reached its deadline" in log_of(small, pair.a))
+        pair.a.set_timeout(1)
+        eventually(lambda: "reached its deadline" in log_of(small, pair.a))
     eventually(lambda: disks.used_mb(small.host, small.store) < 1500, 60)
     carries_on(small, pair.b, contents)
 
@@ -158,11 +181,11 @@ def test_a_writer_that_no_cap_stops_is_held_and_still_expires(small, pair):
 def test_deleted_files_give_their_room_back(small, pair):
     host, sandbox = small.host, pair.b
     contents, before = upload_ten(sandbox, "kept"), disks.used_mb(host, small.store)
-    writing = "dd if=/dev/zero of=large bs=1M count=200 conv=fsync"
+    writing = "dd if=/dev/zero of=large bs=1M count=100 conv=fsync"
     sandbox.commands.run(writing, timeout=LONG)
-    assert disks.used_mb(host, small.store) > before + 190
+    assert disks.used_mb(host, small.store) > before + 95
     sandbox.commands.run("rm large", timeout=LONG)
-    eventually(lambda: disks.used_mb(host, small.store) < before + 30, 60)
+    eventually(lambda: disks.used_mb(host, small.store) < before + 15, 60)
 
     disk = f"{small.store}/sandboxes/{sandbox.sandbox_id}/disk.ext4"
     before = disks.size_mb(host, disk)
