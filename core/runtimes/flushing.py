@@ -7,12 +7,10 @@ import logging
 from collections.abc import Iterable
 from pathlib import Path
 
-from core.errors import GuestError, GuestUnreachable, SpaceError
+from core.errors import SpaceError
 from core.guest.agent import wire
 from core.guest.client import Guest
 from core.guest.connection import Pool
-from core.guest.model import Command
-from core.host import guest_kit
 from core.host.cgroups import Cgroup
 from core.network import link
 from core.network.namespace import NetworkNamespace
@@ -55,11 +53,4 @@ async def _flush_microvm(path: Path, cgroup: Cgroup) -> None:
         network = opened.enter_context(contextlib.closing(NetworkNamespace.of_process(pids[0])))
         pool = Pool(network.tcp_socket, (link.GUEST_ADDRESS, wire.PORT))
         agent = Guest(opened.enter_context(contextlib.closing(pool)))
-        try:
-            await trimming.trim_through(agent, disk)
-        except GuestUnreachable:
-            raise
-        except GuestError:  # Its agent is from before protocol 2.
-            sync = Command([f"{guest_kit.TOOLS}/bin/busybox", "sync"], cwd="/", user="root")
-            async for _ in agent.start(sync):
-                pass
+        await trimming.trim_through(agent, disk)

@@ -9,8 +9,10 @@ import struct
 from collections.abc import Iterable
 from pathlib import Path
 
+from core.errors import GuestError, GuestUnreachable
 from core.guest.client import Guest
-from core.host import linux, loop
+from core.guest.model import Command
+from core.host import guest_kit, linux, loop
 
 _FITRIM, _WHOLE_DISK = 0xC018_5879, struct.pack("3Q", 0, 2**64 - 1, 0)
 
@@ -24,12 +26,20 @@ def trim_mounted(disk: Path) -> None:
 
 async def trim_through(agent: Guest, disk: io.FileIO) -> None:
     """A microVM's. Open `disk` before looking for `agent`, lest it be a later machine's."""
-    async with agent.free_blocks() as (spans, line):
-        # Even if this is cancelled, the guest must not write before the last hole is made.
-        await asyncio.to_thread(_punch, io.FileIO(os.dup(disk.fileno()), "r+"), spans, line.dup())
+    try:
+        async with agent.free_blocks() as (spans, line):
+            # Even if this is cancelled, the guest must not write before the last hole is made.
+            copies = io.FileIO(os.dup(disk.fileno()), "r+"), line.dup()
+            await asyncio.to_thread(_punch, spans, *copies)
+    except GuestUnreachable:
+        raise
+    except GuestError:  # An agent of protocol 1 can only flush.
+        sync = Command([f"{guest_kit.TOOLS}/bin/busybox", "sync"], cwd="/", user="root")
+        async for _ in agent.start(sync):
+            pass
 
 
-def _punch(disk: io.FileIO, spans: Iterable[range], line: socket.socket) -> None:
+def _punch(spans: Iterable[range], disk: io.FileIO, line: socket.socket) -> None:
     with disk, line:
         size = os.fstat(disk.fileno()).st_size
         for span in spans:

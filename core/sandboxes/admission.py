@@ -27,8 +27,9 @@ class Admission:
         if self._spare_mb() < _MEMORY_TO_START_MB:
             raise HostFull("its memory is down to the reserve (--reserved-memory)")
         to_suspend = self.sandboxes.memory().used if self.saves_memory else 0
-        needed = min(_DISK_TO_START, self.store.room.capacity() // 20)
-        if self.store.room.left() - to_suspend < needed:
+        disk = self.store.room.level()
+        needed = min(_DISK_TO_START, (disk.size + disk.growth) // 20)
+        if disk.room - to_suspend < needed:
             raise HostFull(f"its disk has less than {needed >> 20} MiB free for a new sandbox")
 
     def check_save(self, image_size: int) -> None:

@@ -8,7 +8,7 @@ import errno
 import functools
 import logging
 import os
-from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from pathlib import Path
 
 from core.egress.policy import Policy
@@ -33,6 +33,7 @@ from core.runtimes.footprint import Footprint, Footprints
 from core.runtimes.machine import Machine
 from core.runtimes.origins import Origins
 from core.sandboxes.admission import Admission
+from core.sandboxes.asking import ask, proceed
 from core.sandboxes.journal import Journal
 from core.sandboxes.model import Sandbox
 from core.sandboxes.shelves import Place, Shelves
@@ -131,7 +132,7 @@ class Node:
         machine, defaults = self._machine(sandbox.id), sandbox.defaults
         identity = defaults.user, defaults.cwd, {**trust.ENV, **env}
         configure = functools.partial(machine.agent.configure, *identity)
-        configured = asyncio.create_task(_ask(machine, configure, self._to_work))
+        configured = asyncio.create_task(ask(machine, configure, self._to_work))
         try:
             await self._give_to(sandbox, machine)
         finally:
@@ -168,7 +169,7 @@ class Node:
     async def freeze(self, sandbox_id: str, *, strict: bool, shut_out: bool) -> SpaceError | None:
         """Returns what kept the agent from flushing the files. With `strict`, raises it instead."""
         machine = self._machine(sandbox_id)
-        trouble = await _ask(machine, machine.agent.hello, self._to_answer)
+        trouble = await ask(machine, machine.agent.hello, self._to_answer)
         if strict and trouble:
             raise trouble
         self.awake.discard(sandbox_id)
@@ -177,12 +178,11 @@ class Node:
             machine.shut_out_clients()
         try:
             if not trouble:
-                trouble = await _ask(machine, machine.freeze_workload, self._to_work)
+                with contextlib.suppress(OSError):  # At worst, its checkpoint is larger.
+                    await ask(machine, machine.trim, self._to_answer)
+                trouble = await ask(machine, machine.freeze_workload, self._to_work)
             if strict and trouble:
                 raise trouble
-            if not trouble:
-                with contextlib.suppress(OSError):  # At worst, its checkpoint is larger.
-                    await _ask(machine, machine.trim, self._to_answer)
             await self.halt(sandbox_id)
         except (SpaceError, OSError):
             await self.thaw(sandbox_id)
@@ -195,15 +195,15 @@ class Node:
 
     async def rouse(self, sandbox_id: str) -> None:
         """Lets a halted machine's agent run, and waits for it to answer."""
-        if trouble := await _proceed(self._machine(sandbox_id), self._to_work):
+        if trouble := await proceed(self._machine(sandbox_id), self._to_work):
             raise trouble
 
     async def thaw(self, sandbox_id: str) -> None:
         """Lets the user's processes run, and clients in. Until that works, it is `unthawed`."""
         machine = self._machine(sandbox_id)
         self.unthawed.add(sandbox_id)
-        await _proceed(machine, self._to_answer)
-        if not await _ask(machine, machine.thaw_workload, self._to_answer):
+        await proceed(machine, self._to_answer)
+        if not await ask(machine, machine.thaw_workload, self._to_answer):
             self.unthawed.discard(sandbox_id)
         if machine.has_exited():
             raise SandboxGone
@@ -310,6 +310,10 @@ class Node:
     async def close(self) -> None:
         """Lets go of every sandbox. They run on, for the next server to adopt."""
         await self._warden.close()
+        # The host may be shutting down, which would lose what a microVM has not flushed.
+        microvms = (m for name, m in self._machines.items() if m.own_kernel and name in self.awake)
+        flushes = (ask(machine, machine.trim, self._to_answer) for machine in microvms)
+        await asyncio.gather(*flushes, return_exceptions=True)
         while self._machines:
             self._machines.popitem()[1].close()
         await self.egress.close()
@@ -391,28 +395,6 @@ class Node:
             raise HostFull("its node is shutting down")
         if self.vacancies() <= 0:
             raise HostFull(f"its limit is {self.settings.max_sandboxes} (--max-sandboxes)")
-
-
-async def _proceed(machine: Machine, patience: float) -> SpaceError | None:
-    if not machine.halted:
-        return None
-    await machine.proceed()
-    greet = machine.agent.set_clock if machine.own_kernel else machine.agent.hello
-    return await _ask(machine, greet, patience)
-
-
-async def _ask(
-    machine: Machine, call: Callable[[], Awaitable[None]], patience: float
-) -> SpaceError | None:
-    """Returns what went wrong."""
-    try:
-        async with asyncio.timeout(min(patience, 1) if machine.is_held else patience):
-            await call()
-    except DiskFull as error:
-        return error
-    except (TimeoutError, SpaceError):
-        return no_room() if machine.is_held else Busy("the sandbox's agent does not answer")
-    return None
 
 
 @contextlib.contextmanager

@@ -28,6 +28,7 @@ class Level(NamedTuple):
     spare: int  # Free in the store as it is, less all that is on its way there.
     growth: int  # What its image could still take from the host.
     promised: int  # To the server's own writes.
+    size: int = 0  # Of the store as it is.
 
     @property
     def room(self) -> int:
@@ -55,13 +56,10 @@ class Room:
         disk = shutil.disk_usage(self._path)
         coming += self._btrfs.next_metadata_chunk(disk.total) if self._btrfs else 0
         growth = self._image.possible_growth() if self._image else 0
-        return Level(disk.free - coming, growth, self.promised)
+        return Level(disk.free - coming, growth, self.promised, disk.total)
 
     def left(self) -> int:
         return max(0, self.level().room)
-
-    def capacity(self) -> int:
-        return shutil.disk_usage(self._path).total + self.level().growth
 
     def require(self, size: int, purpose: str) -> None:
         if self.left() < size:

@@ -13,7 +13,6 @@ import signal
 from collections.abc import Coroutine
 from pathlib import Path
 
-from core.errors import GuestError, GuestUnreachable
 from core.guest.model import Usage
 from core.network.namespace import NetworkNamespace
 from core.runtimes import checkpoint, trimming
@@ -66,12 +65,7 @@ class MicroVm(Machine):
 
     async def trim(self) -> None:
         with await asyncio.to_thread(io.FileIO, self.disk, "r+") as disk:
-            try:
-                await trimming.trim_through(self.agent, disk)
-            except GuestUnreachable:
-                raise
-            except GuestError:  # Its agent is from before protocol 2.
-                pass
+            await trimming.trim_through(self.agent, disk)
 
     def dump_size(self, size: Size) -> int:
         whole = size.memory_mb * 2**20
