@@ -1,5 +1,6 @@
 """One call of each of the agent's operations, in an order in which a real agent can take them."""
 
+import asyncio
 import contextlib
 import inspect
 import json
@@ -27,7 +28,21 @@ async def first(stream):
         return await anext(stream)
 
 
-CALLS = {
+async def cap_disk(guest):
+    """The agent never answers. The host ends the call by hanging up."""
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(3):
+            await guest.cap_disk()
+            return "answered"
+    return "held"
+
+
+async def free_blocks(guest):
+    async with guest.free_blocks() as (spans, _):
+        return [(span.start, len(span)) for span in spans]
+
+
+IN_A_CONTAINER = {
     "hello": lambda guest: guest.hello(),
     "set_clock": lambda guest: guest.set_clock(),
     "reseed": lambda guest: guest.reseed(),
@@ -60,6 +75,9 @@ CALLS = {
     "remove_watcher": lambda guest: guest.remove_watcher("none"),
     "remove": lambda guest: guest.remove(None, "/tmp/directory"),
 }
+# These act on the guest's own kernel.
+IN_A_MICROVM = {"free_blocks": free_blocks, "cap_disk": cap_disk}
+CALLS = IN_A_CONTAINER | IN_A_MICROVM
 
 
 async def result_of(call, guest):

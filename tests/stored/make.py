@@ -3,13 +3,15 @@
 import base64
 import contextlib
 import json
+import shlex
 import tempfile
 from pathlib import Path
 
 import obstore
 
+from core.guest.agent import wire
 from core.storage.data_dir import DataDir
-from tests.harness import belongings, conda, counter, stores
+from tests.harness import agent_calls, belongings, conda, counter, stores
 from tests.harness.btrfs import on_btrfs
 from tests.harness.cluster import Cluster
 from tests.harness.hosts import ThisMachine
@@ -112,24 +114,24 @@ def make_microvm_checkpoint(firecracker_host):
         place("microvm-checkpoint.tar.zst").write_bytes(base64.b64decode(archive))
 
 
-def make_agent_calls(internet):
-    with released(HERE, RELEASE) as old:
-        record_agent_calls(old)
-
-
-def make_unreleased_protocol(internet):
-    """For a new protocol, which the host must speak before any release has it."""
-    record_agent_calls(HERE)
-
-
-def record_agent_calls(host):
-    version = host.sh(f"{host.python} -Ic 'import core.guest.agent.wire as w; print(w.VERSION)'")
-    # The checkout goes last on the path, so it supplies `tests` and never another release's `core`.
-    program = (
-        f"import runpy, sys; sys.path.append('{STORED.parents[1]}'); "
-        "runpy.run_module('tests.stored.record_agent', run_name='__main__')"
-    )
-    with serving(host, "container", *FLAGS) as server:
+def make_agent_calls(firecracker_host):
+    """Of today's agent, because the host speaks a new protocol before any release has it."""
+    with serving(HERE, "container", *FLAGS) as server:
         (keeper,) = server.pids(server.create(), "keeper/")
-        calls = host.sh(f'{host.python} -Ic "{program}" {keeper}')
-    (STORED / f"agent/protocol-{version}.json").write_text(calls + "\n")
+        calls = record(HERE, f"/proc/{keeper}/fd/0", agent_calls.IN_A_CONTAINER)
+    with serving(firecracker_host, "firecracker", *FLAGS) as server:
+        (vmm,) = server.pids(server.create(), "")
+        calls |= record(firecracker_host, f"/proc/{vmm}/ns/net", agent_calls.IN_A_MICROVM)
+    lines = ",\n".join(f"{json.dumps(name)}: {json.dumps(call)}" for name, call in calls.items())
+    (STORED / f"agent/protocol-{wire.VERSION}.json").write_text(f"{{\n{lines}\n}}\n")
+
+
+def record(host, namespace, names):
+    home = host.sh("mktemp -d")
+    try:
+        for file in (Path(agent_calls.__file__), STORED / "record_agent.py"):
+            host.sh(f"printf %s {shlex.quote(file.read_text())} > {home}/{file.name}")
+        arguments = shlex.join([f"{home}/record_agent.py", namespace, *names])
+        return json.loads(host.sh(f"{host.python} {arguments}"))
+    finally:
+        host.sh(f"rm -r {home}")

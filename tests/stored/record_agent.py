@@ -1,6 +1,7 @@
-"""Prints what the host and a container's agent say to each other: record_agent.py KEEPER_PID.
+"""Prints what the host and an agent say to each other: record_agent.py NAMESPACE CALL...
 
-The host's side is whichever `core` this Python imports.
+NAMESPACE is the path of the network namespace at the host's end of the sandbox's link. The host's
+side is whichever `core` this Python imports. Run it with a copy of `agent_calls.py` beside it.
 """
 
 import asyncio
@@ -8,12 +9,13 @@ import contextlib
 import json
 import sys
 
+from agent_calls import CALLS, KINDS, result_of
+
 from core.guest import connection
 from core.guest.agent import wire
 from core.guest.client import Guest
 from core.network import link
-from core.runtimes.container import keeper
-from tests.harness.agent_calls import CALLS, KINDS, result_of
+from core.network.namespace import NetworkNamespace
 
 
 def overhear(frames):
@@ -35,19 +37,17 @@ def overhear(frames):
     connection.Connection._write, connection.Connection._next_frame = noted_write, noted_take
 
 
-async def record(network):
+async def record(network, names):
     recorded = {}
     overhear(frames := [])
     pool = connection.Pool(network.tcp_socket, (link.GUEST_ADDRESS, wire.PORT))
     with contextlib.closing(pool):
-        for name, call in CALLS.items():
-            result = await result_of(call, Guest(pool))
+        for name in names:
+            result = await result_of(CALLS[name], Guest(pool))
             recorded[name] = {"frames": frames.copy(), "result": result}
             frames.clear()
     return recorded
 
 
 if __name__ == "__main__":
-    calls = asyncio.run(record(keeper.host_side_network(int(sys.argv[1]))))
-    lines = (f"{json.dumps(name)}: {json.dumps(call)}" for name, call in calls.items())
-    print("{\n" + ",\n".join(lines) + "\n}")
+    print(json.dumps(asyncio.run(record(NetworkNamespace(sys.argv[1]), sys.argv[2:]))))

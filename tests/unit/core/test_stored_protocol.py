@@ -47,6 +47,8 @@ async def test_the_host_says_and_understands_the_same(version, name):
                 while (frame := frames.next()) is None:
                     frames.feed(await reader.read(65536))
                 heard.append(comparable(KINDS[frame[0] - 1], frame[1].decode()))
+            with contextlib.suppress(ConnectionError):
+                await reader.read()  # An agent leaves it to the host to hang up.
 
     async with await asyncio.start_server(replay, "127.0.0.1", 0) as server:
         pool = connection.Pool(
