@@ -55,7 +55,8 @@ def shape(content):
 
 
 def nameless_files(sandbox):
-    return sandbox.commands.run("ls -l /proc/1/fd", user="root").stdout.count(" /#")
+    held = sandbox.commands.run("ls -l /proc/1/fd", user="root").stdout
+    return held.count(" /#") + held.count(" /.space-upload-")
 
 
 @contextlib.contextmanager
@@ -179,6 +180,13 @@ def test_an_overwrite_without_room_changes_nothing(sandbox, folder, run, length)
         with pytest.raises(NotEnoughSpaceException):
             sandbox.files.write(f"{folder}/{name}", b"a" * 2 * MIB)
     assert (run(describe), run("ls -A")) == (before, "f\nfiller\n")
+
+
+def test_a_draft_on_a_saved_disk_is_removed_at_the_next_boot(container, create):
+    sandbox = create(container)
+    sandbox.files.write(draft := "/.space-upload-0123", "half")
+    sandbox.pause(mode="filesystem")
+    assert not sandbox.connect().files.exists(draft)
 
 
 def test_a_download_is_never_a_mix_of_two_uploads(envd, folder):

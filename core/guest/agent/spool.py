@@ -1,5 +1,6 @@
 """An upload's content, held in nameless files on the sandbox's disk until all of it has come."""
 
+import contextlib
 import errno
 import os
 from collections.abc import Iterable
@@ -7,6 +8,7 @@ from collections.abc import Iterable
 from . import wire
 
 _SEGMENT = 32 * 1024 * 1024
+_DRAFT_PREFIX = ".space-upload-"
 
 
 class Spool:
@@ -50,14 +52,44 @@ class Spool:
             os.close(self._segments.popitem()[1])
 
 
-def linkable_file() -> int | None:
-    """A nameless file that can be given a name later. Overlayfs has them from Linux 6.10 on."""
-    try:
-        return os.open("/", os.O_TMPFILE | os.O_RDWR, 0o644)
-    except OSError as error:
-        if error.errno == errno.ENOTSUP:
-            return None
-        raise
+class Draft:
+    """A file with no name yet. It is in the root directory, so that few watchers hear of it.
+
+    Overlayfs has nameless files only from Linux 6.10 on. Before that, a draft has a hidden name.
+    """
+
+    def __init__(self) -> None:
+        self._name: str | None = None
+        try:
+            self.descriptor = os.open("/", os.O_TMPFILE | os.O_RDWR, 0o644)
+        except OSError as error:
+            if error.errno != errno.ENOTSUP:
+                raise
+            self._name = f"/{_DRAFT_PREFIX}{os.urandom(8).hex()}"
+            self.descriptor = os.open(self._name, os.O_CREAT | os.O_EXCL | os.O_RDWR, 0o644)
+
+    def link(self, path: str) -> bool:
+        """False if the path is taken, or on another mount."""
+        try:
+            # Python follows the link in /proc only if it is given a directory, which is ignored.
+            os.link(f"/proc/self/fd/{self.descriptor}", path, src_dir_fd=self.descriptor)
+        except OSError:
+            return False
+        return True
+
+    def close(self) -> None:
+        os.close(self.descriptor)
+        if self._name:
+            with contextlib.suppress(OSError):
+                os.unlink(self._name)
+
+
+def remove_old_drafts() -> None:
+    """A disk that was saved in the middle of an upload may have some."""
+    with contextlib.suppress(OSError):
+        for name in os.listdir("/"):
+            if name.startswith(_DRAFT_PREFIX):
+                os.unlink(f"/{name}")
 
 
 def write_all(descriptor: int, data: bytes) -> None:
@@ -67,8 +99,5 @@ def write_all(descriptor: int, data: bytes) -> None:
 
 
 def _scratch_file() -> int:
-    if (descriptor := linkable_file()) is None:
-        name = f"/.upload-{os.urandom(8).hex()}"
-        descriptor = os.open(name, os.O_CREAT | os.O_EXCL | os.O_RDWR, 0o600)
-        os.unlink(name)
-    return descriptor
+    with contextlib.closing(Draft()) as draft:
+        return os.dup(draft.descriptor)

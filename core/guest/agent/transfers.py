@@ -18,7 +18,7 @@ from .accounts import Account
 from .channel import Channel
 from .entries import read_metadata, replace_metadata
 from .identity import Identity
-from .spool import Spool, linkable_file, write_all
+from .spool import Draft, Spool, remove_old_drafts, write_all
 from .tree import make_directories
 from .turns import Turns
 from .wire import Fault, Kind, Refusal
@@ -31,6 +31,7 @@ class Transfers:
         self._identity = identity
         self._turns = turns
         self._downloads: dict[Channel, _Inode] = {}  # Until an upload changes the file.
+        remove_old_drafts()
 
     def read(
         self, channel: Channel, user: str | None, path: str, start: int | None, stop: int | None
@@ -77,16 +78,15 @@ class Transfers:
         head = _take(body, wire.CHUNK)
         with contextlib.ExitStack() as held:
             spool = held.enter_context(contextlib.closing(Spool(head)))
-            is_large_and_new = is_new and len(head) > wire.CHUNK
-            if is_large_and_new and (draft := _draft_for(target)) is not None:
-                held.callback(os.close, draft)
-                _fill(draft, itertools.chain([head], body), account, metadata)
+            if is_new and len(head) > wire.CHUNK and _can_be_linked(target):
+                draft = held.enter_context(contextlib.closing(Draft()))
+                _fill(draft.descriptor, itertools.chain([head], body), account, metadata)
                 held.enter_context(self._turns.at(channel, target))
                 make_directories(os.path.dirname(path), account)
-                if _link(draft, target):
+                if draft.link(target):
                     _announce(target, account, head)
                     return path
-                spool.adopt(draft)
+                spool.adopt(draft.descriptor)
             else:
                 if is_new:  # The sandbox's own disk may be too small to hold it on its way.
                     with self._turns.at(channel, target):
@@ -178,21 +178,11 @@ def _fill(
     replace_metadata(descriptor, metadata)
 
 
-def _draft_for(path: str) -> int | None:
-    """It is made in the root directory, so that nothing that watches its own hears of it yet."""
+def _can_be_linked(path: str) -> bool:
     with contextlib.suppress(OSError):
         os.getxattr(_nearest_directory(path), "system.posix_acl_default")
-        return None  # Only a file that is made there inherits that.
-    return linkable_file() if _is_on_own_disk(path) else None
-
-
-def _link(draft: int, path: str) -> bool:
-    try:
-        # Python follows the link in /proc only if it is given a directory, which it then ignores.
-        os.link(f"/proc/self/fd/{draft}", path, src_dir_fd=draft)
-    except OSError:
-        return False
-    return True
+        return False  # Only a file that is made there inherits that.
+    return _is_on_own_disk(path)
 
 
 def _announce(path: str, owner: Account, head: bytes) -> None:
