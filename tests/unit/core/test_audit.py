@@ -1,6 +1,15 @@
+import contextlib
+
+import pytest
+from sqlalchemy import text
+
 from core.egress.audit import AuditLog
 from core.egress.control import Decision, Delivery
+from core.egress.gateway.tenant import RECORD_BURST, RECORDS_PER_SECOND
+from core.errors import Unavailable
+from core.storage.postgres import Postgres
 from core.teams import Teams, new_key
+from tests.harness import stores
 
 
 async def test_retention_is_by_age_and_by_count_for_each_team(database):
@@ -35,3 +44,37 @@ async def test_a_flood_cannot_push_records_out_without_a_trace(database):
     assert len(await log.read(team, None, 0)) == 5 + len(made)
     await log.prune(before=11, keep_per_team=5)
     assert await log.read(team, None, 0) == []
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(1800)
+async def test_three_minutes_of_a_dozen_floods_outlast_an_outage_and_a_restart(outside, tmp_path):
+    each = RECORD_BURST + 180 * RECORDS_PER_SECOND
+    decision = "tls", "allowed", "allow api.example.com", "api.example.com", "203.0.113.200", 443
+    with stores.postgres(outside) as server:
+        with contextlib.closing(Postgres(url := server.new_database())) as database:
+            await (teams := Teams(database)).add_key("team", new_key())
+            team, log = await teams.id_of("team"), AuditLog(database)
+            await log.open(tmp_path, "node")
+            server.stop()
+            for first in range(0, each, RECORDS_PER_SECOND // 5):
+                times = range(2**41 + first, 2**41 + first + RECORDS_PER_SECOND // 5)
+                await log.add(
+                    [
+                        Delivery(
+                            f"{box}{first}", team, box, [Decision(t, box, *decision) for t in times]
+                        )
+                        for box in (letter * 21 for letter in "abcdefghijkl")
+                    ]
+                )
+            with pytest.raises(Unavailable):
+                await log.flush()
+            await log.close()
+        server.start()
+        with contextlib.closing(Postgres(url)) as database:
+            await (log := AuditLog(database)).open(tmp_path, "node")
+            await log.flush()
+            counts = "SELECT count(*), count(DISTINCT time) FROM egress_audit GROUP BY sandbox_id"
+            assert (
+                await database.run(lambda db: db.execute(text(counts)).all()) == [(each, each)] * 12
+            )
