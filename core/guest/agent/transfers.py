@@ -95,18 +95,24 @@ class Transfers:
                             return path
                 spool.receive(body)
                 held.enter_context(self._turns.at(channel, target))
-            self._overwrite(channel, spool, path, account, metadata)
+            self._overwrite(channel, spool, path, target, account, metadata)
         return path
 
     def _overwrite(
-        self, channel: Channel, spool: Spool, path: str, owner: Account, metadata: dict[str, str]
+        self,
+        channel: Channel,
+        spool: Spool,
+        path: str,
+        target: str,
+        owner: Account,
+        metadata: dict[str, str],
     ) -> None:
-        target = os.path.realpath(path)
+        """`target` is where the symlinks in `path` lead."""
         with contextlib.ExitStack() as held:
             if _is_on_own_disk(target):  # No snapshot has the others, and they may hang.
                 held.enter_context(self._turns.between_freezes(channel))
-            is_new = not _is_regular_file(path)
-            make_directories(os.path.dirname(path), owner)
+            if is_new := not _is_regular_file(path):
+                make_directories(os.path.dirname(path), owner)
             descriptor = _open_without_waiting(path, os.O_WRONLY | os.O_CREAT)
             held.enter_context(io.FileIO(descriptor, "w"))
             held.enter_context(self._turns.at(channel, inode := _inode(descriptor)))
