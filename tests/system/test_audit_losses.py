@@ -13,7 +13,6 @@ from tests.harness.internet import BANNER, A
 from tests.harness.ledger import NO_POOLS
 from tests.harness.servers import eventually, serving
 
-OPERATOR = "k" * 32
 # Each lookup is refused, and has been decided by the time that its answer comes.
 LOOK_UP = """
 import socket, sys
@@ -33,11 +32,14 @@ DAWDLE = """SELECT (WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM
     SELECT count(*) FROM n WHERE NEW.time)"""
 
 
-@pytest.fixture(scope="module")
-def server(internet):
-    flags = ("--start-timeout", "5s", "--operator-key", OPERATOR, *NO_POOLS)
-    with serving(ThisMachine(), "container", *flags) as running:
-        yield running
+@pytest.fixture
+def server(request, internet):
+    """A shared one, unless the test gives flags."""
+    if flags := getattr(request, "param", ()):
+        with serving(ThisMachine(), "container", *flags, *NO_POOLS) as own:
+            yield own
+    else:
+        yield request.getfixturevalue("unpooled")
 
 
 @pytest.fixture
@@ -74,7 +76,7 @@ def gateway_of(server):
 
 
 def missing_by_the_metric(server):
-    text = server.api.get("/metrics", headers={"X-API-Key": OPERATOR}).text
+    text = server.api.get("/metrics", headers={"X-API-Key": server.space("keys", "operator")}).text
     return float(text.split('space_records_missing_total{log="audit"} ')[1].split()[0])
 
 
@@ -93,11 +95,12 @@ def failing(server, table):
 
 
 @pytest.mark.parametrize(
-    ("for_each_record", "count"),
+    ("server", "for_each_record", "count"),
     [
-        pytest.param(OVERFLOW, 2000, id="stuck"),
-        pytest.param(DAWDLE, 9000, id="slow", marks=pytest.mark.slow),
+        pytest.param((), OVERFLOW, 2000, id="stuck"),
+        pytest.param(("--start-timeout", "5s"), DAWDLE, 9000, id="slow", marks=pytest.mark.slow),
     ],
+    indirect=["server"],
 )
 def test_a_sandboxs_end_does_not_wait_for_a_neighbours_flood(
     server, box, create, for_each_record, count

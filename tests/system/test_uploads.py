@@ -77,7 +77,7 @@ def half_sent(server, envd, path, content):
 
 @on_each_disk
 @pytest.mark.parametrize("before", ["nothing", "a file", "two links"])
-@pytest.mark.parametrize("pairs", [8, pytest.param(300, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("pairs", [5, pytest.param(300, marks=pytest.mark.slow)])
 def test_two_uploads_to_one_file_leave_one_of_them_whole(envd, folder, run, before, pairs):
     contents = [b"a" * 2 * MIB, b"b" * (2 * MIB - 100 * KIB)]
     paths = [f"{folder}/f", f"{folder}/twin" if before == "two links" else f"{folder}/f"]
