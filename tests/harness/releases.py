@@ -12,6 +12,7 @@ RELEASES = ("21a1c6c",)  # Oldest first.
 
 _PROJECT = Path(__file__).parents[2]
 _PACKAGES = ("core", "e2b_compat", "conformance")
+_LATER_FLAGS = {"21a1c6c": {"--dedicated-disk"}}  # A host may give its servers these.
 _PIECE = 100_000  # A script is one argument, and Linux limits that to 128 KiB.
 _LIBRARIES = "import msgspec, os; print(os.path.dirname(msgspec.__path__[0]))"
 
@@ -24,6 +25,7 @@ def released(host, commit):
     source = programs.run(*git, "archive", "--format=tar.gz", commit, *_PACKAGES)
     home, old = host.sh(f"mktemp -d {host.scratch}/space-test-XXXXXX"), copy.copy(host)
     old.space, old.python = f"{home}/space", f"{home}/venv/bin/python"
+    old.serve_flags = _without(host.serve_flags, _LATER_FLAGS.get(commit, ()))
     script = f"#!{old.python}\nfrom e2b_compat.cli import main\nmain()\n"
     try:
         encoded = base64.b64encode(source).decode()
@@ -41,3 +43,8 @@ def released(host, commit):
         yield old
     finally:
         host.sh(f"rm -r {home}")
+
+
+def _without(flags, names):
+    pairs = zip(flags[::2], flags[1::2], strict=True)
+    return tuple(word for pair in pairs if pair[0] not in names for word in pair)
