@@ -1,4 +1,4 @@
-"""Each part of a cluster fails under load, with the default lease and timeouts.
+"""Each part of a cluster fails under load, with a short lease and the default timeouts.
 
 Throughout each test, clients get only the errors that say to try again, the kernel never shows a
 sandbox running on two nodes, and a sandbox that was suspended before the fault resumes after it.
@@ -11,7 +11,6 @@ from pathlib import Path
 import pytest
 from e2b import Sandbox, SandboxNotFoundException
 
-from core.settings import Settings
 from core.storage.data_dir import DataDir
 from tests.harness import census, counter
 from tests.harness import cluster as clusters
@@ -20,12 +19,13 @@ from tests.harness.traffic import Traffic
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(1200)]
 
-OUTAGE, LEASE = 30, Settings().node_lease
+OUTAGE, LEASE = 30, 60
 
 
 @pytest.fixture(scope="module")
 def running(outside, internet):
-    with clusters.running(outside, "container", *clusters.SMALL_NODES) as cluster:
+    flags = (*clusters.SMALL_NODES, "--node-lease", str(LEASE))
+    with clusters.running(outside, "container", *flags) as cluster:
         yield cluster
 
 
@@ -220,6 +220,34 @@ def test_s3_stops(cluster):
         cluster.s3.start()
     assert traffic.counts["503"]
     assert has_its_file(suspended.connect())
+
+
+def test_a_pause_at_a_deadline_reaches_the_bucket_once_s3_is_back(cluster):
+    sandbox = cluster.create_on(node := cluster.nodes[0], lifecycle={"on_timeout": "pause"})
+    sandbox.files.write("kept", sandbox.sandbox_id)
+    with cluster.s3.refusing_connections():
+        sandbox.set_timeout(1)
+        eventually(lambda: sandbox.get_info().state == "paused", 120)
+        assert cluster.api.post(f"/sandboxes/{sandbox.sandbox_id}/pause").status_code == 503
+    query = "SELECT 1 FROM sandboxes WHERE id = %s AND stored IS NOT NULL"
+    eventually(lambda: cluster.postgres.query(query, sandbox.sandbox_id), 120)
+    cluster.lose(node)
+    assert has_its_file(sandbox.connect())
+
+
+def test_a_machine_reboots_while_s3_is_down_and_serves_its_cache(cluster):
+    sandbox = with_a_file(cluster, node := cluster.nodes[0])
+    snapshot = sandbox.create_snapshot().snapshot_id
+    sandbox.commands.run("echo -n than the snapshot > later; sync later")
+    with cluster.s3.refusing_connections():
+        node.cut_power()
+        node.start()
+        # They fill the one node that has the snapshot, until the other is asked first.
+        copies = [cluster.create(template=snapshot) for _ in range(8)]
+        assert {cluster.owner(each) for each in copies} == {node}
+        assert all(each.files.read("kept") == sandbox.sandbox_id for each in copies)
+        assert cluster.api.post(f"/sandboxes/{sandbox.sandbox_id}/fork").status_code == 503
+    assert sandbox.connect().files.read("later") == "than the snapshot"
 
 
 def test_a_drain_waits_for_s3(cluster):
