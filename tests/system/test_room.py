@@ -196,14 +196,30 @@ def test_deleted_files_give_their_room_back(small, pair):
     check_on_disk(sandbox, contents)
 
 
-def test_a_guard_that_dies_is_replaced():
-    with serving(ThisMachine(), "container", *ledger.NO_POOLS) as server:
-        guards = DataDir(Path(server.data_dir)).guard_cgroup
-        (first,) = eventually(guards.pids)
-        server.host.sh(f"kill -9 {first}")
-        eventually(lambda: set(guards.pids()) - {first})
-        server.stop()
-        eventually(lambda: not guards.pids())  # It has no sandbox to stay for.
+def test_trimming_a_fragmented_disk_spares_every_file(small, pair):
+    """More gaps than a microVM's kernel lists at once."""
+    sandbox, digest = pair.b, "cat pieces/* | md5sum"
+    making = "mkdir pieces && head -c 12M /dev/urandom | split -b 4K -d -a 4 - pieces/ && sync -f ."
+    kept = sandbox.commands.run(f"{making} && rm pieces/*[02468] && {digest}", timeout=LONG).stdout
+    disk = f"{small.store}/sandboxes/{sandbox.sandbox_id}/disk.ext4"
+    before = disks.size_mb(small.host, disk)
+    sandbox.pause(keep_memory=False)
+    assert disks.size_mb(small.host, f"{small.store}/suspended/*/disk.ext4") <= before - 4
+    assert sandbox.connect(timeout=LONG).commands.run(digest, timeout=LONG).stdout == kept
+
+
+def test_a_guard_that_dies_is_replaced_and_one_with_nothing_to_guard_ends(small):
+    def guards():
+        name = DataDir(Path(small.data_dir)).guard_cgroup.name
+        files = f"/sys/fs/cgroup/{name}/cgroup.procs /sys/fs/cgroup/pids/{name}/cgroup.procs"
+        return set(small.host.run(f"cat {files} 2> /dev/null")[1].split())
+
+    (first,) = guards()
+    small.host.sh(f"kill -9 {first}")
+    eventually(lambda: guards() - {first})
+    small.stop()
+    eventually(lambda: not guards())
+    small.start()
 
 
 @pytest.mark.slow
