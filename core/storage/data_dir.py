@@ -7,6 +7,7 @@ secret-keys     the keys that encrypt secrets
 egress-ca.pem   the authority that guests trust for the gateway; local-ca-*.pem is for `--tls local`
 first-api-key   the key made on the first start, for `space env`
 url             where the server last listened, for `space env`
+backlog/        audit records and log lines on their way to the database
 restored        there from a restore until the first start
 node-id         in a cluster, in place of all but the first and last of these
 store/          disks and images; the mount of store.btrfs, unless the disk is dedicated to it
