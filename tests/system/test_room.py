@@ -119,15 +119,15 @@ def test_the_disk_is_guarded_while_no_server_runs(small, pair):
     """A container's `dd` fails. A microVM is held, and its `dd` goes on once there is room."""
     filling = "yes 0123456789abcde | dd of=filler bs=1M count=300 iflag=fullblock"
     contents = upload_ten(pair.b, "before")
-    with disks.cramped_to(small, 100):
+    with disks.cramped_to(small, 100), contextlib.ExitStack() as afterwards:
         used = disks.used_mb(small.host, small.store)
         script = f"sleep 2; ({filling}) &> /dev/shm/said; touch /dev/shm/ended"
         pair.a.commands.run(script, background=True, timeout=0)
         small.stop("KILL")
+        afterwards.callback(small.start)
         eventually(lambda: has_begun_writing(small, pair.a, used), LONG)
         eventually(lambda: has_stopped_writing(small, pair.a), LONG)
         assert disks.used_mb(small.host, small.store) < used + 200
-    small.start()
     eventually(lambda: has_ended(pair.a), LONG)
     size = int(pair.a.commands.run("stat -c %s filler", timeout=LONG).stdout)
     assert f"{size} bytes" in pair.a.files.read("/dev/shm/said")
