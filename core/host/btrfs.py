@@ -8,6 +8,7 @@ from core.host import linux
 
 _FS_INFO = 0x8400_941F
 _MIB, _GIB = 2**20, 2**30
+_DATA_PER_METADATA = 16  # At worst, when each block is an extent of its own.
 
 
 class Btrfs:
@@ -31,12 +32,20 @@ class Btrfs:
         """A write counts as used only at the next commit, up to 30 s later."""
         return self._count("data/bytes_may_use") + self._count("data/bytes_reserved")
 
-    def next_metadata_chunk(self, size: int) -> int:
-        """Space that counts as free until, from one moment to the next, metadata takes it."""
-        metadata = self._count("metadata/disk_total")
-        copies = metadata // self._count("metadata/total_bytes")
-        chunk = min(_GIB if size > 50 * _GIB else 256 * _MIB, size // 10)
-        return max(0, min(chunk * copies, size - metadata - self._count("data/disk_total")))
+    def metadata_size(self) -> int:
+        return self._count("metadata/total_bytes")
+
+    def usable(self, free: int, size: int) -> int:
+        """How much of the `free` bytes data can count on, given what metadata needs."""
+        on_disk, metadata = self._count("metadata/disk_total"), self.metadata_size()
+        copies = on_disk // metadata
+        unallocated = max(0, size - on_disk - self._count("data/disk_total"))
+        # It may take its next chunk from one moment to the next.
+        chunk = min(_GIB if size > 50 * _GIB else 256 * _MIB, size // 10) * copies
+        taken = self._count("metadata/bytes_used") + self._count("global_rsv_size")
+        # When it reserves metadata for a write, it leaves the next chunk of data out of account.
+        for_metadata = metadata - taken + max(0, unallocated - min(_GIB, size // 10)) // copies
+        return min(free - min(chunk, unallocated), for_metadata * _DATA_PER_METADATA)
 
     def _count(self, name: str) -> int:
         return int((self._sysfs / "allocation" / name).read_bytes())

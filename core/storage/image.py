@@ -20,6 +20,7 @@ from core.storage.data_dir import DataDir
 _MIB, _GIB = 2**20, 2**30
 STEP = 2 * _GIB
 _LEAST_STEP, _FIRST_SIZE, _LEAST_SIZE = 128 * _MIB, 4 * _GIB, 2 * _GIB
+_LEAST_METADATA = 64 * _MIB
 _LEFT_FOR_RECORDS = 192 * _MIB, _GIB  # A sixteenth of the disk, within these.
 # Discarding would make the image sparse again. Without the ratio, data takes every block group of
 # a nearly full image, and then not even an empty file can be made.
@@ -49,6 +50,11 @@ class Image:
     def mount(self) -> None:
         if not self._mount.is_mount():
             linux.mount_image(self._file, self._mount, "btrfs", linux.MS_NOATIME, _MOUNT_OPTIONS)
+        # mkfs gives metadata 8 MiB, with which writes fail once data has most of the rest. A
+        # balance moves it to a chunk of full size.
+        if self._btrfs().metadata_size() < _LEAST_METADATA:
+            with contextlib.suppress(HostError):  # It is full already.
+                programs.run("btrfs", "balance", "start", "-m", self._mount)
 
     def possible_growth(self) -> int:
         disk, (least, most) = shutil.disk_usage(self._file.parent), _LEFT_FOR_RECORDS
@@ -68,7 +74,7 @@ class Image:
                     os.ftruncate(file, size)
                     return False
                 os.fsync(file)  # After a power cut, btrfs refuses a device that has become smaller.
-            self._tell_the_device()
+            loop.follow_size(*self._btrfs().devices())
             self._resize("max")
         return True
 
@@ -78,15 +84,15 @@ class Image:
             if (size := self._size() - STEP) >= _FIRST_SIZE:
                 self._resize(str(size))
                 os.ftruncate(file, size)
-                self._tell_the_device()
+                loop.follow_size(*self._btrfs().devices())
 
     def _size(self) -> int:
         return shutil.disk_usage(self._mount).total
 
-    def _tell_the_device(self) -> None:
-        if not (btrfs := Btrfs.at(self._mount)):
-            raise HostError(f"{self._file} is not mounted at {self._mount}.")
-        loop.follow_size(*btrfs.devices())
+    def _btrfs(self) -> Btrfs:
+        if btrfs := Btrfs.at(self._mount):
+            return btrfs
+        raise HostError(f"{self._file} is not mounted at {self._mount}.")
 
     def _resize(self, size: str) -> None:
         with linux.opened(self._mount) as root:

@@ -54,9 +54,9 @@ class Room:
             coming += self._containers.unflushed() if self._containers else 0
         coming += self._btrfs.uncommitted() if self._btrfs else 0
         disk = shutil.disk_usage(self._path)
-        coming += self._btrfs.next_metadata_chunk(disk.total) if self._btrfs else 0
+        free = self._btrfs.usable(disk.free, disk.total) if self._btrfs else disk.free
         growth = self._image.possible_growth() if self._image else 0
-        return Level(disk.free - coming, growth, self.promised, disk.total)
+        return Level(free - coming, growth, self.promised, disk.total)
 
     def left(self) -> int:
         return max(0, self.level().room)

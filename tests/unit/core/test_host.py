@@ -9,6 +9,7 @@ import pytest
 
 from core.errors import HostError
 from core.host import firecracker_release, linux, setup, uids
+from core.host.btrfs import Btrfs
 from core.host.cache import Cache
 from core.storage import ext4
 from core.storage.data_dir import DataDir
@@ -82,6 +83,7 @@ def data_on_ext4(tmp_path):
 
 def test_the_store_grows_ahead_of_need_and_leaves_room_for_records(data_on_ext4):
     store, image = Store(data_on_ext4), data_on_ext4.store_image
+    assert Btrfs.at(store.path).metadata_size() >= 2**28
     sizes = [image.stat().st_size]
     while store.room.left() > 2**30:
         with (store.path / str(len(sizes))).open("wb") as file:
