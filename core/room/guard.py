@@ -41,16 +41,19 @@ class Guard:
 
     def run(self) -> None:
         threading.Thread(target=self._tend_the_store, daemon=True).start()
-        judged_at, judged = 0.0, 0
+        judged_at, moved_at, judged = 0.0, 0.0, 0
         while self._server or self._data.cgroup.children():
             level, now = self._room.level(), time.monotonic()
             is_short = level.room < SHORT or level.spare < RESERVE
-            is_due = abs(level.spare - judged) > _WORTH_A_ROUND or now > judged_at + _ROUND_INTERVAL
+            if abs(level.spare - judged) > _WORTH_A_ROUND:
+                moved_at = now
+            is_due = moved_at == now or now > judged_at + _ROUND_INTERVAL
             if is_short != self._is_short or (is_short and is_due):
                 self._do_a_round(level, is_short)
                 self._is_short, judged_at, judged = is_short, now, level.spare
             self._report()
-            seconds = (min(level.room, level.spare) - RESERVE // 3) / 2 / _FASTEST
+            is_filling = is_short and now < moved_at + _LONGEST_SLEEP
+            seconds = 0 if is_filling else min(level.room, level.spare) / 2 / _FASTEST
             self._listen(min(max(seconds, _SHORTEST_SLEEP), _LONGEST_SLEEP))
 
     def _do_a_round(self, level: Level, is_short: bool) -> None:

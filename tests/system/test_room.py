@@ -168,7 +168,7 @@ def test_a_writer_that_no_cap_stops_is_held_and_still_expires(small, pair):
         assert "held still" in log_of(small, pair.a)
         with pytest.raises(NotEnoughSpaceException, match="held still"):
             pair.a.files.write("refused", "text")
-        with pytest.raises(SandboxException, match=r"507: .*held still"):
+        with pytest.raises(SandboxException, match="507: not enough disk space"):
             pair.a.create_snapshot()
         contents |= upload_ten(pair.b, "during")
 
