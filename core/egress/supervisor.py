@@ -198,7 +198,7 @@ class Supervisor:
 
 def _spawn(*channels: socket.socket | BinaryIO) -> subprocess.Popen[bytes]:
     descriptors = [channel.fileno() for channel in channels]
-    program = "import sys; sys.path.append(sys.argv.pop(1)); import core.egress.gateway.main as m"
+    program = "import sys; sys.path[:0] = [sys.argv.pop(1)]; import core.egress.gateway.main as m"
     source = str(Path(core.__file__).parent.parent)
     arguments = [logs.form_in_use(), *map(str, descriptors)]
     return subprocess.Popen(

@@ -87,7 +87,7 @@ class Warden:
                 _run_once(self._trims, machine, machine.trim_if_worthwhile)
 
     def _spawn(self, channel: socket.socket) -> subprocess.Popen[bytes]:
-        program = "import sys; sys.path.append(sys.argv.pop(1)); import core.room.guard as g"
+        program = "import sys; sys.path[:0] = [sys.argv.pop(1)]; import core.room.guard as g"
         source = Path(core.__file__).parent.parent
         command = (sys.executable, "-Ic", f"{program}; g.main()", source)
         self._data.guard_cgroup.create()
