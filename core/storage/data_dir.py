@@ -9,7 +9,7 @@ first-api-key   the key made on the first start, for `space env`
 url             where the server last listened, for `space env`
 backlog/        audit records and log lines on their way to the database
 restored        there from a restore until the first start
-node-id         in a cluster, in place of all but the first and last of these
+node-id         in a cluster, in place of the records, the keys and the URL
 store/          disks and images; the mount of store.btrfs, unless the disk is dedicated to it
 """
 

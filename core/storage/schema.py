@@ -228,7 +228,7 @@ egress_audit = Table(
     sqlite_autoincrement=True,  # A reader's place must stay valid when old rows go.
 )
 
-# The rest stay empty on one machine.
+# But for `receipts`, the rest stay empty on one machine.
 
 cluster_facts = Table(
     "cluster_facts",

@@ -71,7 +71,7 @@ node:
   resources:
     requests: { cpu: "1", memory: 1Gi }
   hostPaths:
-    data: /var/lib/space/data # Best on btrfs or XFS. Never change it under running sandboxes.
+    data: /var/lib/space/data # Never change it under running sandboxes. See --dedicated-disk.
     cache: /var/lib/space/cache
     devices: /dev
   serviceAccountAnnotations: {}

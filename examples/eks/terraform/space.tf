@@ -67,7 +67,7 @@ resource "helm_release" "space" {
     publicUrl      = local.public_url
     existingSecret = kubernetes_secret_v1.space.metadata[0].name
     s3             = { bucket = "s3://${aws_s3_bucket.this.id}/${local.bucket_prefix}", region = var.region }
-    settings       = var.settings
+    settings       = merge({ dedicated_disk = "on" }, var.settings) # The NVMe is the node's alone.
     api            = local.api_stop
     autoscaling = {
       enabled       = true
