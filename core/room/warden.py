@@ -74,7 +74,10 @@ class Warden:
     async def tend(self) -> None:
         """Call often."""
         if self._guard and (status := self._guard.poll()) is not None:
-            log.error("The store's guard ended with status %d. Starting another.", status)
+            assert self._guard.stderr
+            with self._guard.stderr as last_words:
+                said = await asyncio.to_thread(last_words.read)
+            log.error("The store's guard ended with status %d, and is replaced: %r", status, said)
             self._hang_up()
             await self.open()
         self._tell_of_promises()  # Should the socket have been full.
@@ -94,8 +97,8 @@ class Warden:
         return subprocess.Popen(
             self._data.guard_cgroup.wrap(*command, self._data.path),
             stdin=channel.fileno(),
-            stdout=subprocess.DEVNULL,  # It outlives the server, and so whoever reads its output.
-            stderr=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,  # Whoever reads the server's would wait for the guard's end.
+            stderr=subprocess.PIPE,
             env=programs.bare_environment(),
             cwd="/",
             start_new_session=True,
