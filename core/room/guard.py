@@ -17,8 +17,8 @@ from pathlib import Path
 
 from core.errors import HostError
 from core.host import loop
-from core.room.ration import SHORT, Ration, Verdict
-from core.room.wards import ContainerWard, MicroVmWard, Ward
+from core.room.policy import SHORT, Share, Verdict
+from core.room.writers import ContainerWriter, MicroVmWriter, Writer
 from core.runtimes.checkpoint import DISK
 from core.storage.data_dir import DataDir
 from core.storage.room import RESERVE, Level, Room
@@ -34,7 +34,7 @@ class Guard:
         self._data, self._containers = data, containers
         self._server: socket.socket | None = server
         self._room = Room(data, data.cgroup if containers else None)
-        self._wards: dict[str, tuple[Ward, Ration]] = {}
+        self._writers: dict[str, tuple[Writer, Share]] = {}
         self._verdicts: dict[str, Verdict] = {}
         self._reported: dict[str, Verdict] | None = None
         self._is_short = True  # So the first round undoes whatever the last guard left in force.
@@ -59,34 +59,34 @@ class Guard:
     def _do_a_round(self, level: Level, is_short: bool) -> None:
         self._find_newcomers()
         self._verdicts = {}
-        for sandbox_id, (ward, ration) in list(self._wards.items()):
+        for sandbox_id, (writer, share) in list(self._writers.items()):
             try:
-                verdict = ration.judge(level, ward.read()) if is_short else Verdict.FREE
+                verdict = share.judge(level, writer.read()) if is_short else Verdict.FREE
             except OSError:
-                self._wards.pop(sandbox_id)[0].close()
+                self._writers.pop(sandbox_id)[0].close()
                 continue
             with contextlib.suppress(OSError):  # The next round tries again.
-                ward.enforce(verdict)
+                writer.enforce(verdict)
             if verdict is not Verdict.FREE:
                 self._verdicts[sandbox_id] = verdict
-        while self._wards and not is_short:
-            self._wards.popitem()[1][0].close()
+        while self._writers and not is_short:
+            self._writers.popitem()[1][0].close()
 
     def _find_newcomers(self) -> None:
         loops = None
-        for sandbox_id in self._data.cgroup.children() - self._wards.keys():
+        for sandbox_id in self._data.cgroup.children() - self._writers.keys():
             disk = self._data.store / "sandboxes" / sandbox_id / DISK
             cgroup = self._data.cgroup.child(sandbox_id)
             if not disk.exists():
                 continue
             with contextlib.suppress(OSError), contextlib.ExitStack() as on_failure:
-                ward: Ward
+                writer: Writer
                 if self._containers:
-                    ward = ContainerWard(disk, cgroup, loops := loops or loop.candidates())
+                    writer = ContainerWriter(disk, cgroup, loops := loops or loop.candidates())
                 else:
-                    ward = MicroVmWard(disk, cgroup)
-                on_failure.callback(ward.close)
-                self._wards[sandbox_id] = ward, Ration(ward.read())
+                    writer = MicroVmWriter(disk, cgroup)
+                on_failure.callback(writer.close)
+                self._writers[sandbox_id] = writer, Share(writer.read())
                 on_failure.pop_all()
 
     def _report(self) -> None:

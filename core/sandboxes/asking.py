@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 
 from core.errors import Busy, DiskFull, SpaceError
-from core.room.warden import no_room
+from core.room.supervisor import no_room
 from core.runtimes.machine import Machine
 
 

@@ -27,7 +27,7 @@ from core.guest.agent import trust
 from core.guest.client import Guest
 from core.guest.model import Usage
 from core.network.ports import Ports
-from core.room.warden import Warden, no_room
+from core.room.supervisor import GuardSupervisor, no_room
 from core.runtimes import Runtime, Size
 from core.runtimes.footprint import Footprint, Footprints
 from core.runtimes.machine import Machine
@@ -67,7 +67,7 @@ class Node:
         self._claimed: dict[str, Footprint] = {}
         self._machines: dict[str, Machine] = {}
         self._sizes: dict[str, Size] = {}
-        self._warden = Warden(self.store, self._machines, self.awake)
+        self._guard = GuardSupervisor(self.store, self._machines, self.awake)
         # A guest can drag out its own start, so no team gets all the slots.
         slots = 2 * (os.cpu_count() or 1)
         self._launching = asyncio.Semaphore(slots + 2)
@@ -284,7 +284,7 @@ class Node:
 
     async def open(self, live: Mapping[str, Sandbox], saved: Collection[Place]) -> None:
         """Takes over the `live` sandboxes, running or not, and removes what nobody owns."""
-        await self._warden.open()
+        await self._guard.open()
         await self.egress.open()
         for footprint in await asyncio.to_thread(self.footprints.existing):
             self._claimed[footprint.id] = footprint
@@ -301,7 +301,7 @@ class Node:
 
     async def tend(self) -> None:
         """Call often."""
-        await self._warden.tend()
+        await self._guard.tend()
 
     async def collect(self) -> None:
         await self.origins.collect()
@@ -309,7 +309,7 @@ class Node:
 
     async def close(self) -> None:
         """Lets go of every sandbox. They run on, for the next server to adopt."""
-        await self._warden.close()
+        await self._guard.close()
         # The host may be shutting down, which would lose what a microVM has not flushed.
         microvms = (m for name, m in self._machines.items() if m.own_kernel and name in self.awake)
         flushes = (ask(machine, machine.trim, self._to_answer) for machine in microvms)

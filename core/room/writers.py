@@ -11,14 +11,14 @@ from typing import Protocol
 
 from core.host import loop
 from core.host.cgroups import Cgroup
-from core.room.ration import Reading, Verdict
+from core.room.policy import Reading, Verdict
 
 _SECTOR = 512
 _USUAL_RESERVED_BLOCKS = 4096  # Or a fiftieth of a small disk.
 _STOPPED = (Verdict.HELD, Verdict.UNSTOPPABLE)
 
 
-class Ward(Protocol):
+class Writer(Protocol):
     def read(self) -> Reading: ...
 
     def enforce(self, verdict: Verdict) -> None:
@@ -27,7 +27,7 @@ class Ward(Protocol):
     def close(self) -> None: ...
 
 
-class ContainerWard:
+class ContainerWriter:
     """The cap is ext4's count of blocks that it keeps for itself, which no process may take."""
 
     def __init__(self, disk: Path, cgroup: Cgroup, loops: dict[str, list[Path]]) -> None:
@@ -65,7 +65,7 @@ class ContainerWard:
         os.pwrite(self._reserved, b"%d" % (max(disk.f_bfree, usual) if is_capped else usual), 0)
 
 
-class MicroVmWard:
+class MicroVmWriter:
     """Only its agent can cap its disk, so that is left to the server."""
 
     def __init__(self, disk: Path, cgroup: Cgroup) -> None:

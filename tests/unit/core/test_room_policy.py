@@ -3,7 +3,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from core.room.ration import Ration, Reading, Verdict
+from core.room.policy import Reading, Share, Verdict
 from core.storage.room import RESERVE, Level
 
 MIB = 2**20
@@ -16,10 +16,10 @@ def level(room):
 class Writer:
     def __init__(self, speed, heeds_caps):
         self.speed, self.heeds_caps, self.written = speed, heeds_caps, 0
-        self.ration, self.verdict = Ration(Reading(0, 0)), Verdict.FREE
+        self.share, self.verdict = Share(Reading(0, 0)), Verdict.FREE
 
     def take_a_turn(self, room):
-        self.verdict = self.ration.judge(level(room), Reading(self.written, self.written))
+        self.verdict = self.share.judge(level(room), Reading(self.written, self.written))
         goes_on = self.verdict is Verdict.FREE or (
             self.verdict is Verdict.CAPPED and not self.heeds_caps
         )
@@ -50,13 +50,13 @@ def test_one_filler_leaves_room_for_an_idle_neighbour(heeds_caps, room):
 
 
 def test_a_capped_sandbox_may_overwrite_for_as_long_as_that_takes_no_room():
-    ration = Ration(Reading(0, 0))
-    verdicts = {ration.judge(level(-MIB), Reading(0, gib << 30)) for gib in range(100)}
+    share = Share(Reading(0, 0))
+    verdicts = {share.judge(level(-MIB), Reading(0, gib << 30)) for gib in range(100)}
     assert verdicts == {Verdict.CAPPED}
 
 
 def test_a_write_that_freezing_does_not_end_is_killed_before_the_store_is_full():
-    ration, spare, written = Ration(Reading(0, 0)), RESERVE, 0
-    while ration.judge(Level(spare, 0, 0), Reading(written, written)) is not Verdict.UNSTOPPABLE:
+    share, spare, written = Share(Reading(0, 0)), RESERVE, 0
+    while share.judge(Level(spare, 0, 0), Reading(written, written)) is not Verdict.UNSTOPPABLE:
         spare, written = spare - MIB, written + MIB
         assert spare > 0

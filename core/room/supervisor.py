@@ -1,4 +1,4 @@
-"""The server's part in sharing the store."""
+"""The server's side of the guard: starting it, acting on its verdicts, and trimming disks."""
 
 import asyncio
 import contextlib
@@ -15,7 +15,7 @@ import msgspec
 import core
 from core.errors import DiskFull, SpaceError
 from core.host import programs
-from core.room.ration import Verdict
+from core.room.policy import Verdict
 from core.runtimes.machine import Machine
 from core.storage.store import Store
 
@@ -39,7 +39,7 @@ def no_room() -> DiskFull:
     return DiskFull("the sandbox is held still until the host's disk has room again")
 
 
-class Warden:
+class GuardSupervisor:
     def __init__(
         self, store: Store, machines: Mapping[str, Machine], awake: Container[str]
     ) -> None:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from core.storage.room import RESERVE, Level
 
-SHORT = 6 * RESERVE  # With more room than this, no one is rationed.
+SHORT = 6 * RESERVE  # With more room than this, no one is limited.
 
 _SHARE = 4
 _LEAST_TO_LIFT = 32 * 2**20
@@ -38,7 +38,7 @@ class _Cap(NamedTuple):
     unseen: int
 
 
-class Ration:
+class Share:
     def __init__(self, first: Reading) -> None:
         self._least_size = first.size
         self._cap: _Cap | None = None
