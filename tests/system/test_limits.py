@@ -6,6 +6,7 @@ import re
 import pytest
 from e2b import CommandExitException, NotEnoughSpaceException, RateLimitException
 
+from tests.harness import disks
 from tests.harness.guests import curl
 from tests.harness.hosts import ThisMachine
 from tests.harness.servers import serving
@@ -110,22 +111,19 @@ def test_a_full_host_refuses_until_a_sandbox_goes(small_containers, create):
     assert create(small_containers).is_running()
 
 
-def test_a_sandbox_that_fills_the_disk_under_the_records_can_be_killed(tmp_path):
-    host, image = ThisMachine(), tmp_path / "image"
-    host.scratch = tmp_path / "btrfs"
-    host.sh(f"truncate -s 2900M {image} && mkfs.btrfs -q {image} && mkdir {host.scratch}")
-    host.sh(f"mount {image} {host.scratch} && rm {image}")
-    try:
-        with serving(host, "container") as server:
-            greedy, others = server.create(), [server.create() for _ in range(5)]
-            with pytest.raises(CommandExitException):
-                greedy.commands.run("dd if=/dev/urandom of=fill bs=1M count=2000 conv=fsync")
+def test_sandboxes_can_be_killed_when_the_disk_under_the_records_is_full():
+    host = ThisMachine()
+    with (
+        disks.small_disk(host, "3G") as directory,
+        serving(host, "container", "--dedicated-disk", "on") as server,
+    ):
+        greedy, others = server.create(), [server.create() for _ in range(5)]
+        disks.fill_from_inside(greedy)
+        with disks.filled(host, directory):
             assert server.api.post("/v2/sandboxes", json={"templateID": "base"}).status_code == 429
             for _ in range(300):
                 greedy.set_timeout(600)
             assert all(sandbox.kill() for sandbox in (*others, greedy))
-    finally:
-        host.sh(f"umount {host.scratch}")
 
 
 def test_a_host_short_of_memory_refuses():
