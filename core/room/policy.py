@@ -12,6 +12,7 @@ from core.storage.room import RESERVE, Level
 SHORT = 6 * RESERVE  # With more room than this, no one is limited.
 
 _SHARE = 4
+_LITTLE = 16 * 2**20  # One that has taken less is spared when the room merely dips below nothing.
 _LEAST_TO_LIFT = 32 * 2**20
 # A cap does not stop a file from being overwritten, nor a microVM from flushing its cache. The top
 # third of the reserve is for that. The rest is for the time that it takes to act.
@@ -48,7 +49,8 @@ class Share:
         self._least_size = min(self._least_size, now.size)
         taken = now.size - self._least_size
         unseen = min(now.unseen, taken)
-        if self._cap is None and taken > _SHARE * (level.room - unseen):
+        is_spared = taken < _LITTLE and level.room > -_FOR_THE_CAPPED // 2
+        if self._cap is None and taken > _SHARE * (level.room - unseen) and not is_spared:
             self._cap = _Cap(level.room, now.written, unseen)
         elif level.room - unseen > max(2 * taken // _SHARE, _LEAST_TO_LIFT):
             self._cap = None

@@ -51,7 +51,7 @@ def filled(host, directory, leaving_mb=0):
 
 @contextlib.contextmanager
 def cramped_to(server, room_mb):
-    """Leaves the server that much room, as its snapshots might. Under 0, every disk is capped."""
+    """Leaves the server that much room, as its snapshots might. Under 0 is in the reserve."""
     host, store = server.host, f"{server.data_dir}/store"
     try:
         host.sh(f"{host.python} -c {shlex.join([_TAKE_ROOM, server.data_dir, str(room_mb)])}")

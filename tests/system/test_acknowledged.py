@@ -17,6 +17,7 @@ import time
 import httpx
 import pytest
 
+from core.storage.room import RESERVE
 from tests.harness import disks
 from tests.harness.backups import restored, scratch
 from tests.harness.hosts import ThisMachine
@@ -127,7 +128,7 @@ class Lives:
             with disks.filled(server.host, directory):
                 yield
         else:
-            with disks.cramped_to(server, -16):
+            with disks.cramped_to(server, -RESERVE // 5 >> 20):
                 yield
         eventually(lambda: all(map(self.wake, self.models)))
 

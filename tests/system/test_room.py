@@ -174,6 +174,7 @@ def test_a_writer_that_no_cap_stops_is_held_and_still_expires(small, pair):
 
         pair.a.set_timeout(1)
         eventually(lambda: "reached its deadline" in log_of(small, pair.a))
+        eventually(lambda: small.host.run(f"test -e {small.store}/*/{pair.a.sandbox_id}")[0], LONG)
     eventually(lambda: disks.used_mb(small.host, small.store) < 1500, 60)
     carries_on(small, pair.b, contents)
 

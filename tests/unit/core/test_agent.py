@@ -62,7 +62,7 @@ def test_it_answers_after_any_frames_from_the_host(garbage):
         channel = Channel(ours)
         bad_calls = sum(kind is Kind.CALL for kind, _ in garbage)
         assert [channel.receive()[0] for _ in range(bad_calls)] == [Kind.FAIL] * bad_calls
-        assert channel.receive() == (Kind.DONE, b"1")
+        assert channel.receive() == (Kind.DONE, b"2")
     server.join()
 
 

@@ -49,9 +49,15 @@ def test_one_filler_leaves_room_for_an_idle_neighbour(heeds_caps, room):
     assert neighbour.verdict is Verdict.FREE
 
 
+def test_a_dip_in_the_room_caps_only_those_that_took_much():
+    """While a disk is flushed, some of its writes count twice."""
+    for taken, verdict in ((2 * MIB, Verdict.FREE), (100 * MIB, Verdict.CAPPED)):
+        assert Share(Reading(0, 0)).judge(level(-20 * MIB), Reading(taken, taken)) is verdict
+
+
 def test_a_capped_sandbox_may_overwrite_for_as_long_as_that_takes_no_room():
     share = Share(Reading(0, 0))
-    verdicts = {share.judge(level(-MIB), Reading(0, gib << 30)) for gib in range(100)}
+    verdicts = {share.judge(level(-RESERVE // 5), Reading(0, gib << 30)) for gib in range(100)}
     assert verdicts == {Verdict.CAPPED}
 
 
