@@ -256,6 +256,9 @@ def test_sandboxes_serve_without_postgres_and_have_the_time_for_a_failover(clust
         cluster.postgres.start()
     for process in (*cluster.nodes, *cluster.replicas):
         eventually(lambda url=process.url: httpx.get(f"{url}/metrics", timeout=60).is_success)
+    for replica in cluster.replicas:  # Each leaves the database alone for a moment after a failure.
+        listing = f"{cluster.through(replica)['api_url']}/v2/sandboxes"
+        eventually(lambda listing=listing: cluster.api.get(listing).is_success)
 
 
 def test_a_node_that_s3_refuses_does_not_start(cluster, monkeypatch):
