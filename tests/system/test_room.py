@@ -237,4 +237,6 @@ def test_500_idle_sandboxes_fit_on_a_small_disk():
         print(f"The store holds {disks.used_mb(host, f'{server.data_dir}/store')} MiB.")
         contents = upload_ten(sandboxes[1], "before")
         disks.fill_from_inside(sandboxes[0])
-        check_on_disk(sandboxes[1], contents | upload_ten(sandboxes[1], "during"))
+        contents |= upload_ten(sandboxes[1], "during")
+        sandboxes[0].kill()  # A boot needs more room than it has left.
+        check_on_disk(sandboxes[1], contents)
