@@ -85,8 +85,9 @@ class GuardSupervisor:
         interval = _TRIM_INTERVAL_IF_SHORT if self._verdicts else _TRIM_INTERVAL
         if time.monotonic() > self._trimmed_at + interval:
             self._trimmed_at = time.monotonic()
-            awake = [machine for name, machine in self._machines.items() if name in self._awake]
-            for machine in await asyncio.to_thread(lambda: [m for m in awake if m.has_written()]):
+            # A microVM was trimmed as it was paused. A container can be while it is frozen.
+            able = [m for n, m in self._machines.items() if n in self._awake or not m.own_kernel]
+            for machine in await asyncio.to_thread(lambda: [m for m in able if m.has_written()]):
                 _run_once(self._trims, machine, machine.trim_if_worthwhile)
 
     def _spawn(self, channel: socket.socket) -> subprocess.Popen[bytes]:

@@ -178,8 +178,8 @@ class Node:
             machine.shut_out_clients()
         try:
             if not trouble:
-                with contextlib.suppress(OSError):  # At worst, its checkpoint is larger.
-                    await ask(machine, machine.trim, self._to_answer)
+                if machine.own_kernel:  # It takes the agent, so it cannot wait for `save`.
+                    await self._trim(machine)
                 trouble = await ask(machine, machine.freeze_workload, self._to_work)
             if strict and trouble:
                 raise trouble
@@ -226,6 +226,8 @@ class Node:
     async def save(self, sandbox_id: str, place: Place, *, memory: bool) -> None:
         """Makes a checkpoint of a frozen sandbox, which stays as it is."""
         machine = self._machine(sandbox_id)
+        if not machine.own_kernel:
+            await self._trim(machine)
         with _full_disk_named():
             if memory:
                 await machine.dump_memory(self._sizes[sandbox_id])
@@ -322,6 +324,10 @@ class Node:
         if machine := self._machines.get(sandbox_id):
             return machine
         raise SandboxGone
+
+    async def _trim(self, machine: Machine) -> None:
+        with contextlib.suppress(OSError):  # At worst, its checkpoint is larger.
+            await ask(machine, machine.trim, self._to_answer)
 
     def _claim(self, sandbox_id: str) -> Footprint:
         if sandbox_id not in self._claimed:

@@ -108,8 +108,10 @@ def _workspace(data: DataDir) -> Iterator[Path]:
 
 
 def _flush_the_running(data: DataDir) -> None:
+    """A paused microVM cannot answer, and did all this as it was paused."""
+    states = State.RUNNING, State.PAUSED if data.runtime() == "container" else State.RUNNING
     with _connect(data.database, "rw") as records:
-        running = records.execute("SELECT id FROM sandboxes WHERE state = ?", [State.RUNNING])
+        running = records.execute("SELECT id FROM sandboxes WHERE state IN (?, ?)", states)
         sandbox_ids = [sandbox_id for (sandbox_id,) in running]
     asyncio.run(flushing.flush(data, sandbox_ids))
 
