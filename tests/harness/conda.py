@@ -1,11 +1,20 @@
-"""Programs from conda-forge, which starts no service on the machine when it installs one."""
+"""Programs from conda-forge, which starts no service on the machine when it installs one.
 
+The client is the `rattler` library from the project's own environment, so the machine needs none.
+"""
+
+import asyncio
 import fcntl
 import os
 import shutil
-import subprocess
+from pathlib import Path
+
+import rattler
 
 from core import settings
+from tests.harness import unsealed
+
+CHANNEL = "conda-forge"
 
 
 def programs(outside, *packages):
@@ -16,10 +25,19 @@ def programs(outside, *packages):
     with (home / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not (prefix / "installed").exists():
-            assert shutil.which("micromamba"), f"Install micromamba, to get {', '.join(packages)}."
             shutil.rmtree(prefix, ignore_errors=True)
-            create = ["micromamba", "create", "--yes", "--quiet", "--root-prefix", home / "root"]
-            channel = ["--override-channels", "--channel", "conda-forge"]
-            subprocess.run([*outside, *create, *channel, "--prefix", prefix, *packages], check=True)
+            unsealed.call(outside, _install, prefix, *packages)
             (prefix / "installed").touch()
     return prefix / "bin"
+
+
+def _install(prefix, *packages):
+    downloads = Path(prefix).with_name("downloads")
+
+    async def install():
+        index = rattler.Gateway(cache_dir=downloads / "index")
+        machine = rattler.VirtualPackage.detect()
+        records = await rattler.solve([CHANNEL], packages, index, virtual_packages=machine)
+        await rattler.install(records, prefix, downloads / "packages", show_progress=False)
+
+    asyncio.run(install())

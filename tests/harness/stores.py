@@ -15,7 +15,7 @@ import obstore
 import psycopg
 from obstore.store import S3Store
 
-from tests.harness import conda
+from tests.harness import conda, postgres_programs
 from tests.harness.hosts import ThisMachine
 from tests.harness.servers import eventually
 
@@ -137,7 +137,7 @@ class S3(_Service):
 
 
 def postgres(outside, host=None):
-    return _running(Postgres, host, conda.programs(outside, "postgresql=17"))
+    return _running(Postgres, host, postgres_programs.obtain(outside))
 
 
 def s3(outside, host=None):

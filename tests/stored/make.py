@@ -11,7 +11,7 @@ import obstore
 
 from core.guest.agent import wire
 from core.storage.data_dir import DataDir
-from tests.harness import agent_calls, belongings, conda, counter, stores
+from tests.harness import agent_calls, belongings, counter, postgres_programs, stores
 from tests.harness.btrfs import on_btrfs
 from tests.harness.cluster import Cluster
 from tests.harness.hosts import ThisMachine
@@ -86,7 +86,7 @@ def make_cluster(outside, internet):
         node.stop()  # It drains, so the bucket gets every sandbox.
         replica.stop()
 
-        pg_dump = conda.programs(outside, "postgresql=17") / "pg_dump"
+        pg_dump = postgres_programs.obtain(outside) / "pg_dump"
         dump = HERE.sh(f"{pg_dump} --no-owner --inserts {postgres.url}")
         # Lines that begin with a backslash are for psql.
         lines = [line for line in dump.splitlines() if line and not line.startswith(("--", "\\"))]
