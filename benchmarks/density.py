@@ -109,7 +109,7 @@ def _memory_mb(host: Any) -> tuple[float, float]:
 
 def own_processes(server: Any) -> list[str]:
     """The pids of the server and its gateway."""
-    gateway = server.host.sh(f"pgrep --parent {server.pid} --full core.egress.gateway")
+    gateway = server.host.sh(f"pgrep --parent {server.pid} --full core.attachments.egress.gateway")
     return [str(server.pid), gateway]
 
 

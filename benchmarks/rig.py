@@ -13,9 +13,10 @@ from pathlib import Path
 from typing import Any
 
 from conformance.bench.client import Client
-from core import settings
-from core.host import checks, linux, setup
+from core.admin import setup
+from core.host import checks, linux
 from core.host.cache import Cache
+from core.model import settings
 from tests.harness.environments import Environments
 from tests.harness.hosts import ThisMachine
 from tests.harness.internet import running_internet

@@ -3,7 +3,7 @@
 import msgspec
 from starlette.responses import Response
 
-from core.api.http import json_response, with_retry_hint
+from core.web.http import json_response, with_retry_hint
 from e2b_compat.errors import Failure, classify
 
 

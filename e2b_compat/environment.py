@@ -3,8 +3,8 @@
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from core.sandboxes.model import Sandbox
-from core.settings import Address
+from core.model.sandbox import Sandbox
+from core.model.settings import Address
 
 
 def domain(url: str) -> str:

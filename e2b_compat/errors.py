@@ -3,7 +3,7 @@
 import logging
 from typing import NamedTuple
 
-from core import errors
+from core.model import errors
 
 log = logging.getLogger(__name__)
 

@@ -9,9 +9,10 @@ import signal
 import hypothesis
 import pytest
 
-from core import settings
-from core.host import checks, packages, setup
+from core.admin import setup
+from core.host import checks, packages
 from core.host.cache import Cache
+from core.model import settings
 from core.storage.postgres import Postgres
 from core.storage.sqlite import Sqlite
 from tests.harness import interpreter, registry, stores

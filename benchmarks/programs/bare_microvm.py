@@ -11,10 +11,10 @@ import types
 from pathlib import Path
 from typing import cast
 
-from core.runtimes.checkpoint import MEMORY, STATE
-from core.runtimes.firecracker import vmm
-from core.runtimes.firecracker.boot import TOOLS
-from core.runtimes.footprint import Footprint
+from core.machines.checkpoints.checkpoint import MEMORY, STATE
+from core.machines.firecracker import vmm
+from core.machines.firecracker.boot import TOOLS
+from core.machines.footprint import Footprint
 from core.storage.data_dir import DataDir
 from core.storage.store import Store
 

@@ -6,8 +6,8 @@ from typing import Annotated
 from msgspec import Meta, Struct
 from starlette.responses import Response
 
-from core import errors
-from core.api.http import json_response, with_retry_hint
+from core.model import errors
+from core.web.http import json_response, with_retry_hint
 
 log = logging.getLogger(__name__)
 

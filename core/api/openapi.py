@@ -8,9 +8,9 @@ from typing import Any
 import msgspec
 
 from core.api import errors
-from core.api.access import TEAM_HEADER
-from core.api.routing import PATH_PART, Download, Route
-from core.api.sse import Broken
+from core.web.access import TEAM_HEADER
+from core.web.routing import PATH_PART, Download, Route
+from core.web.sse import Broken
 
 PATH = "/v1/openapi.json"
 

@@ -9,15 +9,16 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import Send
 
-from core.api import http, openapi, scrape
+from core.api import openapi, scrape
 from core.api.errors import WrongMethod, error_response
 from core.api.routes import ROUTES
-from core.api.routing import Download, Route
 from core.api.services import Call, Services
-from core.api.sse import EventStream
 from core.console.site import Console
-from core.errors import Exhausted, NotFound
-from core.logs import REQUEST_ID, Trace
+from core.host.logs import REQUEST_ID, Trace
+from core.model.errors import Exhausted, NotFound
+from core.web import http
+from core.web.routing import Download, Route
+from core.web.sse import EventStream
 
 NATIVE_PATHS = re.compile(r"/(v1|console)(/.*)?|/metrics|/")
 MAX_STREAMS_PER_TEAM = 1024

@@ -5,8 +5,8 @@ import contextlib
 
 from starlette.responses import Response
 
-from core import telemetry
-from core.errors import Unavailable
+from core.host import telemetry
+from core.model.errors import Unavailable
 from core.sandboxes.engine import Engine
 
 

@@ -5,12 +5,12 @@ from collections.abc import Awaitable, Callable
 
 from starlette.requests import Request
 
-from core.api.access import Access, Caller
-from core.api.nodes import Node
+from core.admin.nodes import Node
 from core.builds.service import Builds
 from core.sandboxes.engine import Engine
 from core.sandboxes.traffic import Traffic
 from core.secrets.store import Secrets
+from core.web.access import Access, Caller
 
 
 @dataclasses.dataclass(frozen=True)

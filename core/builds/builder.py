@@ -10,12 +10,12 @@ from core.builds.logs import BuildLog
 from core.builds.recipe import DEFAULT_READY, Action, Recipe, plan
 from core.builds.uploads import Uploads
 from core.builds.workshop import Workshop, script_text
-from core.errors import BuildFailed
+from core.model.checkpoint_id import CheckpointId
+from core.model.errors import BuildFailed
+from core.model.template import Defaults, Startup
 from core.sandboxes.engine import Engine
-from core.sandboxes.shelves import Place
 from core.sandboxes.startup import start_up
-from core.templates import Defaults, Startup, Template
-from core.templates.model import Build, Entry, Status
+from core.templates.model import Build, Entry, Status, Template
 
 _DEFAULT_USER = "user"
 
@@ -39,7 +39,7 @@ class Builder:
         self._size = build.size
         self._forced = recipe.force
         # The disk so far, and what the steps so far have set.
-        self._top: Template | Place = tools.engine.catalog.base
+        self._top: Template | CheckpointId = tools.engine.catalog.base
         self._defaults = tools.engine.catalog.base.defaults
 
     async def run(self) -> Build:
@@ -65,7 +65,7 @@ class Builder:
         parent = await self._engine.catalog.resolve(self._team_id, self._recipe.parent or "")
         self._log.say(f"FROM TEMPLATE {self._recipe.parent}")
         if not isinstance(parent, Template):
-            self._top, self._defaults = parent.build.place, parent.build.defaults
+            self._top, self._defaults = parent.build.checkpoint, parent.build.defaults
             self._size = dataclasses.replace(self._size, disk_mb=parent.build.size.disk_mb)
 
     async def _from_image(self) -> None:
@@ -139,7 +139,9 @@ class Builder:
         key = key_of(self._top_id, defaults, self._size, runtime.recipe)
         title = f"Starting: {(defaults.startup and defaults.startup.start) or 'no command'}"
         layer = await self._layer(title, key, start_afresh, memory=runtime.saves_memory)
-        await self._engine.turns.finish(self._engine.node.publish(layer.place, self._build.place))
+        await self._engine.locks.finish(
+            self._engine.node.publish(layer.checkpoint, self._build.checkpoint)
+        )
         return dataclasses.replace(
             self._build,
             status=Status.READY,
@@ -161,17 +163,17 @@ class Builder:
         """`make` leaves the workshop as the layer is to be."""
         layer = None if self._forced else await self._tools.layers.find(self._team_id, key)
         # A backup leaves the cache out, and each node has its own.
-        if layer and await self._engine.node.shelves.has(layer.place):
+        if layer and await self._engine.node.checkpoints.has(layer.checkpoint):
             self._log.say(f"CACHED {title}")
             await self._shop.close()
         else:
             self._log.say(title)
             layer = await make()
             await self._tools.layers.add(self._team_id, key, layer)  # First, so it is never stray.
-            await self._shop.save(layer.place, memory=memory)
+            await self._shop.save(layer.checkpoint, memory=memory)
         if layer.warning:
             self._log.say(layer.warning, logging.WARNING)
-        self._top = layer.place
+        self._top = layer.checkpoint
         return layer
 
     @property

@@ -7,9 +7,9 @@ from collections.abc import Mapping
 import msgspec
 from sqlalchemy import Connection, select
 
-from core import clock
-from core.sandboxes.model import new_id
-from core.sandboxes.shelves import Place, Shelf
+from core.model import clock
+from core.model.checkpoint_id import CheckpointId, CheckpointKind
+from core.model.sandbox import new_id
 from core.storage.database import Database, as_dict
 from core.storage.schema import build_layers
 
@@ -28,8 +28,8 @@ class Layer:
     warning: str | None = None  # Repeated to each build that uses it.
 
     @property
-    def place(self) -> Place:
-        return Place(Shelf.LAYERS, self.id)
+    def checkpoint(self) -> CheckpointId:
+        return CheckpointId(CheckpointKind.LAYERS, self.id)
 
 
 def key_of(*how_it_is_made: object) -> str:
@@ -54,11 +54,11 @@ class Layers:
         row = {**msgspec.to_builtins(layer), "team_id": team_id, "key": key, **times}
         await self._database.run(lambda db: db.execute(build_layers.insert(), row))
 
-    async def places(self) -> list[Place]:
+    async def places(self) -> list[CheckpointId]:
         ids = await self._database.run(lambda db: db.scalars(select(_column.id)).all())
-        return [Place(Shelf.LAYERS, each) for each in ids]
+        return [CheckpointId(CheckpointKind.LAYERS, each) for each in ids]
 
-    async def prune(self, retention: int) -> list[Place]:
+    async def prune(self, retention: int) -> list[CheckpointId]:
         def prune(db: Connection) -> list[str]:
             stale = _column.used_at < clock.now() - retention * 1000
             ids = list(db.scalars(build_layers.delete().where(stale).returning(_column.id)))
@@ -68,4 +68,6 @@ class Layers:
                 ids += db.scalars(build_layers.delete().where(surplus).returning(_column.id))
             return ids
 
-        return [Place(Shelf.LAYERS, each) for each in await self._database.run(prune)]
+        return [
+            CheckpointId(CheckpointKind.LAYERS, each) for each in await self._database.run(prune)
+        ]

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, select
 
-from core import clock
 from core.guest.model import Output
+from core.model import clock
 from core.storage.backlog import Backlog, Row, Rows
 from core.storage.database import Database
 from core.storage.schema import build_logs, builds

@@ -16,8 +16,8 @@ import msgspec
 
 from core.builds.recipe import Action, Login, registry_reference
 from core.builds.workshop import Workshop
-from core.errors import BuildFailed
 from core.guest.model import check_environment
+from core.model.errors import BuildFailed
 from core.network import link
 
 _MAX_CONFIG = 4 * 2**20

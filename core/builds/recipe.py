@@ -10,9 +10,9 @@ from typing import Literal
 from msgspec import Struct
 
 from core.builds.variables import expand
-from core.errors import InvalidRequest
 from core.guest.model import check_environment
-from core.templates import Defaults
+from core.model.errors import InvalidRequest
+from core.model.template import Defaults
 
 MAX_STEPS = MAX_VARIABLES = 1000
 DIGEST = r"[A-Za-z0-9_-]{1,128}"

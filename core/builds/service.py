@@ -12,16 +12,15 @@ from typing import TypeVar
 import msgspec
 from sqlalchemy import Connection
 
-from core import clock
 from core.builds.builder import Builder, Tools
 from core.builds.logs import BuildLog
 from core.builds.recipe import Recipe
 from core.builds.uploads import RETENTION
-from core.errors import HostError, NotFound, SandboxGone, SpaceError, Unavailable
-from core.runtimes import Size
-from core.sandboxes.model import check_range
-from core.sandboxes.shelves import Place
-from core.sandboxes.upkeep import Chore
+from core.host.periodic import Chore
+from core.model import clock
+from core.model.checkpoint_id import CheckpointId
+from core.model.errors import HostError, NotFound, SandboxGone, SpaceError, Unavailable
+from core.model.sandbox import Size, check_range
 from core.storage.database import Database
 from core.storage.schema import build_orders
 from core.templates.model import Build, Entry, Failure, Status
@@ -64,7 +63,7 @@ class Builds:
         )
         self._running: dict[str, asyncio.Task[None]] = {}
 
-    async def open(self) -> list[Place]:
+    async def open(self) -> list[CheckpointId]:
         """Ends the builds that the last server left. Returns the checkpoints to keep."""
         for build in await self._registry.with_status(Status.BUILDING):
             if build.node_id == self._node_id:
@@ -118,7 +117,7 @@ class Builds:
 
     async def delete(self, team_id: str, reference: str) -> None:
         """Also stops the template's builds."""
-        await self._tools.engine.turns.finish(self._catalog.delete(team_id, reference))
+        await self._tools.engine.locks.finish(self._catalog.delete(team_id, reference))
         await self._stop_the_deleted()
 
     async def _stop_the_deleted(self) -> None:
@@ -145,13 +144,13 @@ class Builds:
             outcome = build.failed(Failure(self._explain(error), build_log.step))
         finally:
             flushing.cancel()
-            await self._tools.engine.turns.finish(self._conclude(outcome, build_log))
+            await self._tools.engine.locks.finish(self._conclude(outcome, build_log))
 
     async def _conclude(self, build: Build, build_log: BuildLog) -> None:
         try:
             if build.failure:
                 build_log.say(f"The build failed: {build.failure.message}", logging.ERROR)
-                await self._catalog.discard(build.place)
+                await self._catalog.discard(build.checkpoint)
             await _despite_outages(build_log.flush)  # First: clients stop reading at the end.
         finally:
             await self._catalog.clear(await _despite_outages(lambda: self._registry.finish(build)))

@@ -10,8 +10,8 @@ from collections.abc import AsyncIterable, AsyncIterator
 from pathlib import Path
 
 from core.builds.recipe import DIGEST
-from core.errors import DiskFull, InvalidRequest, NotFound, TooLarge
-from core.storage import files
+from core.host import files
+from core.model.errors import DiskFull, InvalidRequest, NotFound, TooLarge
 from core.storage.store import Store
 
 RETENTION = 7 * 86400  # Of uploads and layers, since a build last used them.

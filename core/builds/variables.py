@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator, Mapping
 
-from core.errors import InvalidRequest
 from core.guest.model import MAX_ARGUMENT
+from core.model.errors import InvalidRequest
 
 MAX_DEPTH = 16
 

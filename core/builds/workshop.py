@@ -8,16 +8,15 @@ from pathlib import Path
 
 from core.builds.logs import BuildLog
 from core.builds.recipe import Action
-from core.errors import BuildFailed, HostFull, Unauthorized
 from core.guest.client import Guest
 from core.guest.model import Command, Ended, Output
-from core.host import guest_kit
-from core.runtimes import Size
+from core.machines import guest_kit
+from core.model.checkpoint_id import CheckpointId
+from core.model.errors import BuildFailed, HostFull, Unauthorized
+from core.model.sandbox import Sandbox, Size
+from core.model.template import Defaults
 from core.sandboxes.engine import Engine
-from core.sandboxes.model import Sandbox
-from core.sandboxes.shelves import Place
-from core.templates import Defaults, Template
-from core.templates.model import Entry
+from core.templates.model import Entry, Template
 
 # The tools disk's own shell runs ours, so they need nothing from the image.
 _SHELL = (f"{guest_kit.TOOLS}/bin/busybox", "sh", "-c")
@@ -46,14 +45,14 @@ class Workshop:
     def guest(self) -> Guest:
         return self._node.guest(self._id)
 
-    async def open(self, origin: Template | Place, size: Size, defaults: Defaults) -> None:
+    async def open(self, origin: Template | CheckpointId, size: Size, defaults: Defaults) -> None:
         """Waits for as long as the host is full."""
         said = False
         while True:
             await self.close()
             self._sandbox = self._engine.drafts.for_build(self._template, size, defaults)
             try:
-                return await self._engine.turns.finish(self._start(self._sandbox, origin))
+                return await self._engine.locks.finish(self._start(self._sandbox, origin))
             except HostFull as error:
                 if not said:
                     self._log.say(f"Waiting for room on the host: {error}.")
@@ -63,7 +62,7 @@ class Workshop:
     async def close(self) -> None:
         sandbox, self._sandbox = self._sandbox, None
         if sandbox:
-            await self._engine.turns.finish(self._node.stop(sandbox.id))
+            await self._engine.locks.finish(self._node.stop(sandbox.id))
 
     async def put(self, path: str, body: AsyncIterable[bytes]) -> None:
         await self.guest.write("root", path, body, {})
@@ -88,21 +87,21 @@ class Workshop:
             raise BuildFailed(f"{what}{outcome}" if what else errors or outcome)
         return not status
 
-    async def save(self, place: Place, *, memory: bool = False) -> None:
+    async def save(self, place: CheckpointId, *, memory: bool = False) -> None:
         async def save(sandbox: Sandbox) -> None:
             async with self._engine.transitions.captured(sandbox, place, memory=memory):
                 pass
 
         assert self._sandbox
-        await self._engine.turns.finish(save(self._sandbox))
+        await self._engine.locks.finish(save(self._sandbox))
 
     @property
     def _id(self) -> str:
         assert self._sandbox
         return self._sandbox.id
 
-    async def _start(self, sandbox: Sandbox, origin: Template | Place) -> None:
-        await self._engine.upkeep.make_room()
+    async def _start(self, sandbox: Sandbox, origin: Template | CheckpointId) -> None:
+        await self._engine.reconciler.make_room()
         env = self._engine.transitions.environment(sandbox)
         await self._node.start(sandbox, origin, env, memory=isinstance(origin, Template))
         await self._node.thaw(sandbox.id)

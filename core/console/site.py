@@ -5,10 +5,10 @@ from pathlib import Path
 
 from starlette.responses import RedirectResponse, Response
 
+from core.admin import xterm
 from core.api.errors import WrongMethod
-from core.console import xterm
-from core.errors import NotFound
 from core.host.cache import Entry
+from core.model.errors import NotFound
 
 HOME = "/console"
 STATIC = Path(__file__).with_name("static")

@@ -13,10 +13,10 @@ from typing import Any, Literal
 
 from msgspec.structs import asdict
 
-from core.errors import GuestError, TooLarge
 from core.guest import model
 from core.guest.agent.wire import Kind
 from core.guest.connection import PATIENCE, Connection, Pool, decode, nonsense
+from core.model.errors import GuestError, TooLarge
 
 PROTOCOLS = (1, 2)  # Every released one: a snapshot keeps its agent for as long as it is kept.
 MAX_LISTING_BYTES = 32 * 1024 * 1024  # About 150,000 files.

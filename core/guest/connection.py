@@ -9,9 +9,9 @@ from typing import Any, cast
 
 import msgspec
 
-from core import errors
 from core.guest.agent import wire
 from core.guest.agent.wire import Fault, Kind
+from core.model import errors
 
 MAX_CALLS = 512
 PATIENCE = 120.0  # For an agent that should be answering.

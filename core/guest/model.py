@@ -5,7 +5,7 @@ from typing import Annotated, Literal, NamedTuple
 
 from msgspec import Meta, Struct
 
-from core.errors import InvalidRequest
+from core.model.errors import InvalidRequest
 
 MAX_ARGUMENT = 128 * 1024 - 1  # The kernel's limit on one argument or variable.
 

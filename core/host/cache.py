@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from core.storage import files
+from core.host import files
 
 _DIGESTS = "digests.json"
 _KEEP_SUPERSEDED = 7 * 86400  # Another server on the machine may still be on an older release.

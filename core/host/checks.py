@@ -8,9 +8,9 @@ import shutil
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
-from core.errors import HostError
 from core.host import cgroups, linux, packages
-from core.settings import Settings
+from core.model.errors import HostError
+from core.model.settings import Settings
 
 _OLDEST_KERNEL = {"firecracker": (5, 10), "container": (5, 19)}  # Id-mapped overlay layers.
 _FREE_DISK_GB = {"data": 2, "cache": 3}

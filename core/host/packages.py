@@ -4,8 +4,8 @@ import contextlib
 from collections.abc import Mapping
 from pathlib import Path
 
-from core.errors import HostError
 from core.host import programs, progress
+from core.model.errors import HostError
 
 # Program or file: the Debian and Ubuntu package that has it.
 REQUIRED = {

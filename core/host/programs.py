@@ -4,10 +4,11 @@ import collections
 import os
 import shutil
 import subprocess
+import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from core.errors import HostError
+from core.model.errors import HostError
 
 # `sudo` and service managers often leave the administrator's directories off the PATH.
 _SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -25,6 +26,12 @@ def find(program: str) -> str | None:
 def bare_environment() -> dict[str, str]:
     """For programs that end up beside a sandbox: nothing of the server's own environment."""
     return {"PATH": _search_path()}
+
+
+def python_command(module: str) -> list[str]:
+    """Runs a module's `main` from this very source tree, whatever `PYTHONPATH` says."""
+    program = f"import sys; sys.path[:0] = [sys.argv.pop(1)]; import {module} as m; m.main()"
+    return [sys.executable, "-Ic", program, str(Path(__file__).parents[2])]
 
 
 def run(*command: str | Path, stdin: bytes = b"", cwd: Path | None = None) -> bytes:

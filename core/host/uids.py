@@ -9,7 +9,7 @@ import os
 import random
 from pathlib import Path
 
-from core.errors import HostFull
+from core.model.errors import HostFull
 
 RUN_DIRECTORY = Path("/run/space-sandbox")
 RANGE = 65536

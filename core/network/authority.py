@@ -12,7 +12,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from core.storage import files
+from core.host import files
 
 LEAF_DAYS = 30
 _AUTHORITY_DAYS = 7300

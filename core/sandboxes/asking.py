@@ -3,9 +3,9 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 
-from core.errors import Busy, DiskFull, SpaceError
-from core.room.supervisor import no_room
-from core.runtimes.machine import Machine
+from core.machines.machine import Machine
+from core.machines.room.supervisor import no_room
+from core.model.errors import Busy, DiskFull, SpaceError
 
 
 async def proceed(machine: Machine, patience: float) -> SpaceError | None:

@@ -4,11 +4,12 @@ import asyncio
 import dataclasses
 import logging
 
-from core import clock
-from core.errors import Conflict, InvalidRequest, NotFound
+from core.model import clock
+from core.model.checkpoint_id import CheckpointId, CheckpointKind
+from core.model.errors import Conflict, InvalidRequest, NotFound
+from core.model.sandbox import Sandbox, check_range, new_id
+from core.model.states import State
 from core.sandboxes.engine import Engine, require_running
-from core.sandboxes.model import Sandbox, State, check_range, new_id
-from core.sandboxes.shelves import Place, Shelf
 from core.templates.catalog import Built
 from core.templates.listing import Snapshot
 from core.templates.model import Build, Inheritance, Status
@@ -29,7 +30,7 @@ class Clones:
         check_range("count", count, 1, MAX_FORKS, "forks")
         self._engine.drafts.check_timeout(timeout, least=1)
         forking = self._fork(team_id, sandbox_id, count, timeout)
-        return await self._engine.turns.finish(forking, undo=self._abandon)
+        return await self._engine.locks.finish(forking, undo=self._abandon)
 
     async def snapshot(
         self, team_id: str, sandbox_id: str, reference: str | None, *, memory: bool
@@ -41,8 +42,10 @@ class Clones:
         async def take(source: Sandbox) -> Snapshot:
             build = _snapshot_of(require_running(source, NotFound), self._keeps(memory))
             await catalog.registry.rehearse(team_id, name, tags, build)
-            async with engine.transitions.captured(source, build.place, memory=build.has_memory):
-                await engine.transitions.store(source, build.place, memory=True)
+            async with engine.transitions.captured(
+                source, build.checkpoint, memory=build.has_memory
+            ):
+                await engine.transitions.store(source, build.checkpoint, memory=True)
                 entry, _, replaced = await catalog.registry.add(team_id, name, tags, build)
             await catalog.clear(replaced)
             self._report(source, f"Snapshot {entry.alias} was taken.", memory)
@@ -73,7 +76,11 @@ class Clones:
         return await engine.in_turn(team_id, sandbox_id, roll_back)
 
     async def _fork(self, team_id: str, sandbox_id: str, count: int, timeout: int) -> list[Fork]:
-        engine, place, memory = self._engine, Place(Shelf.FORKS, new_id()), self._keeps(True)
+        engine, place, memory = (
+            self._engine,
+            CheckpointId(CheckpointKind.FORKS, new_id()),
+            self._keeps(True),
+        )
 
         async def capture(source: Sandbox) -> Sandbox:
             require_running(source, Conflict)
@@ -89,7 +96,7 @@ class Clones:
         # Their time begins when the last has started, and the caller hears of them.
         starts = (engine.start(draft, timeout + _SLOWEST_SIBLING) for draft in drafts)
         forks = await asyncio.gather(*starts, return_exceptions=True)
-        await engine.node.shelves.remove(place)
+        await engine.node.checkpoints.remove(place)
         timed = (
             engine.set_timeout(team_id, f.id, timeout) for f in forks if isinstance(f, Sandbox)
         )

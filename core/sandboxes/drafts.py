@@ -3,23 +3,23 @@
 import dataclasses
 from typing import Any, NamedTuple
 
-from core import clock
-from core.egress.policy import Policy
-from core.errors import InvalidRequest
-from core.runtimes import Size
-from core.sandboxes.model import Ingress, Lifecycle, NewSandbox, Sandbox, State, check_range, new_id
-from core.sandboxes.shelves import Place
-from core.settings import MIN_MEMORY_MB, Settings
-from core.templates import Defaults, Template
+from core.attachments.egress.policy import Policy
+from core.model import clock
+from core.model.checkpoint_id import CheckpointId
+from core.model.errors import InvalidRequest
+from core.model.sandbox import Ingress, Lifecycle, NewSandbox, Sandbox, Size, check_range, new_id
+from core.model.settings import MIN_MEMORY_MB, Settings
+from core.model.states import State
+from core.model.template import Defaults
+from core.model.tokens import TokenKeys
 from core.templates.catalog import Built
-from core.templates.model import Entry, Inheritance
+from core.templates.model import Entry, Inheritance, Template
 from core.templates.names import FILES_ONLY
-from core.tokens import TokenKeys
 
 
 class Draft(NamedTuple):
     sandbox: Sandbox
-    origin: Template | Place
+    origin: Template | CheckpointId
     memory: bool  # Whether the origin's memory image is restored, if it has one.
     description: str
     is_copy: bool = False  # Of a sandbox, as opposed to a template.
@@ -77,9 +77,9 @@ class Drafts:
         )
         if source:
             description = f"Started from snapshot {template.alias}, {_with(memory)}"
-            return Draft(sandbox, build.place, memory, description, is_copy=True)
+            return Draft(sandbox, build.checkpoint, memory, description, is_copy=True)
         description = f"Started from {template.alias}:{build.id}."
-        return Draft(sandbox, build.place, memory and size == build.size, description)
+        return Draft(sandbox, build.checkpoint, memory and size == build.size, description)
 
     def for_build(self, template: Entry, size: Size, defaults: Defaults) -> Sandbox:
         return Sandbox(
@@ -96,7 +96,7 @@ class Drafts:
             lifecycle=Lifecycle(self.settings.build_timeout),
         )
 
-    def fork_of(self, source: Sandbox, place: Place, timeout: int, *, memory: bool) -> Draft:
+    def fork_of(self, source: Sandbox, place: CheckpointId, timeout: int, *, memory: bool) -> Draft:
         lifecycle = dataclasses.replace(source.lifecycle, timeout=timeout)
         sandbox = dataclasses.replace(source, **self._fresh(), lifecycle=lifecycle)
         return Draft(

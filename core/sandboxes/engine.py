@@ -11,10 +11,13 @@ from typing import TypeVar
 
 import msgspec
 
-from core import clock, telemetry
-from core.egress import policy
-from core.egress.audit import AuditLog
-from core.errors import (
+from core.attachments.egress import policy
+from core.attachments.egress.audit import AuditLog
+from core.host import telemetry
+from core.host.periodic import Chore
+from core.model import clock
+from core.model.checkpoint_id import CheckpointId
+from core.model.errors import (
     Conflict,
     Elsewhere,
     HostFull,
@@ -24,20 +27,19 @@ from core.errors import (
     Unavailable,
     Unrestorable,
 )
+from core.model.sandbox import Lifecycle, NewSandbox, Query, Resume, Sandbox
+from core.model.states import State
+from core.model.tokens import TokenKeys, Tokens
 from core.sandboxes.demand import Wish
 from core.sandboxes.drafts import Draft, Drafts
-from core.sandboxes.model import Lifecycle, NewSandbox, Query, Resume, Sandbox, State
+from core.sandboxes.locks import Locks
 from core.sandboxes.pool import Pool
-from core.sandboxes.shelves import Place
+from core.sandboxes.reconciler import Reconciler
 from core.sandboxes.transcripts import Transcripts
 from core.sandboxes.transitions import Transitions
-from core.sandboxes.turns import Turns
-from core.sandboxes.upkeep import Chore, Upkeep
-from core.templates import Template
 from core.templates.catalog import Catalog
-from core.templates.model import Status
+from core.templates.model import Status, Template
 from core.templates.names import FILES_ONLY
-from core.tokens import TokenKeys, Tokens
 
 T = TypeVar("T")
 
@@ -57,21 +59,21 @@ class Engine:
         self.journal, self.events, self.metrics = parts.journal, parts.events, parts.metrics
         self.transcripts = Transcripts(self.node.is_alive)
         self.drafts = Drafts(self.settings, self.token_keys)
-        self.turns = Turns()
+        self.locks = Locks()
         self.pool = Pool(self.settings, self.node, self._draft_for)
-        self.upkeep = Upkeep(parts, self.turns, self.pool)
+        self.reconciler = Reconciler(parts, self.locks, self.pool)
 
-    async def open(self, cached: Collection[Place], *chores: Chore) -> None:
+    async def open(self, cached: Collection[CheckpointId], *chores: Chore) -> None:
         """Adopts what still runs, and finishes whatever the last server left half done."""
         ready = await self.catalog.registry.with_status(Status.READY)
-        await self.upkeep.recover([*cached, *(build.place for build in ready)])
+        await self.reconciler.recover([*cached, *(build.checkpoint for build in ready)])
         own = (self.audit.flush, 0.2), (self._prune_audit, 60), (self.transcripts.prune, 1)
-        self.upkeep.start(*own, *chores)
+        self.reconciler.start(*own, *chores)
 
     async def close(self) -> None:
         """Finishes the changes under way. Sandboxes are left as they are."""
-        await self.upkeep.stop()
-        await self.turns.drain()
+        await self.reconciler.stop()
+        await self.locks.drain()
         await self.pool.empty()
         await self.node.close()
         with contextlib.suppress(Unavailable):
@@ -84,7 +86,7 @@ class Engine:
         if key is None:
             return await self._create(team_id, request)
         digest = hashlib.sha256(msgspec.json.encode(request, order="sorted")).hexdigest()
-        async with self.turns.of((team_id, key), self.settings.busy_timeout):
+        async with self.locks.of((team_id, key), self.settings.busy_timeout):
             if made := await self._do.records.made_by(team_id, key):
                 if made.request_digest != digest:
                     raise Conflict("that idempotency key was used for a different request")
@@ -96,9 +98,9 @@ class Engine:
 
     async def start(self, draft: Draft, timeout: int | None = None) -> Sandbox:
         began = time.monotonic()
-        await self.upkeep.make_room()
+        await self.reconciler.make_room()
         with self.pool.giving_way(), self.pool.claim(draft) as draft:
-            async with self.turns.of(draft.sandbox.id):
+            async with self.locks.of(draft.sandbox.id):
                 sandbox = await self._do.start(
                     draft.sandbox,
                     draft.origin,
@@ -138,7 +140,7 @@ class Engine:
 
         moved = await self.in_turn(team_id, sandbox_id, move)
         if timeout == 0:
-            await self.turns.finish(self.upkeep.attend(sandbox_id))
+            await self.locks.finish(self.reconciler.attend(sandbox_id))
         return moved
 
     async def keep_alive(self, team_id: str, sandbox_id: str, timeout: int) -> None:
@@ -229,7 +231,7 @@ class Engine:
 
     async def kill(self, team_id: str, sandbox_id: str) -> None:
         """Returns once the sandbox's resources are free."""
-        await self.turns.finish(self._kill(team_id, sandbox_id, "Killed."))
+        await self.locks.finish(self._kill(team_id, sandbox_id, "Killed."))
 
     async def in_turn(
         self,
@@ -241,14 +243,14 @@ class Engine:
         """Runs `change` on the latest record, once the changes before it are over."""
 
         async def run() -> T:
-            async with self.turns.of(sandbox_id, patience or self.settings.busy_timeout):
+            async with self.locks.of(sandbox_id, patience or self.settings.busy_timeout):
                 sandbox = _visible(await self._do.current(sandbox_id), team_id, sandbox_id)
                 if sandbox.state is State.MOVING:
-                    await self.upkeep.make_room()
+                    await self.reconciler.make_room()
                     sandbox = await self._do.arrive(sandbox)
                 return await change(sandbox)
 
-        return await self.turns.finish(run())
+        return await self.locks.finish(run())
 
     async def _draft(self, team_id: str, request: NewSandbox) -> Draft:
         reference = request.template.removesuffix(FILES_ONLY)
@@ -269,7 +271,7 @@ class Engine:
             keyed = dataclasses.replace(draft.sandbox, request_key=key, request_digest=digest)
             try:
                 starting = self.start(draft._replace(sandbox=keyed))
-                sandbox = await self.turns.finish(starting, self.abandon)
+                sandbox = await self.locks.finish(starting, self.abandon)
             except (NotFound, Unrestorable) as error:
                 draft = self._next_best(draft, await self._draft(team_id, request), error)
             else:
@@ -297,7 +299,7 @@ class Engine:
         lifecycle = sandbox.lifecycle.pausing(how.auto_pause)
         await self._do.records.check_quota_to_resume(dataclasses.replace(sandbox, size=size))
         if sandbox.state is State.SUSPENDED:
-            await self.upkeep.make_room()
+            await self.reconciler.make_room()
         elif not memory:
             sandbox = await self._do.suspend(sandbox, memory=False)
         wanted = dataclasses.replace(sandbox, size=size, lifecycle=lifecycle)
@@ -332,7 +334,7 @@ class Engine:
         )
 
     async def _kill(self, team_id: str, sandbox_id: str, why: str) -> None:
-        async with self.turns.of(sandbox_id):
+        async with self.locks.of(sandbox_id):
             await self._do.delete(await self.get(team_id, sandbox_id), why)
 
     async def _prune_audit(self) -> None:

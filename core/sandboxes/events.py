@@ -13,8 +13,9 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, func, select
 
-from core import clock
-from core.sandboxes.model import Sandbox, State
+from core.model import clock
+from core.model.sandbox import Sandbox
+from core.model.states import State
 from core.storage.database import Database, as_dict
 from core.storage.schema import new_events, sandbox_events
 

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, func, select
 
-from core import clock
-from core.errors import NotFound
-from core.sandboxes.model import Sandbox
+from core.model import clock
+from core.model.errors import NotFound
+from core.model.sandbox import Sandbox
 from core.storage import pruning
 from core.storage.backlog import Backlog, Row, Rows
 from core.storage.database import Database

@@ -7,9 +7,9 @@ import struct
 import time
 from typing import NamedTuple
 
-from core import clock
-from core.errors import SpaceError
 from core.guest.model import Usage
+from core.model import clock
+from core.model.errors import SpaceError
 from core.sandboxes.node import Node
 
 INTERVAL = 5

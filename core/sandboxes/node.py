@@ -11,9 +11,21 @@ import os
 from collections.abc import Callable, Collection, Iterator, Mapping
 from pathlib import Path
 
-from core.egress.policy import Policy
-from core.egress.supervisor import Supervisor
-from core.errors import (
+from core.attachments.egress.policy import Policy
+from core.attachments.egress.supervisor import Supervisor
+from core.guest.agent import trust
+from core.guest.client import Guest
+from core.guest.model import Usage
+from core.machines.admission import Admission
+from core.machines.checkpoints.boot_cache import BootCache
+from core.machines.checkpoints.store import CheckpointStore
+from core.machines.footprint import Footprint, Footprints
+from core.machines.machine import Machine
+from core.machines.ports import Ports
+from core.machines.room.supervisor import GuardSupervisor, no_room
+from core.machines.runtime import Runtime
+from core.model.checkpoint_id import CheckpointId
+from core.model.errors import (
     Busy,
     DiskFull,
     HostError,
@@ -23,23 +35,12 @@ from core.errors import (
     SpaceError,
     Unrestorable,
 )
-from core.guest.agent import trust
-from core.guest.client import Guest
-from core.guest.model import Usage
-from core.network.ports import Ports
-from core.room.supervisor import GuardSupervisor, no_room
-from core.runtimes import Runtime, Size
-from core.runtimes.footprint import Footprint, Footprints
-from core.runtimes.machine import Machine
-from core.runtimes.origins import Origins
-from core.sandboxes.admission import Admission
+from core.model.sandbox import Sandbox, Size
+from core.model.settings import Settings
 from core.sandboxes.asking import ask, proceed
 from core.sandboxes.journal import Journal
-from core.sandboxes.model import Sandbox
-from core.sandboxes.shelves import Place, Shelves
-from core.settings import Settings
 from core.storage.store import Store
-from core.templates import Template
+from core.templates.model import Template
 
 log = logging.getLogger(__name__)
 
@@ -50,8 +51,8 @@ class Node:
     runtime: Runtime
     store: Store
     footprints: Footprints
-    origins: Origins
-    shelves: Shelves
+    origins: BootCache
+    checkpoints: CheckpointStore
     egress: Supervisor
     journal: Journal
 
@@ -100,7 +101,7 @@ class Node:
         await asyncio.to_thread(self.runtime.lay_out, self._claim(sandbox_id))
 
     async def warm(
-        self, sandbox_id: str, origin: Template | Place, size: Size, *, memory: bool
+        self, sandbox_id: str, origin: Template | CheckpointId, size: Size, *, memory: bool
     ) -> None:
         """All of `start` that needs no owner, ahead of time."""
         self.unowned.add(sandbox_id)
@@ -114,7 +115,12 @@ class Node:
             await machine.halt()
 
     async def start(
-        self, sandbox: Sandbox, origin: Template | Place, env: Mapping[str, str], *, memory: bool
+        self,
+        sandbox: Sandbox,
+        origin: Template | CheckpointId,
+        env: Mapping[str, str],
+        *,
+        memory: bool,
     ) -> None:
         """Sets a sandbox up for `thaw`. Whether this succeeds or fails, `stop` must follow."""
         if sandbox.id not in self.unowned:
@@ -223,7 +229,7 @@ class Node:
                     needed += min((await machine.agent.usage()).unflushed, size.memory_mb * 2**20)
         await asyncio.to_thread(self.admission.check_save, needed)
 
-    async def save(self, sandbox_id: str, place: Place, *, memory: bool) -> None:
+    async def save(self, sandbox_id: str, place: CheckpointId, *, memory: bool) -> None:
         """Makes a checkpoint of a frozen sandbox, which stays as it is."""
         machine = self._machine(sandbox_id)
         if not machine.own_kernel:
@@ -231,21 +237,23 @@ class Node:
         with _full_disk_named():
             if memory:
                 await machine.dump_memory(self._sizes[sandbox_id])
-            await asyncio.to_thread(machine.footprint.save, self.shelves.path(place), memory=memory)
+            await asyncio.to_thread(
+                machine.footprint.save, self.checkpoints.path(place), memory=memory
+            )
 
-    async def salvage(self, sandbox_id: str, place: Place) -> bool:
+    async def salvage(self, sandbox_id: str, place: CheckpointId) -> bool:
         """Makes a checkpoint of a dead sandbox's disk. False if there is none."""
         await self._let_go(sandbox_id)
         footprint = self._claim(sandbox_id)
         await asyncio.to_thread(footprint.cgroup.destroy)
         if has_disk := await asyncio.to_thread(footprint.has_disk):
             with _full_disk_named():
-                await asyncio.to_thread(footprint.save, self.shelves.path(place), memory=False)
+                await asyncio.to_thread(footprint.save, self.checkpoints.path(place), memory=False)
         return has_disk
 
-    async def publish(self, layer: Place, build: Place) -> None:
+    async def publish(self, layer: CheckpointId, build: CheckpointId) -> None:
         with _full_disk_named():
-            await self.shelves.publish(layer, build)
+            await self.checkpoints.publish(layer, build)
 
     # Reaching a sandbox
 
@@ -284,7 +292,7 @@ class Node:
 
     # The host as a whole
 
-    async def open(self, live: Mapping[str, Sandbox], saved: Collection[Place]) -> None:
+    async def open(self, live: Mapping[str, Sandbox], saved: Collection[CheckpointId]) -> None:
         """Takes over the `live` sandboxes, running or not, and removes what nobody owns."""
         await self._guard.open()
         await self.egress.open()
@@ -297,9 +305,9 @@ class Node:
                 machine.halted = True  # For all that we know.
                 self._hold(machine, live[footprint.id].size)
                 await self._give_to(live[footprint.id], machine)
-        for place in await self.shelves.others_than(saved):
+        for place in await self.checkpoints.others_than(saved):
             with _retried_at_next_start(place.name):
-                await self.shelves.remove(place)
+                await self.checkpoints.remove(place)
 
     async def tend(self) -> None:
         """Call often."""
@@ -335,16 +343,23 @@ class Node:
         return self._claimed[sandbox_id]
 
     async def _boot(
-        self, sandbox_id: str, team_id: str, origin: Template | Place, size: Size, memory: bool
+        self,
+        sandbox_id: str,
+        team_id: str,
+        origin: Template | CheckpointId,
+        size: Size,
+        memory: bool,
     ) -> Exception | None:
         """Returns what kept the guest from trusting the gateway."""
         footprint = self._claim(sandbox_id)
         if not isinstance(origin, Template):
-            await self.shelves.fetch(origin)
-            return await self._launch(footprint, team_id, self.shelves.path(origin), size, memory)
+            await self.checkpoints.fetch(origin)
+            return await self._launch(
+                footprint, team_id, self.checkpoints.path(origin), size, memory
+            )
         cached = await self.runtime.prepare(origin, size)
         try:
-            await self.shelves.prepare_origin(cached, origin)
+            await self.checkpoints.prepare_origin(cached, origin)
             return await self._launch(footprint, team_id, cached.path, size, memory)
         except (Unrestorable, NotFound) as error:
             self.origins.doubt(cached.path)

@@ -14,16 +14,15 @@ import os
 import time
 from collections.abc import Awaitable, Callable, Coroutine, Iterator
 
-from core.errors import SpaceError
-from core.runtimes import Size
+from core.model.checkpoint_id import CheckpointId
+from core.model.errors import SpaceError
+from core.model.sandbox import Size, new_id
+from core.model.settings import Settings
 from core.sandboxes.demand import Demand, Wish, allot
 from core.sandboxes.drafts import Draft
-from core.sandboxes.model import new_id
 from core.sandboxes.node import Node
-from core.sandboxes.shelves import Place
-from core.settings import Settings
-from core.templates import Template
 from core.templates.base import BASE
+from core.templates.model import Template
 
 log = logging.getLogger(__name__)
 
@@ -37,10 +36,10 @@ _HIT, _MISS = " It came from the warm pool.", " The warm pool had none ready."
 class _Sort:
     """Sandboxes of one sort differ in nothing until they are claimed."""
 
-    name: str | Place
+    name: str | CheckpointId
     size: Size
     memory: bool
-    origin: Template | Place = dataclasses.field(compare=False)
+    origin: Template | CheckpointId = dataclasses.field(compare=False)
 
     @classmethod
     def of(cls, draft: Draft) -> "_Sort":
@@ -81,8 +80,10 @@ class Pool:
     @contextlib.contextmanager
     def claim(self, draft: Draft) -> Iterator[Draft]:
         """Yields `draft` with the id of a slot or a spare, if there is one."""
-        shelves = [None] if draft.is_copy else [_Sort.of(draft), None]
-        shelf, found = next(((s, found) for s in shelves if (found := self._take(s))), (None, None))
+        checkpoints = [None] if draft.is_copy else [_Sort.of(draft), None]
+        shelf, found = next(
+            ((s, found) for s in checkpoints if (found := self._take(s))), (None, None)
+        )
         news = "" if draft.is_copy else _HIT if shelf else _MISS
         sandbox = dataclasses.replace(draft.sandbox, id=found or draft.sandbox.id)
         try:

@@ -9,12 +9,13 @@ import msgspec
 from sqlalchemy import Connection, Row, Select, bindparam, func, select, tuple_
 from sqlalchemy.exc import IntegrityError
 
-from core import quotas
-from core.errors import Conflict, Elsewhere
+from core.model.errors import Conflict, Elsewhere
+from core.model.sandbox import Query, Sandbox
+from core.model.states import TRANSITIONS, State
 from core.sandboxes import events
-from core.sandboxes.model import TRANSITIONS, Query, Sandbox, State
 from core.storage.database import Database, as_dict
 from core.storage.schema import sandbox_metadata, sandboxes, templates
+from core.teams import quotas
 
 _column = sandboxes.c
 _pair = sandbox_metadata.c

@@ -3,8 +3,8 @@
 Clocks ran on while the sandboxes lay in the backup, and their owners could do nothing about that.
 """
 
-from core import clock
-from core.sandboxes.model import State
+from core.model import clock
+from core.model.states import State
 from core.sandboxes.records import Records
 from core.sandboxes.transitions import SALVAGE_RETENTION
 

@@ -2,9 +2,10 @@
 
 import hashlib
 
-from core import clock
-from core.sandboxes.model import RUNNING_TO_CLIENTS, Reachable, Sandbox, State
-from core.tokens import TokenKeys
+from core.model import clock
+from core.model.sandbox import Reachable, Sandbox
+from core.model.states import RUNNING_TO_CLIENTS, State
+from core.model.tokens import TokenKeys
 
 RETRY_MS = 30_000
 

@@ -4,10 +4,10 @@ import asyncio
 import contextlib
 from collections.abc import AsyncGenerator, Callable, Mapping
 
-from core.errors import NotReady, SpaceError
 from core.guest.client import Guest
 from core.guest.model import Command, Ended, Output, ProcessEvent
-from core.templates import Startup
+from core.model.errors import NotReady, SpaceError
+from core.model.template import Startup
 
 _QUOTED = 1000
 

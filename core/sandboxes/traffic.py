@@ -2,12 +2,13 @@
 
 from collections.abc import Collection
 
-from core.errors import Elsewhere, SandboxGone, Unauthorized
 from core.guest.client import Guest
-from core.network.ports import Ports
+from core.machines.ports import Ports
+from core.model.errors import Elsewhere, SandboxGone, Unauthorized
+from core.model.sandbox import Reachable
+from core.model.states import State
+from core.model.tokens import matches
 from core.sandboxes.engine import Engine
-from core.sandboxes.model import Reachable, State
-from core.tokens import matches
 
 
 class Traffic:

@@ -8,9 +8,9 @@ import time
 from collections.abc import AsyncGenerator, Callable
 from typing import NamedTuple
 
-from core import clock
-from core.errors import Exhausted, SandboxGone, SpaceError
 from core.guest.model import Ended, Output, ProcessEvent, Started
+from core.model import clock
+from core.model.errors import Exhausted, SandboxGone, SpaceError
 
 BUFFER_BYTES = 2**20
 MAX_PER_SANDBOX = 32

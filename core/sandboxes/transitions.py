@@ -11,8 +11,9 @@ import logging
 from collections.abc import AsyncIterator, Callable, Mapping
 from typing import Any
 
-from core import clock
-from core.errors import (
+from core.model import clock
+from core.model.checkpoint_id import CheckpointId
+from core.model.errors import (
     Busy,
     Elsewhere,
     HostError,
@@ -22,18 +23,17 @@ from core.errors import (
     Unavailable,
     Unrestorable,
 )
+from core.model.sandbox import Pause, Sandbox
+from core.model.settings import Settings
+from core.model.states import State
 from core.sandboxes.events import Events
 from core.sandboxes.journal import Journal
 from core.sandboxes.metrics import Metrics
-from core.sandboxes.model import Pause, Sandbox, State
 from core.sandboxes.node import Node
 from core.sandboxes.records import Records
 from core.sandboxes.roster import Roster
-from core.sandboxes.shelves import Place
 from core.sandboxes.startup import start_up
-from core.settings import Settings
-from core.templates import Template
-from core.templates.model import Build
+from core.templates.model import Build, Template
 
 log = logging.getLogger(__name__)
 
@@ -42,8 +42,8 @@ SALVAGE_RETENTION = 7 * 86400
 _SOON_MS = 2000
 
 
-def suspended(sandbox: Sandbox) -> Place:
-    return Place.of_suspended(sandbox.id, sandbox.generation)
+def suspended(sandbox: Sandbox) -> CheckpointId:
+    return CheckpointId.of_suspended(sandbox.id, sandbox.generation)
 
 
 @dataclasses.dataclass(eq=False)
@@ -91,14 +91,16 @@ class Transitions:
     async def start(
         self,
         sandbox: Sandbox,
-        origin: Template | Place,
+        origin: Template | CheckpointId,
         *,
         memory: bool,
         is_copy: bool,
         timeout: int,
     ) -> Sandbox:
-        if is_copy and isinstance(origin, Place):  # So it outlives this node from the start.
-            sandbox = dataclasses.replace(sandbox, stored=await self.node.shelves.key_of(origin))
+        if is_copy and isinstance(origin, CheckpointId):  # So it outlives this node from the start.
+            sandbox = dataclasses.replace(
+                sandbox, stored=await self.node.checkpoints.key_of(origin)
+            )
         await self.records.add(sandbox)
         try:
             await self.node.start(sandbox, origin, self.environment(sandbox), memory=memory)
@@ -128,7 +130,7 @@ class Transitions:
             paused = await self.record_pause(saved, state, pause)
         except BaseException as error:
             await self.node.thaw(sandbox.id)
-            await self.node.shelves.remove(suspended(sandbox))
+            await self.node.checkpoints.remove(suspended(sandbox))
             if type(error) is Unavailable:
                 raise Unavailable(f"{error}, so the sandbox is not paused and runs on") from None
             raise
@@ -170,7 +172,7 @@ class Transitions:
             await self.record(await self._save(sandbox, memory), state=State.MOVING, pause=pause)
         except BaseException:
             await self.node.thaw(sandbox.id)
-            await self.node.shelves.remove(suspended(sandbox))
+            await self.node.checkpoints.remove(suspended(sandbox))
             raise
         carried = "memory and processes" if memory else "files alone"
         self.journal.say(sandbox, f"Moving to another node, with its {carried}.")
@@ -206,34 +208,34 @@ class Transitions:
                 'resume with on_resume="reboot" (memory: false)'
             ) from None
         await self.node.thaw(sandbox.id)
-        await self.node.shelves.remove(suspended(sandbox))
+        await self.node.checkpoints.remove(suspended(sandbox))
         self.journal.say(running, "Resumed." if memory else "Booted again from its disk.")
         return running
 
     async def replace(self, sandbox: Sandbox, snapshot: Build) -> Sandbox:
         """Leaves it suspended as the snapshot found it. If this fails, it stays as it is."""
-        shelves, pause = self.node.shelves, Pause(snapshot.has_memory)
+        checkpoints, pause = self.node.checkpoints, Pause(snapshot.has_memory)
         successor = dataclasses.replace(
             sandbox, generation=sandbox.generation + 1, size=snapshot.size
         )
-        await shelves.fetch(snapshot.place)
+        await checkpoints.fetch(snapshot.checkpoint)
         try:
-            await shelves.copy(snapshot.place, suspended(successor))
+            await checkpoints.copy(snapshot.checkpoint, suspended(successor))
             saved = await self._send(successor)
             if sandbox.state is State.SUSPENDED:
                 replaced = await self.record(saved, pause=pause)
             else:
                 replaced = await self.record_pause(saved, State.SUSPENDED, pause)
         except BaseException:
-            await shelves.remove(suspended(successor))
+            await checkpoints.remove(suspended(successor))
             raise
         await self._release(replaced)
-        await shelves.remove(suspended(sandbox))
+        await checkpoints.remove(suspended(sandbox))
         return replaced
 
     @contextlib.asynccontextmanager
     async def captured(
-        self, sandbox: Sandbox, place: Place, *, memory: bool
+        self, sandbox: Sandbox, place: CheckpointId, *, memory: bool
     ) -> AsyncIterator[None]:
         """Makes a checkpoint while the sandbox holds still, and removes it if the block fails."""
         await self.node.check_room_to_save(sandbox.id, memory=memory)
@@ -245,12 +247,12 @@ class Transitions:
                 await self.node.thaw(sandbox.id)
             yield
         except BaseException:
-            await self.node.shelves.remove(place)
+            await self.node.checkpoints.remove(place)
             raise
 
-    async def store(self, source: Sandbox, place: Place, *, memory: bool) -> None:
+    async def store(self, source: Sandbox, place: CheckpointId, *, memory: bool) -> None:
         """Sends what was `captured` to a cluster's bucket, where it also backs its source up."""
-        if key := await self.node.shelves.send(place, memory=memory):
+        if key := await self.node.checkpoints.send(place, memory=memory):
             await self.record(source, stored=key)
 
     async def delete(self, sandbox: Sandbox, why: str) -> None:
@@ -260,7 +262,7 @@ class Transitions:
 
     async def clear_away(self, sandbox: Sandbox) -> None:
         await self._remove(sandbox.id)
-        await self.node.shelves.remove(suspended(sandbox))
+        await self.node.checkpoints.remove(suspended(sandbox))
         await self.records.forget(sandbox.id)
         self.roster.forget(sandbox.id)
 
@@ -268,7 +270,7 @@ class Transitions:
         """Frees what a sandbox at rest does not need. In a cluster that is all it had here."""
         if self.records.node_id:
             await self._remove(sandbox_id)
-            await self.node.shelves.remove_generations(sandbox_id)
+            await self.node.checkpoints.remove_generations(sandbox_id)
             await self.records.release(sandbox_id)
             self.roster.forget(sandbox_id)
         else:
@@ -296,14 +298,16 @@ class Transitions:
         return await self._send(sandbox)
 
     async def _send(self, sandbox: Sandbox) -> Sandbox:
-        return dataclasses.replace(sandbox, stored=await self.node.shelves.send(suspended(sandbox)))
+        return dataclasses.replace(
+            sandbox, stored=await self.node.checkpoints.send(suspended(sandbox))
+        )
 
     async def _send_files(self, frozen: Sandbox) -> Sandbox:
         """The checkpoint lasts only while the disk holds still, so it needs no room."""
         try:
             return await self._save(frozen, memory=False)
         finally:
-            await self.node.shelves.remove(suspended(frozen))
+            await self.node.checkpoints.remove(suspended(frozen))
 
     def _awaits_storing(self, sandbox: Sandbox) -> bool:
         is_stored = sandbox.pause is not None and sandbox.pause.is_stored
@@ -321,7 +325,7 @@ class Transitions:
     async def _restore(self, sandbox: Sandbox, timeout: int | None, memory: bool) -> Sandbox:
         await self.records.claim(sandbox)
         try:
-            await self.node.shelves.fetch(suspended(sandbox), sandbox.stored)
+            await self.node.checkpoints.fetch(suspended(sandbox), sandbox.stored)
             await self.records.claim(sandbox)  # Again: a download can outlast this node's lease.
             env = self.environment(sandbox)
             await self.node.start(sandbox, suspended(sandbox), env, memory=memory)

@@ -4,8 +4,8 @@ import dataclasses
 import re
 from collections.abc import Mapping
 
-from core.errors import InvalidRequest
-from core.network.names import name_pattern, patterns_for
+from core.model.errors import InvalidRequest
+from core.model.hostnames import name_pattern, patterns_for
 from core.secrets import placeholders
 
 MAX_VALUE = 32 * 1024

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple, TypeVar
 
 from sqlalchemy import ColumnElement, Connection, func, select
 
-from core import clock
-from core.errors import AlreadyExists, Exhausted, InvalidRequest, NotFound
+from core.model import clock
+from core.model.errors import AlreadyExists, Exhausted, InvalidRequest, NotFound
 from core.secrets import model, placeholders
 from core.secrets.model import Audience, Pins, Scope, Secret
 from core.secrets.vault import Vault

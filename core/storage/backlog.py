@@ -22,8 +22,9 @@ import msgspec
 from msgspec.structs import replace
 from sqlalchemy import Connection, exc, select, text
 
-from core import clock, telemetry
-from core.errors import InvalidRequest, TooLarge, Unavailable
+from core.host import telemetry
+from core.model import clock
+from core.model.errors import InvalidRequest, TooLarge, Unavailable
 from core.storage.backlog_file import BacklogFile, Change, Parcel
 from core.storage.database import Database
 from core.storage.schema import receipts

@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from core.storage import files
+from core.host import files
 
 
 class Parcel(Struct, frozen=True, array_like=True, gc=False):

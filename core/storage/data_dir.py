@@ -24,10 +24,9 @@ from pathlib import Path
 
 import msgspec
 
-from core.errors import HostError
-from core.host import linux, uids
+from core.host import files, linux, uids
 from core.host.cgroups import Cgroup
-from core.storage import files
+from core.model.errors import HostError
 
 FORMAT = 1
 

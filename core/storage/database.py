@@ -9,7 +9,7 @@ import alembic.script
 import alembic.util
 from sqlalchemy import Connection, Row
 
-from core.errors import HostError
+from core.model.errors import HostError
 
 T = TypeVar("T")
 

@@ -11,10 +11,9 @@ import shutil
 import struct
 from collections.abc import Iterator
 
-from core.errors import HostError
-from core.host import linux, loop, programs
+from core.host import files, linux, loop, programs
 from core.host.btrfs import Btrfs
-from core.storage import files
+from core.model.errors import HostError
 from core.storage.data_dir import DataDir
 
 _MIB, _GIB = 2**20, 2**30

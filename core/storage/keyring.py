@@ -5,7 +5,7 @@ from pathlib import Path
 
 import msgspec
 
-from core.storage import files
+from core.host import files
 
 
 def load(path: Path) -> dict[int, bytes]:

@@ -14,8 +14,8 @@ from typing import IO, NamedTuple
 
 import zstandard
 
-from core.errors import Unrestorable
 from core.host import linux
+from core.model.errors import Unrestorable
 from core.storage import extents
 from core.storage.store import clone
 

@@ -16,8 +16,8 @@ import alembic.util
 import sqlalchemy
 from sqlalchemy import Connection, exc, text
 
-from core import clock
-from core.errors import HostError, InvalidRequest, TooLarge, Unavailable
+from core.model import clock
+from core.model.errors import HostError, InvalidRequest, TooLarge, Unavailable
 from core.storage.database import migrate
 from core.storage.schema import receipts
 

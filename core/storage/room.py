@@ -1,7 +1,7 @@
 """How much more the store can take. Every method blocks.
 
 A guest acknowledges a write long before the store sees it, so the store must never run out. Its
-last `RESERVE` bytes are therefore no part of its room: `core.room` stops every writer within them.
+last `RESERVE` bytes are therefore no part of its room: the guard stops every writer within them.
 """
 
 import contextlib
@@ -11,10 +11,10 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from core.errors import DiskFull
 from core.host import linux
 from core.host.btrfs import Btrfs
 from core.host.cgroups import Cgroup
+from core.model.errors import DiskFull
 from core.storage.data_dir import DataDir
 from core.storage.image import STEP, Image
 

@@ -17,8 +17,8 @@ from typing import NamedTuple
 
 import msgspec
 
-from core.errors import HostError
 from core.host import linux
+from core.model.errors import HostError
 from core.storage import extents
 from core.storage.store import clone
 

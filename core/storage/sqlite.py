@@ -14,8 +14,8 @@ import alembic.util
 import sqlalchemy
 from sqlalchemy import Connection
 
-from core.errors import DiskFull, HostError
 from core.host import linux
+from core.model.errors import DiskFull, HostError
 from core.storage.database import migrate
 
 T = TypeVar("T")

@@ -11,11 +11,10 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from core.errors import HostError
-from core.host import linux, programs
+from core.host import files, linux, programs
 from core.host.cache import Artifact
 from core.host.cgroups import Cgroup
-from core.storage import files
+from core.model.errors import HostError
 from core.storage.data_dir import DataDir
 from core.storage.image import Image
 from core.storage.room import Room

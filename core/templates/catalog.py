@@ -4,11 +4,10 @@ import dataclasses
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import NamedTuple
 
-from core.errors import InvalidRequest, NotFound
-from core.sandboxes.shelves import Place
-from core.templates import Template
+from core.model.checkpoint_id import CheckpointId
+from core.model.errors import InvalidRequest, NotFound
 from core.templates.listing import Listing
-from core.templates.model import Build, Entry
+from core.templates.model import Build, Entry, Template
 from core.templates.names import DEFAULT_TAG, Name, require_tag
 from core.templates.registry import Registry
 
@@ -23,7 +22,7 @@ class Catalog:
     base: Template
     registry: Registry
     listing: Listing
-    discard: Callable[[Place], Awaitable[None]]
+    discard: Callable[[CheckpointId], Awaitable[None]]
     advice: Mapping[str, str]  # For names that people expect to exist: how to make them.
 
     async def resolve(self, team_id: str, reference: str) -> Template | Built:
@@ -69,7 +68,7 @@ class Catalog:
             entry, build = await self._own_build(team_id, reference)
         await self.clear(await self.registry.delete(entry, build))
 
-    async def clear(self, places: Sequence[Place]) -> None:
+    async def clear(self, places: Sequence[CheckpointId]) -> None:
         for place in places:
             await self.discard(place)
 

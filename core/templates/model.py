@@ -5,14 +5,21 @@ import enum
 import uuid
 from collections.abc import Mapping
 
-from core import clock
-from core.egress.policy import Policy
-from core.runtimes import Size
-from core.sandboxes.model import Ingress
-from core.sandboxes.shelves import Place, Shelf
-from core.templates import Defaults
+from core.attachments.egress.policy import Policy
+from core.host.cache import Artifact
+from core.model import clock
+from core.model.checkpoint_id import CheckpointId, CheckpointKind
+from core.model.sandbox import Ingress, Size
+from core.model.template import Defaults
 
 SHARED_TEAM = "shared"  # Every team can start from this team's templates, by their bare names.
+
+
+@dataclasses.dataclass(frozen=True)
+class Template:
+    id: str
+    image: Artifact
+    defaults: Defaults
 
 
 class Status(enum.StrEnum):
@@ -73,8 +80,8 @@ class Build:
     inheritance: Inheritance | None = None
 
     @property
-    def place(self) -> Place:
-        return Place(Shelf.BUILDS, self.id)
+    def checkpoint(self) -> CheckpointId:
+        return CheckpointId(CheckpointKind.BUILDS, self.id)
 
     def failed(self, failure: Failure) -> "Build":
         return dataclasses.replace(self, status=Status.ERROR, failure=failure)

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from core.errors import InvalidRequest
+from core.model.errors import InvalidRequest
 
 DEFAULT_TAG = "default"
 FILES_ONLY = "@files"  # After a reference: boot from the disk, whatever memory was saved.

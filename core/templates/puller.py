@@ -3,11 +3,11 @@
 import shutil
 from pathlib import Path
 
-from core.host import debian, progress
+from core.host import debian, ext4, progress
 from core.host.cache import Cache
+from core.model.template import Defaults
 from core.network import link
-from core.storage import ext4
-from core.templates import Defaults, Template
+from core.templates.model import Template
 
 _PACKAGES = ("skopeo", "umoci", "bash-static", "ca-certificates")
 _FILES = {

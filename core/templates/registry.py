@@ -10,12 +10,13 @@ from typing import Any
 import msgspec
 from sqlalchemy import ColumnElement, Connection, func, select
 
-from core import clock, quotas
-from core.errors import Conflict, InvalidRequest, NotFound
-from core.sandboxes.model import new_id
-from core.sandboxes.shelves import Place, Shelf
+from core.model import clock
+from core.model.checkpoint_id import CheckpointId, CheckpointKind
+from core.model.errors import Conflict, InvalidRequest, NotFound
+from core.model.sandbox import new_id
 from core.storage.database import Database, as_dict
 from core.storage.schema import builds, tags, teams, templates
+from core.teams import quotas
 from core.templates.model import SHARED_TEAM, Build, Entry, Overview, Status, Tag
 from core.templates.names import DEFAULT_TAG, Name
 
@@ -47,7 +48,7 @@ class Registry:
 
     async def add(
         self, team_id: str, name: Name | None, labels: Sequence[str], build: Build
-    ) -> tuple[Entry, Build, list[Place]]:
+    ) -> tuple[Entry, Build, list[CheckpointId]]:
         """Makes the template too, if its name is new or it has none."""
         return await self._database.run(lambda db: _add(db, team_id, name, labels, build))
 
@@ -77,11 +78,11 @@ class Registry:
         await self._database.run(begin)
         return dataclasses.replace(build, status=Status.BUILDING, node_id=node_id)
 
-    async def finish(self, build: Build) -> list[Place]:
+    async def finish(self, build: Build) -> list[CheckpointId]:
         return await self._database.run(lambda db: finish(db, build))
 
-    async def tag(self, build: Build, labels: Sequence[str]) -> list[Place]:
-        def tag(db: Connection) -> list[Place]:
+    async def tag(self, build: Build, labels: Sequence[str]) -> list[CheckpointId]:
+        def tag(db: Connection) -> list[CheckpointId]:
             if not db.scalar(select(builds.c.id).where(builds.c.id == build.id)):
                 raise NotFound(f"build {build.id} has been deleted")
             _tag(db, build, labels)
@@ -89,17 +90,17 @@ class Registry:
 
         return await self._database.run(tag)
 
-    async def untag(self, entry: Entry, labels: Collection[str]) -> list[Place]:
-        def untag(db: Connection) -> list[Place]:
+    async def untag(self, entry: Entry, labels: Collection[str]) -> list[CheckpointId]:
+        def untag(db: Connection) -> list[CheckpointId]:
             db.execute(tags.delete().where(tags.c.template_id == entry.id, tags.c.tag.in_(labels)))
             return _settle(db, entry.id)
 
         return await self._database.run(untag)
 
-    async def delete(self, entry: Entry, build: Build | None) -> list[Place]:
+    async def delete(self, entry: Entry, build: Build | None) -> list[CheckpointId]:
         """One build, or all."""
 
-        def delete(db: Connection) -> list[Place]:
+        def delete(db: Connection) -> list[CheckpointId]:
             which = builds.c.id == build.id if build else builds.c.template_id == entry.id
             return _delete(db, which) + _settle(db, entry.id)
 
@@ -128,12 +129,12 @@ def overview(db: Connection, entry: Entry) -> Overview:
     return Overview(entry, [as_build(row) for row in db.execute(made)], _tags(db, entry.id))
 
 
-def finish(db: Connection, build: Build) -> list[Place]:
+def finish(db: Connection, build: Build) -> list[CheckpointId]:
     """`build` is ready, and takes over its tags; or has failed, and gives them up."""
     row = msgspec.to_builtins(dataclasses.replace(build, finished_at=clock.now()))
     unfinished = (builds.c.id == build.id) & builds.c.finished_at.is_(None)
     if not db.execute(builds.update().where(unfinished), row).rowcount:
-        return [build.place]  # It was deleted as it ran, or given up with its node.
+        return [build.checkpoint]  # It was deleted as it ran, or given up with its node.
     if build.status is Status.ERROR:
         db.execute(tags.delete().where(tags.c.build_id == build.id))
     return _settle(db, build.template_id)
@@ -155,7 +156,7 @@ def _find(db: Connection, team_id: str, name: Name) -> Entry | None:
 
 def _add(
     db: Connection, team_id: str, name: Name | None, labels: Sequence[str], build: Build
-) -> tuple[Entry, Build, list[Place]]:
+) -> tuple[Entry, Build, list[CheckpointId]]:
     team = db.scalar(select(teams.c.name).where(teams.c.id == team_id))
     if name and name.team not in (None, team):
         raise InvalidRequest(f"your names can start with {team}/ and with no other team")
@@ -199,7 +200,7 @@ def _tag(db: Connection, build: Build, labels: Sequence[str]) -> None:
     db.execute(tags.insert(), [{**row, "tag": label} for label in dict.fromkeys(labels)])
 
 
-def _settle(db: Connection, template_id: str) -> list[Place]:
+def _settle(db: Connection, template_id: str) -> list[CheckpointId]:
     """Drops the tags that newer builds have taken, and then what nobody can ask for."""
     query = select(tags.c.id, tags.c.tag, builds.c.status).join(builds).order_by(tags.c.id.desc())
     taken, claimed = set[str](), set[str]()
@@ -220,7 +221,9 @@ def _settle(db: Connection, template_id: str) -> list[Place]:
     return obsolete
 
 
-def _delete(db: Connection, which: ColumnElement[bool]) -> list[Place]:
+def _delete(db: Connection, which: ColumnElement[bool]) -> list[CheckpointId]:
     deleted = db.execute(builds.delete().where(which).returning(builds.c.id, builds.c.status))
     # One that is building is its builder's to remove.
-    return [Place(Shelf.BUILDS, row.id) for row in deleted if row.status == Status.READY]
+    return [
+        CheckpointId(CheckpointKind.BUILDS, row.id) for row in deleted if row.status == Status.READY
+    ]

@@ -8,15 +8,15 @@ from starlette.datastructures import QueryParams
 from starlette.requests import Request
 from starlette.responses import Response
 
-from core import clock
-from core.api.http import body_chunks, json_body, json_response, parse_integer
 from core.builds import recipe
 from core.builds.logs import MAX_PAGE, Line
 from core.builds.service import LONGEST_WAIT, Builds
-from core.errors import Forbidden, InvalidRequest
+from core.model import clock
+from core.model.errors import Forbidden, InvalidRequest
+from core.model.tokens import matches
 from core.sandboxes.engine import Engine
 from core.templates.model import Build, Entry
-from core.tokens import matches
+from core.web.http import body_chunks, json_body, json_response, parse_integer
 from e2b_compat.bodies import Message, present
 from e2b_compat.control.reports import LEVEL_NAMES, parse_level
 from e2b_compat.control.templates import names_of

@@ -6,12 +6,12 @@ from msgspec import Meta
 from starlette.requests import Request
 from starlette.responses import Response
 
-from core.api.http import json_body, json_response, while_connected
+from core.model.sandbox import Sandbox
 from core.sandboxes.clones import Clones, Fork
 from core.sandboxes.engine import Engine
-from core.sandboxes.model import Sandbox
 from core.templates.listing import Snapshot
 from core.templates.names import Name
+from core.web.http import json_body, json_response, while_connected
 from e2b_compat.bodies import Message, error_body
 from e2b_compat.control import listing, messages
 from e2b_compat.control.sandboxes import SHORT_TIMEOUT, id_in

@@ -10,11 +10,12 @@ from urllib.parse import unquote, unquote_plus
 from starlette.datastructures import QueryParams
 from starlette.responses import Response
 
-from core import clock
-from core.api.http import json_response, parse_integer
-from core.errors import InvalidRequest
-from core.sandboxes.model import RUNNING_TO_CLIENTS, Query, Sandbox, State
+from core.model import clock
+from core.model.errors import InvalidRequest
+from core.model.sandbox import Query, Sandbox
+from core.model.states import RUNNING_TO_CLIENTS, State
 from core.templates.names import Name
+from core.web.http import json_response, parse_integer
 
 T = TypeVar("T")
 

@@ -4,11 +4,12 @@ from typing import Annotated, Any
 
 from msgspec import Meta, field
 
-from core import clock
-from core.errors import InvalidRequest
-from core.sandboxes import model
-from core.sandboxes.model import RUNNING_TO_CLIENTS, Lifecycle, NewSandbox, Resume, Sandbox
-from core.tokens import Tokens
+from core.model import clock
+from core.model import sandbox as model
+from core.model.errors import InvalidRequest
+from core.model.sandbox import Lifecycle, NewSandbox, Resume, Sandbox
+from core.model.states import RUNNING_TO_CLIENTS
+from core.model.tokens import Tokens
 from e2b_compat.bodies import Message, present
 from e2b_compat.control.network import Network
 from e2b_compat.control.network import render as render_network

@@ -4,9 +4,9 @@ from typing import Annotated
 
 from msgspec import Meta, field
 
-from core.egress.policy import Policy, SocksProxy
-from core.errors import InvalidRequest
-from core.sandboxes.model import Ingress
+from core.attachments.egress.policy import Policy, SocksProxy
+from core.model.errors import InvalidRequest
+from core.model.sandbox import Ingress
 from core.secrets import placeholders
 from e2b_compat.bodies import Message, present
 

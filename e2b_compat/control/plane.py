@@ -8,13 +8,13 @@ from starlette.responses import Response
 from starlette.routing import compile_path
 from starlette.types import Send
 
-from core.api.http import json_response, path_of
 from core.builds.service import Builds
-from core.errors import NotBuilt, NotFound, Unauthorized
-from core.logs import REQUEST_ID, Trace
+from core.host.logs import REQUEST_ID, Trace
+from core.model.errors import NotBuilt, NotFound, Unauthorized
 from core.sandboxes.engine import Engine
 from core.secrets.store import Secrets
-from core.teams import Teams
+from core.teams.store import Teams
+from core.web.http import json_response, path_of
 from e2b_compat import cors
 from e2b_compat.bodies import error_response
 from e2b_compat.control.builds import UPLOAD_PATH, BuildRoutes

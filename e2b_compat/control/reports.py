@@ -8,13 +8,13 @@ from starlette.datastructures import QueryParams
 from starlette.requests import Request
 from starlette.responses import Response
 
-from core import clock
-from core.api.http import json_response, parse_integer
-from core.errors import InvalidRequest, NotFound
+from core.model import clock
+from core.model.errors import InvalidRequest, NotFound
+from core.model.sandbox import Query
 from core.sandboxes.engine import Engine
 from core.sandboxes.journal import MAX_PAGE, Line, Selection
 from core.sandboxes.metrics import Sample
-from core.sandboxes.model import Query
+from core.web.http import json_response, parse_integer
 from e2b_compat.control.sandboxes import id_in
 
 MAX_SANDBOXES = 100

@@ -5,10 +5,10 @@ import dataclasses
 from starlette.requests import Request
 from starlette.responses import Response
 
-from core.api.http import idempotency_key, json_body, json_response, while_connected
-from core.errors import InvalidRequest
+from core.model.errors import InvalidRequest
+from core.model.sandbox import Query, Resume, Sandbox
 from core.sandboxes.engine import Engine
-from core.sandboxes.model import Query, Resume, Sandbox
+from core.web.http import idempotency_key, json_body, json_response, while_connected
 from e2b_compat.control import listing, messages, network
 
 _DEFAULT_TIMEOUT, SHORT_TIMEOUT = 300, 15

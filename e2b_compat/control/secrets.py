@@ -6,11 +6,11 @@ from urllib.parse import unquote
 from starlette.requests import Request
 from starlette.responses import Response
 
-from core import clock
-from core.api.http import json_body, json_response
-from core.errors import InvalidRequest
+from core.model import clock
+from core.model.errors import InvalidRequest
 from core.secrets.model import Scope, Secret
 from core.secrets.store import Secrets
+from core.web.http import json_body, json_response
 from e2b_compat.bodies import Message
 from e2b_compat.control import listing
 

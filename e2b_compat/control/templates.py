@@ -7,13 +7,13 @@ from msgspec import Meta
 from starlette.requests import Request
 from starlette.responses import Response
 
-from core import clock
-from core.api.http import json_body, json_response
 from core.builds.service import Builds
-from core.errors import InvalidRequest, NotFound
+from core.model import clock
+from core.model.errors import InvalidRequest, NotFound
 from core.sandboxes.engine import Engine
 from core.templates.model import Build, Entry, Overview, Status
 from core.templates.names import DEFAULT_TAG, Name
+from core.web.http import json_body, json_response
 from e2b_compat.bodies import Message, present
 from e2b_compat.control import listing
 from e2b_compat.control.messages import ENVD_VERSION

@@ -4,7 +4,7 @@ import collections
 import contextlib
 from collections.abc import Callable, Hashable, Iterator
 
-from core.errors import Exhausted
+from core.model.errors import Exhausted
 
 PER_SANDBOX = 64 * 2**20
 IN_ALL = 256 * 2**20

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import msgspec
 
-from core.errors import InvalidRequest, TooLarge
+from core.model.errors import InvalidRequest, TooLarge
 
 MAX_MESSAGE = 32 * 2**20  # Input travels as base64, so this takes 24 MiB of it at once.
 

@@ -10,9 +10,9 @@ from urllib.parse import quote
 from starlette.requests import Request
 from starlette.responses import Response
 
-from core.api import http
-from core.errors import InvalidRequest
 from core.guest.client import Guest
+from core.model.errors import InvalidRequest
+from core.web import http
 from e2b_compat.bodies import present
 from e2b_compat.envd import gzip
 from e2b_compat.envd.exchange import Exchange

@@ -9,8 +9,8 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from core import clock
 from core.guest import model
+from core.model import clock
 from e2b_compat.bodies import Message, present
 from e2b_compat.envd import rpc
 from e2b_compat.envd.rpc import Call

@@ -4,7 +4,7 @@ import asyncio
 import zlib
 from collections.abc import AsyncIterable, AsyncIterator
 
-from core.errors import InvalidRequest
+from core.model.errors import InvalidRequest
 
 _GZIP = 16 + zlib.MAX_WBITS
 _STEP = 1024 * 1024

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from python_multipart.multipart import MultipartParser, parse_options_header
 
-from core.errors import InvalidRequest, TooLarge
+from core.model.errors import InvalidRequest, TooLarge
 
 MAX_PARTS = 100_000
 _MAX_HEADER = 16 * 1024

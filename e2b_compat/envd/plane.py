@@ -8,11 +8,11 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import Send
 
-from core.api.http import json_response, with_retry_hint
-from core.errors import NotBuilt, NotFound, SandboxGone, Unauthorized
 from core.guest.client import Guest
-from core.sandboxes.model import Reachable
+from core.model.errors import NotBuilt, NotFound, SandboxGone, Unauthorized
+from core.model.sandbox import Reachable
 from core.sandboxes.traffic import Traffic
+from core.web.http import json_response, with_retry_hint
 from e2b_compat import cors
 from e2b_compat.bodies import error_response
 from e2b_compat.envd import files, filesystem, process, rpc, signatures

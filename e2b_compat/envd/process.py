@@ -7,8 +7,8 @@ from typing import Annotated
 
 from msgspec import Meta, field
 
-from core.errors import DeadlineExceeded, InvalidRequest
 from core.guest import model
+from core.model.errors import DeadlineExceeded, InvalidRequest
 from e2b_compat.bodies import Message, present
 from e2b_compat.envd import rpc
 from e2b_compat.envd.rpc import Call

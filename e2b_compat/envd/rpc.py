@@ -11,9 +11,9 @@ from typing import Any, TypeVar
 import msgspec
 from starlette.requests import ClientDisconnect, Request
 
-from core.api import http
-from core.errors import DeadlineExceeded, InvalidRequest, NotBuilt, Unauthorized
 from core.guest.client import Guest
+from core.model.errors import DeadlineExceeded, InvalidRequest, NotBuilt, Unauthorized
+from core.web import http
 from e2b_compat.envd import budget, envelopes
 from e2b_compat.envd.exchange import Exchange
 from e2b_compat.errors import classify

@@ -8,8 +8,8 @@ from collections.abc import Mapping
 
 from starlette.requests import Request
 
-from core.api.http import parse_integer
-from core.errors import Unauthorized
+from core.model.errors import Unauthorized
+from core.web.http import parse_integer
 
 
 def is_signed(request: Request) -> bool:

@@ -9,17 +9,17 @@ import h11
 from starlette.requests import ClientDisconnect, Request
 from starlette.types import Send
 
-from core import tokens
-from core.api import http
-from core.errors import Forbidden, GuestUnreachable, InvalidRequest, Unauthorized
+from core.builds.public.interpreter import template as interpreter
+from core.model import tokens
+from core.model.errors import Forbidden, GuestUnreachable, InvalidRequest, Unauthorized
+from core.model.sandbox import Reachable
 from core.network.http1 import Headers, Http1, values, without
 from core.network.streams import Stream, TlsStream
-from core.sandboxes.model import Reachable
 from core.sandboxes.traffic import Traffic
-from core.teams import Teams
+from core.teams.store import Teams
+from core.web import http
+from core.web.relay import Relay, onward_head, onward_headers
 from e2b_compat.bodies import error_response
-from e2b_compat.interpreter import template as interpreter
-from e2b_compat.relay import Relay, onward_head, onward_headers
 
 _TRAFFIC_TOKEN = "e2b-traffic-access-token"
 _FOR_THIS_SERVER = (_TRAFFIC_TOKEN.encode(), b"e2b-sandbox-id", b"e2b-sandbox-port")

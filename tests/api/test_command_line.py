@@ -233,7 +233,7 @@ def test_elsewhere_than_linux_they_need_none_of_the_server(space, container):
     program = (
         "import sys, httpx, msgspec, typer, zoneinfo, rich.progress; sys.platform = 'darwin'\n"
         "sys.modules.update(dict.fromkeys(['core.host', 'uvloop', 'sqlalchemy']))\n"
-        "from e2b_compat.cli import main; main()"
+        "from space.cli import main; main()"
     )
     mac = {"program": (sys.executable, "-c", program)}
     assert space("sandboxes", "list", **mac).stdout.startswith(b"ID ")

@@ -16,7 +16,7 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 import pytest
 
-from core.settings import Settings
+from core.model.settings import Settings
 from tests.harness import census, counter
 from tests.harness import cluster as clusters
 from tests.harness.servers import eventually

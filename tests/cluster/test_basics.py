@@ -20,9 +20,9 @@ from e2b import (
     Template,
 )
 
-from core.cluster import deadman
-from core.cluster.bucket import Bucket
-from core.errors import HostError
+from core.model.errors import HostError
+from core.sandboxes.cluster import deadman
+from core.storage.bucket import Bucket
 from core.storage.data_dir import DataDir
 from tests.harness import cluster as clusters
 from tests.harness import counter, guests

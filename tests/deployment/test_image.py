@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 from e2b import Sandbox
 
-from core.host import cgroups, debian, linux, packages, setup
+from core.admin import setup
+from core.host import cgroups, debian, linux, packages
 from core.storage.data_dir import DataDir
 from tests.deployment import compose, podman
 from tests.harness.servers import eventually

@@ -9,10 +9,10 @@ from pathlib import Path
 
 import pytest
 
-from core import settings
 from core.host import programs
 from core.host.cache import Cache
-from core.host.guest_kit import GuestKit
+from core.machines.guest_kit import GuestKit
+from core.model import settings
 from tests.harness import registry
 from tests.harness.hosts import ThisMachine
 from tests.harness.registry import archive, member

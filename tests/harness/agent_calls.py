@@ -7,8 +7,8 @@ import json
 
 import msgspec
 
-from core.errors import SpaceError
 from core.guest.model import Command, TerminalSize, Watch
+from core.model.errors import SpaceError
 
 KINDS = ["CALL", "DATA", "END", "EVENT", "STDOUT", "STDERR", "TERMINAL", "DONE", "FAIL"]  # From 1.
 WATCH = Watch("/tmp", None, recursive=True, describe=True, network_mounts=False)

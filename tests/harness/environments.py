@@ -12,9 +12,9 @@ import sys
 import tempfile
 from pathlib import Path
 
-from core import settings
 from core.host import packages
 from core.host.cache import Cache
+from core.model import settings
 from tests.harness import conda, unsealed
 
 UV = Path(sys.executable).with_name("uv")

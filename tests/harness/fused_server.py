@@ -14,25 +14,25 @@ import sys
 import threading
 from pathlib import Path
 
-from core.egress.supervisor import Supervisor
+from core.attachments.egress.supervisor import Supervisor
 from core.guest.client import Guest
 from core.host.cgroups import Cgroup
-from core.runtimes.checkpoint import Checkpoint
-from core.runtimes.firecracker.api import Api
-from core.runtimes.firecracker.machine import MicroVm
-from core.runtimes.footprint import Footprint
-from core.runtimes.machine import Console
+from core.machines.checkpoints.checkpoint import Checkpoint
+from core.machines.checkpoints.store import CheckpointStore
+from core.machines.firecracker.api import Api
+from core.machines.firecracker.machine import MicroVm
+from core.machines.footprint import Footprint
+from core.machines.machine import Console
 from core.sandboxes.records import Records
-from core.sandboxes.shelves import Shelves
 from core.templates.registry import Registry
-from e2b_compat.cli import commands, main
+from space.cli import commands, main
 
 STEPS = {
     Records: ("add", "change", "forget"),
     Registry: ("add",),
     Checkpoint: ("copy_to",),
     Footprint: ("claim", "save", "remove"),
-    Shelves: ("copy", "remove"),
+    CheckpointStore: ("copy", "remove"),
     Cgroup: ("freeze", "thaw", "destroy"),
     Console: ("run",),
     Api: ("patch", "put"),

@@ -13,11 +13,11 @@ import subprocess
 
 from e2b import Template
 
-from core import settings
+from core.builds.public.interpreter import template
+from core.host import ext4
 from core.host.cache import Cache
-from core.storage import ext4
+from core.model import settings
 from core.templates.base import base_template
-from e2b_compat.interpreter import template
 from tests.harness import cluster as clusters
 from tests.harness import package_hosts
 from tests.harness.hosts import ThisMachine

@@ -12,9 +12,9 @@ from urllib.parse import urlsplit
 
 from pip._internal.models.index import PyPI
 
-from core import settings
 from core.host import programs
 from core.host.cache import Cache
+from core.model import settings
 from core.templates.base import base_template
 
 PIP = [PyPI.netloc, PyPI.file_storage_domain]

@@ -4,12 +4,12 @@ import itertools
 
 import hypothesis
 
-from core.cluster.members import Member, Members, Phase
-from core.egress.policy import Policy
-from core.runtimes import Size
-from core.sandboxes.model import Ingress, Lifecycle, Sandbox, State, new_id
-from core.teams import Teams, new_key
-from core.templates import Defaults
+from core.attachments.egress.policy import Policy
+from core.model.sandbox import Ingress, Lifecycle, Sandbox, Size, new_id
+from core.model.states import State
+from core.model.template import Defaults
+from core.sandboxes.cluster.members import Member, Members, Phase
+from core.teams.store import Teams, new_key
 
 # For a property whose examples keep out of each other's way in one database or directory.
 shares_fixtures = hypothesis.settings(

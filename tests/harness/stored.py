@@ -4,8 +4,8 @@ import json
 import os
 from pathlib import Path
 
-from core import settings
 from core.host.cache import Cache
+from core.model import settings
 from core.templates.base import base_template
 
 STORED = Path(__file__).parents[1] / "stored"

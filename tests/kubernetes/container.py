@@ -13,8 +13,8 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from core import settings
 from core.host import linux
+from core.model import settings
 from tests.harness.stores import READS_ALL
 
 ENTRYPOINT = ["space"]

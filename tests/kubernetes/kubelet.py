@@ -14,7 +14,7 @@ from pathlib import Path
 
 import httpx
 
-from core.host import setup
+from core.admin import setup
 from core.storage.data_dir import DataDir
 from tests.harness import subnet
 from tests.harness.servers import eventually

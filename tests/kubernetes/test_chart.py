@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from core import settings
-from e2b_compat import port
+from core.model import settings
+from space import port
 from tests.harness.servers import eventually
 from tests.kubernetes.control_plane import PATIENCE
 from tests.kubernetes.helm import CHART, EVERYTHING, EXAMPLES, KIND, REQUIRED

@@ -5,11 +5,10 @@ import shutil
 import sys
 from pathlib import Path
 
-from core.console import xterm
-from core.host import debian, linux, packages, programs, progress
-from core.host.guest_kit import GuestKit
-from core.runtimes.firecracker import boot_files
-from core.storage import ext4
+from core.admin import xterm
+from core.host import debian, ext4, linux, packages, programs, progress
+from core.machines.firecracker import boot_files
+from core.machines.guest_kit import GuestKit
 from core.templates.base import base_template
 from core.templates.puller import puller_template
 from tests.lab import binaries
@@ -28,7 +27,7 @@ exec /busybox switch_root /root /init
 SPACE = """#!/usr/bin/python3
 import sys
 sys.path.insert(0, "/lab/project")
-from e2b_compat.cli import main
+from space.cli import main
 main()
 """
 
@@ -53,7 +52,7 @@ class LabImages:
         work.mkdir()
         linux.mount_image(disk, work, "btrfs")
         try:
-            for package in ("core", "e2b_compat", "conformance"):
+            for package in ("space", "e2b_compat", "core", "conformance"):
                 shutil.copytree(PROJECT / package, work / "project" / package)
             shutil.copytree(self.firecracker, work / "firecracker")
             for entry in self.cache_entries:

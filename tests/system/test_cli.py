@@ -70,7 +70,7 @@ def test_mistakes_get_advice_and_no_traceback(container, tmp_path, arguments, ad
 def test_without_root_it_says_to_use_sudo(container, command):
     # The checkout may be unreadable to others, so a first command loads the modules as root.
     program = (
-        "import os, e2b_compat.cli.commands as commands, e2b_compat.cli as cli;"
+        "import os, space.cli.commands as commands, space.cli as cli;"
         "commands.app(['keys', 'list'], standalone_mode=False); os.setuid(65534); cli.main()"
     )
     done = subprocess.run(

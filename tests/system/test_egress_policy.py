@@ -239,7 +239,7 @@ def test_nothing_leaves_while_the_gateway_is_stopped_and_a_dead_one_is_replaced(
 ):
     box.update_network(only(A))
     # While a pool fills, the server has other children.
-    (gateway,) = server.host.sh(f"pgrep -P {server.pid} -f core.egress.gateway").split()
+    (gateway,) = server.host.sh(f"pgrep -P {server.pid} -f core.attachments.egress.gateway").split()
     assert int(server.host.sh(f"stat -c %u /proc/{gateway}")) > 65535
     server.host.sh(f"kill -STOP {gateway}")
     try:

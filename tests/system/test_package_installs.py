@@ -12,10 +12,10 @@ import sys
 import pytest
 from pip._internal.models.index import PyPI
 
-from core import settings
 from core.builds.workshop import script_text
 from core.host import programs
 from core.host.cache import Cache
+from core.model import settings
 from core.templates.base import base_template
 from tests.harness.hosts import ThisMachine
 

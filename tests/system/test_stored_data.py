@@ -4,8 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from core.errors import Unrestorable
-from core.runtimes.checkpoint import DISK, MANIFEST, MEMORY, STATE, Checkpoint, Size
+from core.machines.checkpoints.checkpoint import DISK, MANIFEST, MEMORY, STATE, Checkpoint
+from core.model.errors import Unrestorable
+from core.model.sandbox import Size
 from tests.harness import belongings, ledger
 from tests.harness.btrfs import on_btrfs
 from tests.harness.hosts import ThisMachine

@@ -11,7 +11,7 @@ import uuid
 import pytest
 from e2b import Sandbox
 
-from core import settings
+from core.model import settings
 from tests.harness import counter
 from tests.harness.hosts import Host, ThisMachine
 from tests.harness.servers import eventually
@@ -111,7 +111,7 @@ def test_sandboxes_outlive_a_restart_a_crash_and_a_stop(service):
 
     service.sh("systemctl stop space")
     assert show("Result") == "success"
-    assert service.run("pgrep -f 'core.egress.gatewa[y]'")[0] == 1
+    assert service.run("pgrep -f 'core.attachments.egress.gatewa[y]'")[0] == 1
     service.sh("systemctl start space")
     assert counter.add(running, 1) == 4
     assert counter.add(frozen.connect(), 1) == 2

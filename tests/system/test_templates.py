@@ -10,10 +10,10 @@ import httpx
 import pytest
 from e2b import BuildException, SandboxException, Template, wait_for_file, wait_for_timeout
 
-from core import settings
 from core.host import programs
 from core.host.cache import Cache
-from core.host.guest_kit import GuestKit
+from core.machines.guest_kit import GuestKit
+from core.model import settings
 from tests.harness import counter, registry
 from tests.harness.hosts import ThisMachine
 from tests.harness.internet import PRIVATE

@@ -16,11 +16,11 @@ def later_release(host):
     """A host whose `space` differs by a line in the agent, which changes the tools disk's hash."""
     home, later = host.sh(f"mktemp -d {host.scratch}/space-test-XXXXXX"), copy.copy(host)
     source = host.sh(f"cd /; {host.python} -c 'import core; print(core.__path__[0])'")
-    program = f"import sys; sys.path.insert(0, {home!r}); import e2b_compat.cli as c; c.main()"
+    program = f"import sys; sys.path.insert(0, {home!r}); import space.cli as c; c.main()"
     script = f'#!/bin/sh\nexec {host.python} -c {shlex.quote(program)} "$@"'
-    later.space = f"{home}/space"
+    later.space = f"{home}/program"
     host.sh(f"""
-        chmod 755 {home} && cp -r {source} {source}/../e2b_compat {home} &&
+        chmod 755 {home} && cp -r {source} {source}/../e2b_compat {source}/../space {home} &&
         echo '# A later release.' >> {home}/core/guest/agent/wire.py &&
         printf %s {shlex.quote(script)} > {later.space} && chmod +x {later.space}""")
     try:

@@ -5,14 +5,15 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from core.api.errors import Error, describe
-from core.api.paging import Page, Paged
 from core.api.routes.sandboxes import OwnOrSeconds, Sandbox, own_timeout, render
-from core.api.routing import Routes, Strict
 from core.api.services import Call
-from core.errors import Conflict
-from core.sandboxes import model
+from core.model import sandbox as model
+from core.model import states
+from core.model.errors import Conflict
 from core.sandboxes.clones import MAX_FORKS, Clones
 from core.templates import listing
+from core.web.paging import Page, Paged
+from core.web.routing import Routes, Strict
 
 routes = Routes("Snapshots and forks")
 
@@ -61,7 +62,7 @@ async def fork_sandbox(call: Call, id: str, body: NewForks) -> Forks:
 @routes("POST /v1/sandboxes/{id}/snapshots", 201)
 async def take_snapshot(call: Call, id: str, body: NewSnapshot) -> Snapshot:
     """Save a running sandbox as it is now. A name that is in use passes to the new snapshot."""
-    if (await call.engine.get(call.team, id)).state not in model.RUNNING_TO_CLIENTS:
+    if (await call.engine.get(call.team, id)).state not in states.RUNNING_TO_CLIENTS:
         raise Conflict("only a running sandbox can have a snapshot taken: wake it")
     return _render(await Clones(call.engine).snapshot(call.team, id, body.name, memory=body.memory))
 

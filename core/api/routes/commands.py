@@ -8,13 +8,13 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from core.api.routing import Routes, Strict
 from core.api.services import Call
-from core.api.sse import RESUMING, Event, EventStream, Missed, last_event_id
-from core.errors import InvalidRequest, NotFound, SandboxGone, Unauthorized
 from core.guest import model
 from core.guest.client import Guest
+from core.model.errors import InvalidRequest, NotFound, SandboxGone, Unauthorized
 from core.sandboxes.transcripts import Gap, Transcript
+from core.web.routing import Routes, Strict
+from core.web.sse import RESUMING, Event, EventStream, Missed, last_event_id
 
 routes = Routes("Commands")
 

@@ -6,10 +6,10 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from core import clock
-from core.api.routing import Routes
 from core.api.services import Call
-from core.api.sse import RESUMING, Event, EventStream, Missed, last_event_id
+from core.model import clock
+from core.web.routing import Routes
+from core.web.sse import RESUMING, Event, EventStream, Missed, last_event_id
 
 routes = Routes("Events")
 

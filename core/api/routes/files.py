@@ -9,11 +9,11 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from core import clock
 from core.api.routes.commands import in_guest
-from core.api.routing import Download, Routes, Strict
 from core.api.services import Call
 from core.guest import model
+from core.model import clock
+from core.web.routing import Download, Routes, Strict
 
 routes = Routes("Files")
 

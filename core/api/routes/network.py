@@ -4,11 +4,11 @@ from typing import Annotated
 
 from msgspec import Meta, structs
 
-from core.api.routing import Strict
-from core.egress.policy import Policy, SocksProxy
-from core.errors import InvalidRequest
-from core.sandboxes.model import Ingress
+from core.attachments.egress.policy import Policy, SocksProxy
+from core.model.errors import InvalidRequest
+from core.model.sandbox import Ingress
 from core.secrets import placeholders
+from core.web.routing import Strict
 
 _Headers = Annotated[
     dict[str, dict[str, str]],

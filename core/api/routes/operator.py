@@ -4,9 +4,9 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from core.api.nodes import Node
-from core.api.routing import Routes
+from core.admin.nodes import Node
 from core.api.services import Call
+from core.web.routing import Routes
 
 routes = Routes("The server")
 

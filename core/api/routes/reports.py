@@ -6,13 +6,13 @@ from typing import Annotated
 
 from msgspec import Meta, Struct, structs
 
-from core import clock
-from core.api.paging import Logged, Page
-from core.api.routing import Routes, Strict
 from core.api.services import Call
-from core.egress import audit
-from core.errors import NotFound
+from core.attachments.egress import audit
+from core.model import clock
+from core.model.errors import NotFound
 from core.sandboxes import journal
+from core.web.paging import Logged, Page
+from core.web.routing import Routes, Strict
 
 routes = Routes("Logs and usage")
 

@@ -6,15 +6,15 @@ from typing import Annotated, Literal, cast
 
 from msgspec import Meta, Struct
 
-from core import clock
-from core.api import http
-from core.api.paging import Page, Paged
 from core.api.routes.network import Network, Ports
-from core.api.routing import Routes, Strict
 from core.api.services import Call
-from core.errors import Conflict, InvalidRequest
-from core.sandboxes import model
+from core.model import clock, states
+from core.model import sandbox as model
+from core.model.errors import Conflict, InvalidRequest
 from core.templates.base import BASE
+from core.web import http
+from core.web.paging import Page, Paged
+from core.web.routing import Routes, Strict
 
 routes = Routes("Sandboxes")
 
@@ -109,9 +109,11 @@ async def list_sandboxes(call: Call, query: Search) -> Page[Sandbox]:
     metadata = dict(pair.split("=", 1) for pair in query.metadata if "=" in pair)
     if len(metadata) < len(query.metadata):
         raise InvalidRequest("write each metadata filter as key=value, and each key once")
-    states = (state for state in model.State if state.is_visible)
+    visible = (state for state in states.State if state.is_visible)
     wanted = model.Query(
-        states=frozenset(each for each in states if each.as_seen in query.state or not query.state),
+        states=frozenset(
+            each for each in visible if each.as_seen in query.state or not query.state
+        ),
         metadata=metadata,
         template=query.template.lower() or None,
         after=query.position,
@@ -158,7 +160,7 @@ async def wake_sandbox(call: Call, id: str, body: Wake) -> Sandbox:
 @routes("PUT /v1/sandboxes/{id}/timeout")
 async def set_timeout(call: Call, id: str, body: Deadline) -> Sandbox:
     """Move a running sandbox's deadline, sooner or later."""
-    if (await call.engine.get(call.team, id)).state not in model.RUNNING_TO_CLIENTS:
+    if (await call.engine.get(call.team, id)).state not in states.RUNNING_TO_CLIENTS:
         raise Conflict("only a running sandbox has a deadline. Waking it sets one")
     return render(call, await call.engine.set_timeout(call.team, id, body.timeout))
 
@@ -180,7 +182,7 @@ def _allowed(call: Call, timeout: int) -> int:
 
 
 def render(call: Call, sandbox: model.Sandbox) -> Sandbox:
-    is_running = sandbox.state in model.RUNNING_TO_CLIENTS
+    is_running = sandbox.state in states.RUNNING_TO_CLIENTS
     return Sandbox(
         id=sandbox.id,
         state=cast(State, sandbox.state.as_seen.value),

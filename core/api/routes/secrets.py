@@ -5,15 +5,15 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from core import clock
-from core.api.paging import Page, Paged
-from core.api.routing import Routes, Strict
 from core.api.services import Call
-from core.errors import Conflict, InvalidRequest, NotFound
+from core.model import clock
+from core.model.errors import Conflict, InvalidRequest, NotFound
 from core.secrets import model
 from core.secrets.model import Pins, Scope
 from core.templates.base import BASE
 from core.templates.names import Name
+from core.web.paging import Page, Paged
+from core.web.routing import Routes, Strict
 
 routes = Routes("Secrets")
 

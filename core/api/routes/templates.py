@@ -6,18 +6,18 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from core import clock
-from core.api.paging import Page, Paged
 from core.api.routes.reports import LogLine
 from core.api.routes.sandboxes import Reference
-from core.api.routing import Routes, Strict
 from core.api.services import Call
 from core.builds import logs
 from core.builds.recipe import MAX_STEPS, Recipe, Step
-from core.errors import InvalidRequest, NotFound
+from core.model import clock
+from core.model.errors import InvalidRequest, NotFound
 from core.templates import model
 from core.templates.base import BASE
 from core.templates.names import Name
+from core.web.paging import Page, Paged
+from core.web.routing import Routes, Strict
 
 routes = Routes("Templates")
 
@@ -104,7 +104,7 @@ async def start_build(call: Call, name: str, body: NewBuild) -> Build:
         await builds.start(entry, build, recipe)
         return entry, build
 
-    entry, build = await call.engine.turns.finish(begin())
+    entry, build = await call.engine.locks.finish(begin())
     return await get_build(call, entry.id, build.id)
 
 

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from e2b import NotFoundException, SandboxException, TimeoutException
 
-from e2b_compat.interpreter.guest import limits
+from core.builds.public.interpreter.guest import limits
 from tests.harness.servers import eventually
 from tests.system.interpreter.cells import printed
 

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from e2b_compat.interpreter.guest import limits
+from core.builds.public.interpreter.guest import limits
 from tests.system.interpreter.cells import printed
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(1800)]

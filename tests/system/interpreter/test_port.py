@@ -3,7 +3,7 @@
 import pytest
 from e2b import SandboxException
 
-from e2b_compat.interpreter.guest import limits
+from core.builds.public.interpreter.guest import limits
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(1800)]
 

@@ -6,7 +6,7 @@ import zipfile
 
 import pytest
 
-from e2b_compat.interpreter.guest import limits
+from core.builds.public.interpreter.guest import limits
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(1800)]
 

@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 
 from conformance.runner import junit, page
 from conformance.runner.text import plain, without_credentials
-from e2b_compat.cli.conformance import app
+from space.cli.conformance import app
 from tests.harness.runs import CONTROLS, HOSTILE, case, report
 
 KEY = "e2b_" + "abcdefghij" * 4

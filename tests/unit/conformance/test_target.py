@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 from conformance.runner.errors import CannotRun
 from conformance.runner.selection import features_named
 from conformance.runner.target import Target
-from e2b_compat.cli.conformance import app
+from space.cli.conformance import app
 
 KEY = {"E2B_API_KEY": "e2b_0123456789"}
 

@@ -3,12 +3,12 @@ import contextlib
 import pytest
 from sqlalchemy import text
 
-from core.egress.audit import AuditLog
-from core.egress.control import Decision, Delivery
-from core.egress.gateway.tenant import RECORD_BURST, RECORDS_PER_SECOND
-from core.errors import Unavailable
+from core.attachments.egress.audit import AuditLog
+from core.attachments.egress.control import Decision, Delivery
+from core.attachments.egress.gateway.tenant import RECORD_BURST, RECORDS_PER_SECOND
+from core.model.errors import Unavailable
 from core.storage.postgres import Postgres
-from core.teams import Teams, new_key
+from core.teams.store import Teams, new_key
 from tests.harness import stores
 
 

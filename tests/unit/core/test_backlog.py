@@ -9,11 +9,11 @@ import pytest
 from prometheus_client import REGISTRY
 from sqlalchemy import select, text
 
-from core.errors import Unavailable
+from core.model.errors import Unavailable
 from core.storage import backlog
 from core.storage.backlog import Backlog
 from core.storage.schema import sandbox_logs
-from core.teams import Teams, new_key
+from core.teams.store import Teams, new_key
 
 
 class Log:

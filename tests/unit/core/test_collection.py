@@ -8,12 +8,12 @@ import sqlalchemy
 from hypothesis import given
 from hypothesis import strategies as st
 
-from core import clock
-from core.cluster.objects import BLOBS, Objects
-from core.errors import Unavailable
-from core.runtimes import Size
+from core.machines.checkpoints.objects import BLOBS, Objects
+from core.model import clock
+from core.model.checkpoint_id import CheckpointKind
+from core.model.errors import Unavailable
+from core.model.sandbox import Size
 from core.sandboxes.records import Records
-from core.sandboxes.shelves import Shelf
 from core.storage import schema
 from core.templates.model import Build, Status
 from core.templates.registry import Registry
@@ -53,7 +53,7 @@ def test_all_that_nothing_needs_or_holds_goes_and_nothing_else(database, blob_ho
         made, kept = set(blobs), {key for key, hold in zip(blobs, blob_holds, strict=True) if hold}
         for reason, hold, indices in checkpoints:
             needs, build = [blobs[index] for index in indices], Build(Size(1, 128, 64))
-            made.add(key := await objects.begin(Shelf.BUILDS, build.id, None, needs))
+            made.add(key := await objects.begin(CheckpointKind.BUILDS, build.id, None, needs))
             if reason != "uploading":
                 await objects.finish(key, "sha256", hold)
             if reason == "sandbox":

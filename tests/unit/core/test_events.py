@@ -5,9 +5,9 @@ import contextlib
 
 import pytest
 
-from core.errors import Conflict
+from core.model.errors import Conflict
+from core.model.states import State
 from core.sandboxes.events import Events
-from core.sandboxes.model import State
 from core.sandboxes.records import Records
 from tests.harness.records import new_team, sandbox
 

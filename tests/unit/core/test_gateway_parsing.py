@@ -10,12 +10,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from core.egress.gateway import lookups, sniff
-from core.egress.gateway.masking import Masker
-from core.egress.gateway.outbox import Outbox
-from core.egress.gateway.tenant import RECORD_BURST, Flow, Services, Tenant
-from core.egress.policy import OperatorRules, Policy
-from core.network.names import host_name
+from core.attachments.egress.gateway import lookups, sniff
+from core.attachments.egress.gateway.masking import Masker
+from core.attachments.egress.gateway.outbox import Outbox
+from core.attachments.egress.gateway.tenant import RECORD_BURST, Flow, Services, Tenant
+from core.attachments.egress.policy import OperatorRules, Policy
+from core.model.hostnames import host_name
 from tests.harness.strategies import pieces
 
 

@@ -7,11 +7,12 @@ import tarfile
 
 import pytest
 
-from core.errors import HostError
-from core.host import firecracker_release, linux, setup, uids
+from core.admin import setup
+from core.host import ext4, linux, uids
 from core.host.btrfs import Btrfs
 from core.host.cache import Cache
-from core.storage import ext4
+from core.machines.firecracker import release
+from core.model.errors import HostError
 from core.storage.data_dir import DataDir
 from core.storage.store import Store, clone
 
@@ -42,7 +43,7 @@ def test_a_failed_build_leaves_no_entry(tmp_path):
 
 
 def test_a_release_is_unpacked_only_if_its_checksum_holds(tmp_path):
-    suffix, buffer = f"{firecracker_release.VERSION}-x86_64", io.BytesIO()
+    suffix, buffer = f"{release.VERSION}-x86_64", io.BytesIO()
     with tarfile.open(fileobj=buffer, mode="w:gz") as tar:
         for name in ("firecracker", "jailer"):
             member = tarfile.TarInfo(f"release-{suffix}/{name}-{suffix}")
@@ -50,9 +51,9 @@ def test_a_release_is_unpacked_only_if_its_checksum_holds(tmp_path):
             tar.addfile(member, io.BytesIO(name.encode()))
     archive = buffer.getvalue()
     with pytest.raises(HostError, match="checksum"):
-        firecracker_release.unpack(archive, "0" * 64, tmp_path)
+        release.unpack(archive, "0" * 64, tmp_path)
     assert not list(tmp_path.iterdir())
-    firecracker_release.unpack(archive, hashlib.sha256(archive).hexdigest(), tmp_path)
+    release.unpack(archive, hashlib.sha256(archive).hexdigest(), tmp_path)
     assert (tmp_path / "jailer").read_text() == "jailer"
 
 

@@ -11,11 +11,11 @@ import uvloop
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from core.errors import Exhausted, GuestUnreachable, SandboxGone, SpaceError, TooLarge
 from core.guest import connection
 from core.guest.agent.wire import Kind, frame
 from core.guest.client import Guest
 from core.guest.model import Command, Watch
+from core.model.errors import Exhausted, GuestUnreachable, SandboxGone, SpaceError, TooLarge
 from tests.harness.strategies import json_values
 
 ENTRY = {

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from core.egress.judge import Judge
-from core.egress.policy import OperatorRules, Policy
+from core.attachments.egress.judge import Judge
+from core.attachments.egress.policy import OperatorRules, Policy
 from core.network import link
 
 # A small world, so that rules and questions often meet.

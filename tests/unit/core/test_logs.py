@@ -4,7 +4,7 @@ import logging
 from hypothesis import given
 from hypothesis import strategies as st
 
-from core import logs
+from core.host import logs
 
 SANDBOX = "i" + "0" * 20
 

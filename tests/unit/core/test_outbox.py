@@ -5,12 +5,12 @@ import socket
 
 import pytest
 
-from core.egress import control
-from core.egress.audit import AuditLog
-from core.egress.control import Decision
-from core.egress.gateway import outbox
-from core.egress.gateway.outbox import Outbox, Tray
-from core.teams import Teams, new_key
+from core.attachments.egress import control
+from core.attachments.egress.audit import AuditLog
+from core.attachments.egress.control import Decision
+from core.attachments.egress.gateway import outbox
+from core.attachments.egress.gateway.outbox import Outbox, Tray
+from core.teams.store import Teams, new_key
 
 
 class Link:

@@ -5,13 +5,14 @@ import functools
 
 import pytest
 
-from core.cluster import losses
-from core.cluster.members import Members
-from core.cluster.objects import Objects
-from core.egress.audit import AuditLog
-from core.errors import Elsewhere
-from core.runtimes.checkpoint import Manifest, Size, Vm
-from core.sandboxes.model import Pause, State
+from core.attachments.egress.audit import AuditLog
+from core.machines.checkpoints.checkpoint import Manifest, Vm
+from core.machines.checkpoints.objects import Objects
+from core.model.errors import Elsewhere
+from core.model.sandbox import Pause, Size
+from core.model.states import State
+from core.sandboxes.cluster import losses
+from core.sandboxes.cluster.members import Members
 from core.sandboxes.records import Records
 from tests.harness.records import new_node, new_team, sandbox
 

@@ -13,8 +13,8 @@ import zstandard
 from hypothesis import given
 from hypothesis import strategies as st
 
-from core.errors import Unrestorable
 from core.host import linux, programs
+from core.model.errors import Unrestorable
 from core.storage import extents, pack
 from core.storage.pack import Part
 from core.storage.store import clone

@@ -5,11 +5,11 @@ import dataclasses
 from hypothesis import given
 from hypothesis import strategies as st
 
-from core.cluster import placement
-from core.cluster.directory import Directory
-from core.cluster.members import Member, Phase
-from core.cluster.placement import Want
-from core.tokens import TokenKeys
+from core.model.tokens import TokenKeys
+from core.sandboxes.cluster import placement
+from core.sandboxes.cluster.directory import Directory
+from core.sandboxes.cluster.members import Member, Phase
+from core.sandboxes.cluster.placement import Want
 from tests.harness.records import new_node
 
 WANT = Want("build", "old")

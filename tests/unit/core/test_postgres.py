@@ -8,7 +8,7 @@ import random
 import pytest
 import sqlalchemy
 
-from core.errors import HostError, InvalidRequest, Unavailable
+from core.model.errors import HostError, InvalidRequest, Unavailable
 from core.storage.backlog import Backlog
 from core.storage.postgres import Postgres
 from core.storage.schema import cluster_facts

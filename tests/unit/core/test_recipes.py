@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from core.builds.recipe import Step, plan, registry_reference
 from core.builds.variables import expand
-from core.errors import InvalidRequest
-from core.templates import Defaults
+from core.model.errors import InvalidRequest
+from core.model.template import Defaults
 
 ENV = {"A": "one", "B": "t/w:o", "EMPTY": ""}
 names = st.sampled_from([*ENV, "UNSET"])

@@ -7,11 +7,12 @@ from alembic.migration import MigrationContext
 from hypothesis import given
 from hypothesis import strategies as st
 
-from core.errors import Conflict, HostError, OverQuota
-from core.quotas import Quotas
-from core.sandboxes.model import Query, State
+from core.model.errors import Conflict, HostError, OverQuota
+from core.model.sandbox import Query
+from core.model.states import State
 from core.sandboxes.records import Records
 from core.storage import schema
+from core.teams.quotas import Quotas
 from tests.harness.records import new_team, sandbox, shares_fixtures
 
 metadata = st.dictionaries(st.sampled_from(["a", "b'", '"%']), st.sampled_from(["", "1", "%"]))

@@ -3,7 +3,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from core.room.policy import Reading, Share, Verdict
+from core.machines.room.policy import Reading, Share, Verdict
 from core.storage.room import RESERVE, Level
 
 MIB = 2**20

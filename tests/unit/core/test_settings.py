@@ -2,8 +2,8 @@ from pathlib import Path
 
 import pytest
 
-from core import settings
-from core.errors import HostError
+from core.model import settings
+from core.model.errors import HostError
 
 
 def load(**flags):

@@ -6,8 +6,8 @@ import shutil
 
 import pytest
 
-from core.errors import HostError
 from core.host import linux, programs
+from core.model.errors import HostError
 from core.storage import sharing
 from core.storage.store import clone
 

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from core.errors import NotFound
 from core.guest.model import Ended, Output, Started
+from core.model.errors import NotFound
 from core.sandboxes import transcripts
 from core.sandboxes.transcripts import Gap, Transcript, Transcripts
 

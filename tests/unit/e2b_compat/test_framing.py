@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from core.errors import InvalidRequest, TooLarge
+from core.model.errors import InvalidRequest, TooLarge
 from e2b_compat.envd import envelopes, gzip
 from e2b_compat.envd.multipart import MultipartReader
 from tests.harness.strategies import pieces

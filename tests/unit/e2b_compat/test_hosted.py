@@ -1,8 +1,8 @@
 import pytest
 from e2b.sandbox_domains import SUPPORTED_SANDBOX_DOMAINS
 
-from core.errors import HostError
-from e2b_compat.migration import hosted, proxies
+from core.model.errors import HostError
+from space.migration import hosted, proxies
 
 PROXY = {"https_proxy": "http://proxy.test"}
 

@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from e2b_compat.interpreter.guest import events, languages, limits
-from e2b_compat.interpreter.guest.cell import Cell
-from e2b_compat.interpreter.guest.environment import CloneWatch
+from core.builds.public.interpreter.guest import events, languages, limits
+from core.builds.public.interpreter.guest.cell import Cell
+from core.builds.public.interpreter.guest.environment import CloneWatch
 
 
 def test_variables_change_only_with_the_sandboxs_id(tmp_path):

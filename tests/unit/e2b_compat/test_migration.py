@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from starlette.datastructures import Headers
 
-from e2b_compat.migration import differences
-from e2b_compat.migration.tally import MAX_ROWS, MAX_TEXT, Tally
-from e2b_compat.migration.tap import Call
+from space.migration import differences
+from space.migration.tally import MAX_ROWS, MAX_TEXT, Tally
+from space.migration.tap import Call
 
 START = "POST /process.Process/Start"
 

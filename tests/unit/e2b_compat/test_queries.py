@@ -10,8 +10,8 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 from starlette.datastructures import QueryParams
 
-from core.errors import InvalidRequest, Unauthorized
-from core.sandboxes.model import Query, new_id
+from core.model.errors import InvalidRequest, Unauthorized
+from core.model.sandbox import Query, new_id
 from e2b_compat.control import listing
 from e2b_compat.envd.files import parse_range
 from e2b_compat.envd.signatures import signer

@@ -1,0 +1,138 @@
+"""The file that a backup is: a sparse tar archive in zstd, whose first member is a `Header`.
+
+zstd's checksum covers all of it. tar keeps hard links, holes, modes and times, but not reflinks:
+`sharing` sees to those.
+"""
+
+import contextlib
+import fcntl
+import os
+import signal
+import subprocess
+import tarfile
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import IO, Any
+
+import msgspec
+
+from core.host import programs
+from core.model.errors import HostError
+
+FORMAT = 2  # The first had no list of shared blocks.
+
+_HEADER = "space-backup.json"
+_MOST_HEADER_BYTES = 65536
+_PIPE_BYTES = 2**20
+_TAR = ("tar", "--file=-", f"--record-size={_PIPE_BYTES}")
+_BYTES_PER_REPORT = 32 * 2**20
+# The server links to the files that tar is reading, which tar takes for a change to them.
+_TAR_SAW_CHANGES = 1
+
+OnProgress = Callable[[int], None]  # Takes the bytes so far, uncompressed.
+
+
+class Header(msgspec.Struct, frozen=True):
+    format: int
+    runtime: str
+    size: int  # Bytes that the content takes on a disk.
+
+
+class _Version(msgspec.Struct):
+    format: int
+
+
+def pack(directory: Path, header: Header, file: Path, on_progress: OnProgress) -> None:
+    members = sorted(child.name for child in directory.iterdir())
+    (directory / _HEADER).write_bytes(msgspec.json.encode(header))
+    tar = [*_TAR, "--create", "--format=gnu", "--sparse", "--warning=no-file-changed"]
+    with (
+        file.open("wb") as output,
+        _Program([*tar, f"--directory={directory}", _HEADER, *members]) as reader,
+        _Program(["zstd", "-1", "--check", "--threads=0"], stdout=output) as writer,
+    ):
+        _pump(reader, writer, on_progress)
+        if failure := writer.failure() or reader.failure(_TAR_SAW_CHANGES):
+            raise HostError(f"The backup could not be written: {failure}")
+
+
+def read_header(file: Path) -> Header:
+    with _decompressing(file) as reader:
+        try:
+            with tarfile.open(fileobj=reader.stdout, mode="r|") as members:
+                first = members.next()
+                if not (first and first.name == _HEADER and (text := members.extractfile(first))):
+                    raise ValueError
+                header = text.read(_MOST_HEADER_BYTES)
+            if msgspec.json.decode(header, type=_Version).format > FORMAT:
+                raise HostError(f"A later release of SPACE wrote {file}. Upgrade this one.")
+            return msgspec.json.decode(header, type=Header)
+        except (tarfile.TarError, ValueError):
+            raise HostError(
+                f"{file} is not from `space backup`, or its start is damaged."
+            ) from None
+
+
+def unpack(file: Path, directory: Path, on_progress: OnProgress) -> None:
+    """Damage may show only at the very end, so use nothing before this returns."""
+    tar = [*_TAR, "--extract", "--no-same-owner", "--warning=no-timestamp"]
+    with (
+        _decompressing(file) as reader,
+        _Program(
+            [*tar, f"--directory={directory}", "--anchored", f"--exclude={_HEADER}"]
+        ) as writer,
+    ):
+        _pump(reader, writer, on_progress)
+        if damage := reader.failure(-signal.SIGPIPE):
+            raise HostError(f"{file} is damaged or cut short. Use another copy. {damage}")
+        if failure := writer.failure() or reader.failure():
+            raise HostError(f"{file} could not be unpacked: {failure}")
+
+
+class _Program(subprocess.Popen[bytes]):
+    """One end of a pipeline. It is killed if it is still running when its block ends."""
+
+    def __init__(
+        self,
+        command: Sequence[str],
+        stdin: int | IO[bytes] = subprocess.PIPE,
+        stdout: int | IO[bytes] = subprocess.PIPE,
+    ) -> None:
+        # Not a pipe, which nobody would be reading, nor a file on a disk that may be full.
+        self._errors = os.fdopen(os.memfd_create("errors"), errors="replace")
+        environment = programs.bare_environment()
+        super().__init__(command, stdin=stdin, stdout=stdout, stderr=self._errors, env=environment)
+
+    def __exit__(self, *exception: Any) -> None:
+        self.kill()
+        self.wait()
+        self._errors.close()
+        super().__exit__(*exception)
+
+    def failure(self, *harmless: int) -> str | None:
+        """Waits for its end. The first complaint is the cause, and the rest follow from it."""
+        if (status := self.wait()) in (0, *harmless):
+            return None
+        self._errors.seek(0)
+        return self._errors.readline().strip() or f"status {status}"
+
+
+@contextlib.contextmanager
+def _decompressing(file: Path) -> Iterator[_Program]:
+    with file.open("rb") as source, _Program(["zstd", "--decompress"], stdin=source) as program:
+        yield program
+
+
+def _pump(reader: _Program, writer: _Program, on_progress: OnProgress) -> None:
+    """Nothing moves while `on_progress` runs, so it can make room for what comes next."""
+    assert reader.stdout
+    assert writer.stdin
+    with reader.stdout as source, writer.stdin as sink, contextlib.suppress(BrokenPipeError):
+        for pipe in (source, sink):
+            with contextlib.suppress(PermissionError):
+                fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
+        total = reported = 0
+        while moved := os.splice(source.fileno(), sink.fileno(), _PIPE_BYTES):
+            total += moved
+            if total - reported >= _BYTES_PER_REPORT:
+                on_progress(reported := total)

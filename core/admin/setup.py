@@ -1,0 +1,73 @@
+"""Getting a machine ready for a runtime, and removing a data directory's traces from it."""
+
+import dataclasses
+
+from core.admin import xterm
+from core.host import checks, linux, packages, uids
+from core.host.cache import Artifact, Cache, Entry
+from core.machines import guest_kit
+from core.machines.firecracker import boot_files
+from core.machines.firecracker import release as firecracker_release
+from core.model.errors import HostError
+from core.model.settings import Settings
+from core.storage.data_dir import DataDir
+from core.templates.base import base_template
+from core.templates.model import Template
+from core.templates.puller import puller_template
+
+
+@dataclasses.dataclass(frozen=True)
+class Images:
+    base: Template
+    puller: Template
+    tools: Artifact
+    microvm: boot_files.BootFiles | None  # For the Firecracker runtime.
+    xterm: Entry  # For the console.
+
+
+def choose_runtime(settings: Settings) -> tuple[str, str | None]:
+    """The runtime's name and, if `auto` had to settle for containers, the reason."""
+    if settings.runtime != "auto":
+        return settings.runtime, None
+    recorded = DataDir(settings.data_dir).runtime()
+    reason = checks.why_no_kvm()
+    if recorded == "firecracker" or not (recorded or reason):
+        return "firecracker", None
+    return "container", reason or f"{settings.data_dir} was made for it"
+
+
+def install_programs(runtime: str) -> None:
+    packages.install(packages.REQUIRED | packages.FOR_RUNTIME[runtime])
+
+
+def build_images(settings: Settings, runtime: str, *, refresh: bool = False) -> Images:
+    """Quick when the cache has them."""
+    cache = Cache(settings.cache_dir, refresh=refresh)
+    kit = guest_kit.GuestKit(cache)
+    microvm = None
+    if runtime == "firecracker":
+        microvm = boot_files.gather(
+            kit, firecracker_release.obtain(cache, settings.firecracker_dir)
+        )
+    templates = base_template(cache), puller_template(cache)
+    return Images(*templates, kit.tools_disk(), microvm, xterm.obtain(cache))
+
+
+def destroy(data: DataDir) -> None:
+    """Works from the path alone, so it also clears up after a directory that was deleted."""
+    if not data.is_ours() and data.path.exists() and any(data.path.iterdir()):
+        raise HostError(f"{data.path} is not a SPACE data directory, so it was left alone.")
+    with data.locked():
+        release(data)
+        data.erase()
+
+
+def release(data: DataDir) -> None:
+    """Kills its sandboxes, and frees all that it holds on the machine but its files."""
+    data.fence_cgroup.destroy()
+    data.lease.unlink(missing_ok=True)
+    data.guard_cgroup.destroy()
+    data.cgroup.destroy()
+    uids.release(data.path)
+    linux.unmount_below(data.path)
+    data.client_ca_bundle.unlink(missing_ok=True)

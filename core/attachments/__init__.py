@@ -1,0 +1,1 @@
+"""What a sandbox has besides its machine."""

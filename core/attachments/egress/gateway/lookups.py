@@ -1,0 +1,92 @@
+"""Answering a guest's DNS queries. The guest's own message never goes upstream: only its name."""
+
+import dns.asyncresolver
+import dns.exception
+import dns.flags
+import dns.message
+import dns.name
+import dns.opcode
+import dns.rcode
+import dns.rdataclass
+import dns.resolver
+import dns.rrset
+from dns.rdatatype import RdataType
+
+from core.attachments.egress.gateway.tenant import Flow, Refused, Tenant
+from core.model.hostnames import host_name
+
+MAX_QUERY = 1232
+_TTL = 30
+_FORWARDED = {RdataType[name] for name in ("CAA", "CNAME", "MX", "NS", "SOA", "SRV", "TXT")}
+
+
+async def answer(tenant: Tenant, wire: bytes, *, over_tcp: bool) -> bytes | None:
+    """None for anything that is not a query."""
+    try:
+        query = dns.message.from_wire(wire[:MAX_QUERY], question_only=True)
+        response = dns.message.make_response(query, recursion_available=True)
+    except (dns.exception.DNSException, ValueError):
+        return None
+    if query.opcode() != dns.opcode.QUERY or len(query.question) != 1:
+        response.question = []
+        response.set_rcode(dns.rcode.NOTIMP)
+    else:
+        response.set_rcode(await _fill_in(tenant, response))
+    return response.to_wire(max_size=65535 if over_tcp else 512, prefer_truncation=True)
+
+
+async def _fill_in(tenant: Tenant, response: dns.message.Message) -> dns.rcode.Rcode:
+    (question,) = response.question
+    text = question.name.to_text(omit_final_dot=True)  # Escapes whatever is not plain text.
+    name, flow = host_name(text), Flow("dns", name=text[:300].lower())
+    if name is None or question.rdclass != dns.rdataclass.IN:
+        tenant.record(flow, "refused", "closed: not a host name")
+        return dns.rcode.NXDOMAIN
+    verdict = tenant.judge.lookup(name)
+    if verdict.allowed and question.rdtype not in (RdataType.A, *_FORWARDED):
+        return dns.rcode.NOERROR  # Guests have no IPv6, and an HTTPS record could hide the name.
+    try:
+        if not verdict.allowed:
+            raise Refused(verdict.rule)
+        if question.rdtype == RdataType.A:
+            code = await _add_addresses(tenant, name, response)
+        else:
+            code = await _add_forwarded(tenant, name, response)
+    except Refused as refusal:
+        tenant.record(flow, refusal.verdict, str(refusal))
+        return dns.rcode.NXDOMAIN if refusal.verdict == "refused" else dns.rcode.SERVFAIL
+    tenant.record(flow, "allowed", verdict.rule)
+    return code
+
+
+async def _add_addresses(
+    tenant: Tenant, name: str, response: dns.message.Message
+) -> dns.rcode.Rcode:
+    if not (addresses := await tenant.resolve(name)):
+        return dns.rcode.NXDOMAIN
+    # An address that no tenant may reach is none of the guest's business either.
+    verdicts = {address: tenant.within_bounds(name, address) for address in addresses}
+    if not any(verdict.allowed for verdict in verdicts.values()):
+        raise Refused(verdicts[addresses[0]].rule)
+    if open_ones := [
+        str(a) for a, verdict in verdicts.items() if verdict.allowed and a.version == 4
+    ]:
+        owner = response.question[0].name
+        response.answer.append(dns.rrset.from_text_list(owner, _TTL, "IN", "A", open_ones))
+    return dns.rcode.NOERROR
+
+
+async def _add_forwarded(
+    tenant: Tenant, name: str, response: dns.message.Message
+) -> dns.rcode.Rcode:
+    try:
+        async with tenant.looking_up():
+            found = await dns.asyncresolver.resolve(
+                f"{name}.", response.question[0].rdtype, raise_on_no_answer=False
+            )
+    except dns.resolver.NXDOMAIN:
+        return dns.rcode.NXDOMAIN
+    except (dns.exception.DNSException, OSError):
+        return dns.rcode.SERVFAIL
+    response.answer.extend(found.response.answer)
+    return dns.rcode.NOERROR

@@ -1,0 +1,82 @@
+"""The gateway's entry point. Its arguments are the descriptors that the server gave it."""
+
+import asyncio
+import concurrent.futures
+import contextlib
+import encodings.idna  # noqa: F401 (loaded now: the gateway's user may be unable to read it later)
+import os
+import socket
+import sys
+
+import dns.asyncbackend
+import dns.rdata
+import uvloop
+
+from core.attachments.egress import control, handover
+from core.attachments.egress.gateway import tcp, udp
+from core.attachments.egress.gateway.outbox import Outbox
+from core.attachments.egress.gateway.tenant import Services, Tenant
+from core.host import linux, logs
+
+_RESOLVER_THREADS = 128
+_TO_SEND_OWN = 2.0  # After that a sandbox's end goes ahead, and its records follow.
+_TO_CLOSE_ALL = 2.0
+
+
+class Gateway:
+    _services: Services
+
+    def __init__(self, descriptors: socket.socket) -> None:
+        self._descriptors = descriptors
+        self._tenants: dict[str, Tenant] = {}
+
+    async def run(self, messages: socket.socket, handover_file: int) -> None:
+        threads = concurrent.futures.ThreadPoolExecutor(_RESOLVER_THREADS)
+        asyncio.get_running_loop().set_default_executor(threads)
+        self._server = await control.Peer.on(messages, self._answer)
+        self._outbox = Outbox(self._server)
+        reporter = asyncio.create_task(self._outbox.run())
+        await self._server.run()
+        reporter.cancel()
+        # Without the server, no connection may carry on. Each leaves its `closed` record.
+        if closing := [asyncio.create_task(tenant.close()) for tenant in self._tenants.values()]:
+            await asyncio.wait(closing, timeout=_TO_CLOSE_ALL)
+        handover.write(handover_file, self._outbox.empty())
+        os._exit(0)
+
+    async def _answer(self, request: control.Request) -> bool | None:
+        match request:
+            case control.Configure():
+                self._services = Services(request.operator, self._server, self._outbox)
+                # dnspython imports these on first use, when it may no longer be able to.
+                dns.rdata.load_all_types()  # type: ignore[no-untyped-call]
+                dns.asyncbackend.set_default_backend("asyncio")
+                linux.become(request.uid)
+            case control.Attach():
+                _, descriptors, _, _ = socket.recv_fds(self._descriptors, 1, 2)
+                listener, datagrams = (socket.socket(fileno=each) for each in descriptors)
+                tenant = Tenant(request.sandbox_id, request.team_id, request.policy, self._services)
+                tenant.spawn(tcp.accept(tenant, listener))
+                tenant.spawn(udp.Relay(tenant, datagrams).run())
+                self._tenants[request.sandbox_id] = tenant
+                await asyncio.sleep(0)  # Once those two have started, they own the sockets.
+            case control.Update() if request.sandbox_id in self._tenants:
+                await self._tenants[request.sandbox_id].update(request.policy)
+            case control.Detach() if request.sandbox_id in self._tenants:
+                return await self._detach(self._tenants.pop(request.sandbox_id))
+        return None
+
+    async def _detach(self, tenant: Tenant) -> bool:
+        await tenant.close()
+        with contextlib.suppress(OSError, control.Declined):
+            async with asyncio.timeout(_TO_SEND_OWN):
+                await self._outbox.send(tenant.tray)
+            return True
+        return False
+
+
+def main() -> None:
+    form, *numbers, handover_file = sys.argv[1:]
+    logs.set_up(form)
+    messages, descriptors = (socket.socket(fileno=int(number)) for number in numbers)
+    uvloop.run(Gateway(descriptors).run(messages, int(handover_file)))

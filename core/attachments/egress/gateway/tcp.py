@@ -1,0 +1,163 @@
+"""A guest's TCP connection, from accept to close."""
+
+import asyncio
+import contextlib
+import ipaddress
+import socket
+import struct
+
+import h11
+
+from core.attachments.egress.gateway import lookups, relay1, relay2, sniff
+from core.attachments.egress.gateway.dial import Route, find_route
+from core.attachments.egress.gateway.requests import Checker
+from core.attachments.egress.gateway.tenant import Flow, Refused, Tenant
+from core.network.http1 import Http1
+from core.network.splicing import splice
+from core.network.streams import Reader, SocketStream, Stream, TlsStream
+
+OPENING_SECONDS = 10
+# A connection that may pass anyway is not kept waiting long: its server may be the one to speak.
+_OPTIONAL_OPENING_SECONDS = 0.5
+_HANDSHAKE_SECONDS = 60
+_SO_ORIGINAL_DST = 80
+_ACCESS_DENIED = b"\x15\x03\x03\x00\x02\x02\x31"  # A TLS alert.
+
+
+async def accept(tenant: Tenant, listener: socket.socket) -> None:
+    listener.setblocking(False)
+    loop = asyncio.get_running_loop()
+
+    def on_connection() -> None:
+        with contextlib.suppress(OSError), contextlib.ExitStack() as on_failure:
+            guest = SocketStream(on_failure.enter_context(listener.accept()[0]))
+            original = guest.socket.getsockopt(socket.IPPROTO_IP, _SO_ORIGINAL_DST, 16)
+            port, address = struct.unpack_from("!2xH4s", original)
+            flow = Flow("tcp", ipaddress.IPv4Address(address), port)
+            if task := tenant.spawn_flow(flow, _serve(tenant, guest, flow)):
+                task.add_done_callback(lambda _: guest.abort())  # Unless it ended cleanly.
+                on_failure.pop_all()
+
+    with listener:
+        loop.add_reader(listener.fileno(), on_connection)
+        try:
+            await asyncio.Event().wait()
+        finally:
+            loop.remove_reader(listener.fileno())
+
+
+async def _serve(tenant: Tenant, guest: SocketStream, flow: Flow) -> None:
+    assert flow.address
+    with contextlib.suppress(OSError, h11.ProtocolError):
+        by_address = tenant.decide(None, flow.address).allowed
+        if flow.port == 53 and not by_address:
+            await _serve_dns(tenant, guest)
+        else:
+            opening = await _read_opening(tenant, guest, flow, by_address)
+            flow.kind, flow.name = opening.kind, opening.name
+            try:
+                await _carry(await find_route(tenant, flow), guest, opening)
+            except Refused as refusal:
+                tenant.record(flow, refusal.verdict, str(refusal))
+                if opening.kind == "tcp":
+                    return
+                await _explain(guest, flow, refusal)
+        await _close_gently(guest)
+
+
+async def _read_opening(
+    tenant: Tenant, guest: SocketStream, flow: Flow, by_address: bool
+) -> sniff.Opening:
+    if by_address and not tenant.judge.policy.rules:
+        return sniff.OPAQUE
+    is_optional = by_address and flow.port != 443
+    data, opening = b"", None
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(_OPTIONAL_OPENING_SECONDS if is_optional else OPENING_SECONDS):
+            while opening is None and (more := await guest.receive()):
+                opening = sniff.classify(data := data + more)
+    guest.unread(data)
+    return opening or sniff.OPAQUE
+
+
+async def _carry(route: Route, guest: SocketStream, opening: sniff.Opening) -> None:
+    tenant, flow, name = route.tenant, route.flow, opening.name
+
+    def needs_checking() -> bool:
+        if name and opening.kind == "tls":
+            return tenant.judge.must_inspect(name, admitted_by_name=route.by_name)
+        return route.by_name
+
+    checked = needs_checking()
+    if name is None and flow.address:
+        flow.name = tenant.names.get(flow.address)  # For the log alone.
+    with (
+        contextlib.closing(route),
+        tenant.only_while(flow, lambda: route.holds() and (checked or not needs_checking())),
+    ):
+        if checked and opening.kind == "tls":
+            relay = _terminate(route, guest, opening)
+        else:
+            origin = await route.open()
+            checker = Checker(route, secure=False)
+            relay = relay1.relay(checker, guest, origin) if checked else splice(guest, origin)
+        tenant.record(flow, "allowed", route.rule)
+        try:
+            await relay
+        finally:
+            tenant.record(flow, "closed", route.rule, sent=guest.received, received=guest.sent)
+
+
+async def _terminate(route: Route, guest: Stream, opening: sniff.Opening) -> None:
+    """The origin goes first, so that the guest is offered the protocol that it chose."""
+    services, name = route.tenant.services, opening.name
+    assert name
+    offer = ("h2", "http/1.1") if b"h2" in opening.protocols else ("http/1.1",)
+    origin: Stream | Refused
+    try:
+        origin = await route.open(services.client_contexts[offer])
+    except Refused as refusal:
+        origin = refusal
+    protocol = (origin.protocol if isinstance(origin, TlsStream) else None) or "http/1.1"
+    context = await services.server_context(name, protocol, route.tenant.certificates)
+    try:
+        async with asyncio.timeout(_HANDSHAKE_SECONDS):
+            guest = await TlsStream.over(guest, context, None)
+    except OSError:
+        reason = "the client did not complete TLS: it may not trust the gateway's CA"
+        route.tenant.record(route.flow, "failed", reason)
+        raise
+    checker = Checker(route, secure=True)
+    if protocol == "h2" and not isinstance(origin, Refused):
+        await relay2.Relay(checker, guest, origin).run()
+    else:
+        await relay1.relay(checker, guest, origin)
+    await guest.send_eof()
+
+
+async def _explain(guest: SocketStream, flow: Flow, refusal: Refused) -> None:
+    if flow.kind == "tls":  # No certificate is made for a name that is refused.
+        await guest.send(_ACCESS_DENIED)
+    else:
+        await relay1.refuse(Http1(guest, h11.SERVER), flow, refusal)
+
+
+async def _close_gently(guest: SocketStream) -> None:
+    """Closing with data unread would send a reset, which can overtake the last response."""
+    await guest.send_eof()
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(OPENING_SECONDS):
+            while await guest.receive():
+                pass
+    guest.close()
+
+
+async def _serve_dns(tenant: Tenant, guest: SocketStream) -> None:
+    reader = Reader(guest)
+    while True:
+        async with asyncio.timeout(OPENING_SECONDS):
+            query = await reader.exactly(int.from_bytes(await reader.exactly(2)))
+        if (response := await lookups.answer(tenant, query, over_tcp=True)) is None:
+            return
+        await guest.send(len(response).to_bytes(2) + response)
+        await asyncio.sleep(0)

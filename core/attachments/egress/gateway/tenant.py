@@ -1,0 +1,250 @@
+"""One sandbox as the gateway sees it: its policy, its open flows and its limits."""
+
+import asyncio
+import contextlib
+import dataclasses
+import ipaddress
+import logging
+import socket
+import ssl
+import time
+import traceback
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
+from typing import Any
+
+from core.attachments.egress import control
+from core.attachments.egress.gateway.outbox import Outbox, Tray
+from core.attachments.egress.gateway.routes import is_own
+from core.attachments.egress.judge import Judge, Verdict
+from core.attachments.egress.policy import OperatorRules, Policy
+from core.model import clock
+from core.model.hostnames import Address, host_name
+from core.network.authority import server_context
+
+log = logging.getLogger(__name__)
+
+LOOKUPS_PER_SECOND, LOOKUP_BURST, LOOKUPS_AT_ONCE = 100, 1000, 16
+CERTIFICATES_PER_SECOND, CERTIFICATE_BURST = 10, 300
+RECORDS_PER_SECOND, RECORD_BURST = 200, 10_000
+_REMEMBER_LOOKUP = 5.0
+_REMEMBERED = 1024
+_TOO_MANY_RECORDS = f"over the limit of {RECORDS_PER_SECOND} records a second"
+_RENEW_CERTIFICATE = 86400.0
+
+Protocols = tuple[str, ...]
+
+
+class Refused(Exception):
+    """The gateway will not do this. The message names the rule, and the caller gets to see it."""
+
+    status, verdict = 403, "refused"
+
+
+class Failed(Refused):
+    """It was allowed, but could not be done."""
+
+    status, verdict = 502, "failed"
+
+
+@dataclasses.dataclass
+class Flow:
+    """What is known so far of one connection, for the audit log."""
+
+    kind: str
+    address: Address | None = None
+    port: int | None = None
+    name: str | None = None
+
+
+class Allowance:
+    """A token bucket."""
+
+    def __init__(self, per_second: float, burst: float) -> None:
+        self._per_second, self._burst = per_second, burst
+        self._tokens, self._checked = burst, time.monotonic()
+
+    def take(self) -> bool:
+        now = time.monotonic()
+        self._tokens = min(self._burst, self._tokens + (now - self._checked) * self._per_second)
+        self._checked = now
+        if self._tokens < 1:
+            return False
+        self._tokens -= 1
+        return True
+
+
+class Services:
+    """What all tenants share."""
+
+    def __init__(self, operator: OperatorRules, server: control.Peer, outbox: Outbox) -> None:
+        self.operator, self.server, self.outbox = operator, server, outbox
+        # Made now, while the gateway can still read the trust store wherever it is.
+        self.client_contexts: dict[Protocols, ssl.SSLContext] = {}
+        for protocols in (("http/1.1",), ("h2", "http/1.1")):
+            self.client_contexts[protocols] = ssl.create_default_context()
+            self.client_contexts[protocols].set_alpn_protocols(protocols)
+        self.proxy_context = ssl.create_default_context()
+        self._server_contexts: dict[tuple[str, str], tuple[float, ssl.SSLContext]] = {}
+
+    async def server_context(
+        self, name: str, protocol: str, allowance: Allowance
+    ) -> ssl.SSLContext:
+        made, context = self._server_contexts.get((name, protocol), (0.0, None))
+        if context is None or time.time() - made > _RENEW_CERTIFICATE:
+            if not allowance.take():
+                raise Failed(f"limit of {CERTIFICATES_PER_SECOND} new certificates a second")
+            context = server_context(await self.server.call(control.Issue(name), bytes))
+            context.set_alpn_protocols([protocol])
+            _remember(self._server_contexts, (name, protocol), (time.time(), context))
+        return context
+
+
+class Tenant:
+    def __init__(self, sandbox_id: str, team_id: str, policy: Policy, services: Services) -> None:
+        self.id = sandbox_id
+        self.tray = Tray(sandbox_id, team_id)
+        self.services = services
+        self.judge = Judge(policy, services.operator)
+        self.names: dict[Address, str] = {}  # The latest name that led to each address. A hint.
+        self.flows = 0
+        self.certificates = Allowance(CERTIFICATES_PER_SECOND, CERTIFICATE_BURST)
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._conditions: dict[asyncio.Task[Any], Callable[[], bool]] = {}
+        self._lookups = Allowance(LOOKUPS_PER_SECOND, LOOKUP_BURST)
+        self._resolving = asyncio.Semaphore(LOOKUPS_AT_ONCE)
+        self._resolved: dict[str, tuple[float, list[Address]]] = {}
+        self._fillings: dict[tuple[str, ...], tuple[float, control.Filled]] = {}
+        self._records = Allowance(RECORDS_PER_SECOND, RECORD_BURST)
+
+    def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._finished)
+        return task
+
+    def spawn_flow(self, flow: Flow, work: Coroutine[Any, Any, None]) -> asyncio.Task[None] | None:
+        """Like `spawn`, within the sandbox's limit on connections."""
+        if self.flows >= (limit := self.services.operator.max_connections):
+            work.close()
+            self.record(flow, "refused", f"limit of {limit} connections")
+            return None
+        self.flows += 1
+        task = self.spawn(work)
+        task.add_done_callback(self._flow_ended)
+        return task
+
+    @contextlib.contextmanager
+    def only_while(self, flow: Flow, condition: Callable[[], bool]) -> Iterator[None]:
+        """Ends the calling task when a new policy makes `condition` false."""
+        task = asyncio.current_task()
+        assert task
+        self._conditions[task] = condition
+        try:
+            yield
+        finally:
+            if self._conditions.pop(task, None) is None:
+                self.record(flow, "refused", "the policy was changed")
+
+    async def update(self, policy: Policy) -> None:
+        self.judge, self._fillings = Judge(policy, self.services.operator), {}
+        forbidden = [task for task, condition in self._conditions.items() if not condition()]
+        for task in forbidden:
+            del self._conditions[task]
+        await _end(forbidden)
+
+    async def close(self) -> None:
+        await _end(list(self._tasks))
+
+    def decide(self, name: str | None, address: Address) -> Verdict:
+        return self.judge.connection(name, address, is_own=is_own(address))
+
+    def within_bounds(self, name: str | None, address: Address) -> Verdict:
+        return self.judge.within_bounds(name, address, is_own=is_own(address))
+
+    def must_use_http_proxy(self, name: str | None, address: Address) -> bool:
+        return bool(self.services.operator.http_proxy) and not self.judge.is_mirror(name, address)
+
+    async def addresses_of(self, host: str) -> list[Address]:
+        """For a proxy's host, which may be a name or an address."""
+        with contextlib.suppress(ValueError):
+            return [ipaddress.ip_address(host)]
+        name = host_name(host)
+        return await self.resolve(name) if name else []
+
+    @contextlib.asynccontextmanager
+    async def looking_up(self) -> AsyncIterator[None]:
+        if not self._lookups.take():
+            raise Failed(f"limit of {LOOKUPS_PER_SECOND} lookups a second")
+        async with self._resolving:
+            yield
+
+    async def resolve(self, name: str) -> list[Address]:
+        """From the host's resolver, IPv4 first. Empty if the name does not exist."""
+        asked, addresses = self._resolved.get(name, (-_REMEMBER_LOOKUP, []))
+        if time.monotonic() - asked >= _REMEMBER_LOOKUP:
+            async with self.looking_up():
+                addresses = await asyncio.to_thread(_addresses_of, name)
+            _remember(self._resolved, name, (time.monotonic(), addresses))
+            for address in addresses:
+                _remember(self.names, address, name)
+        return addresses
+
+    async def fill(self, host: str, headers: list[str]) -> control.Filled:
+        """These headers of the rule for `host`, with their secrets."""
+        # A new policy starts another dictionary, which an answer to the old one must not reach.
+        fillings, key, now = self._fillings, (host, *headers), time.monotonic()
+        if key in fillings and now < fillings[key][0]:
+            return fillings[key][1]
+        try:
+            request = control.Fill(self.id, host, headers)
+            filled: control.Filled = await self.services.server.call(request, control.Filled)
+        except control.Declined as reason:
+            raise Failed(str(reason)) from None
+        for expired in [each for each, (end, _) in fillings.items() if end <= now]:
+            del fillings[expired]
+        fillings[key] = now + filled.lease, filled
+        return filled
+
+    def record(self, flow: Flow, verdict: str, rule: str, **details: Any) -> None:
+        if not self._records.take():
+            self.services.outbox.miss(self.tray, verdict, _TOO_MANY_RECORDS)
+            return
+        address = str(flow.address) if flow.address else None
+        basics = (clock.now(), self.id, flow.kind, verdict, rule[:500], flow.name, address)
+        self.services.outbox.put(self.tray, control.Decision(*basics, flow.port, **details))
+
+    def _flow_ended(self, _: object) -> None:
+        self.flows -= 1
+
+    def _finished(self, task: asyncio.Task[None]) -> None:
+        self._tasks.discard(task)
+        if not task.cancelled() and (error := task.exception()):
+            # Without its message, which could quote a header.
+            place = "".join(traceback.format_tb(error.__traceback__))
+            log.error(
+                "Traceback in the gateway, for %s: %s%s", self.id, place, type(error).__name__
+            )
+
+
+def _addresses_of(name: str) -> list[Address]:
+    try:
+        found = socket.getaddrinfo(name.encode(), None, type=socket.SOCK_STREAM)
+    except socket.gaierror as error:
+        if error.errno in (socket.EAI_NONAME, socket.EAI_NODATA):
+            return []
+        raise Failed(f"the host's resolver failed: {error.strerror}") from None
+    addresses = dict.fromkeys(ipaddress.ip_address(each[4][0]) for each in found)
+    return sorted(addresses, key=lambda address: address.version)[:32]
+
+
+def _remember(memory: dict[Any, Any], key: object, value: object) -> None:
+    memory.pop(key, None)
+    memory[key] = value
+    if len(memory) > _REMEMBERED:
+        del memory[next(iter(memory))]
+
+
+async def _end(tasks: list[asyncio.Task[Any]]) -> None:
+    for task in tasks:
+        task.cancel()
+    await asyncio.gather(*tasks, return_exceptions=True)

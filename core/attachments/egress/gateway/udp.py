@@ -1,0 +1,125 @@
+"""A guest's UDP, which passes by address rules alone.
+
+It arrives on a raw socket, which shows where each datagram was going and can answer in that name.
+"""
+
+import asyncio
+import contextlib
+import ipaddress
+import socket
+import struct
+import time
+from typing import NamedTuple
+
+from core.attachments.egress.gateway import lookups
+from core.attachments.egress.gateway.tenant import Allowance, Flow, Tenant
+from core.network import link
+
+IDLE_SECONDS = 60
+FLOWS_PER_SECOND, FLOW_BURST = 500, 5000
+_PER_TURN = 32
+_LARGEST = 65535
+_IP_PKTINFO = 8
+_HEADER = struct.Struct("!HHHH")
+
+
+class _Ends(NamedTuple):
+    guest_port: int
+    address: ipaddress.IPv4Address
+    port: int
+
+
+class Relay:
+    def __init__(self, tenant: Tenant, raw: socket.socket) -> None:
+        raw.setblocking(False)
+        self._tenant = tenant
+        self._raw = raw
+        self._new_flows = Allowance(FLOWS_PER_SECOND, FLOW_BURST)
+        self._queues: dict[_Ends, asyncio.Queue[bytes]] = {}
+
+    async def run(self) -> None:
+        loop = asyncio.get_running_loop()
+        with self._raw:
+            loop.add_reader(self._raw.fileno(), self._read)
+            try:
+                await asyncio.Event().wait()
+            finally:
+                loop.remove_reader(self._raw.fileno())
+
+    def _read(self) -> None:
+        with contextlib.suppress(OSError):
+            for _ in range(_PER_TURN):
+                packet = self._raw.recv(_LARGEST)
+                datagram = packet[(packet[0] & 0x0F) * 4 :]
+                if len(datagram) >= _HEADER.size:
+                    guest_port, port, length, _ = _HEADER.unpack_from(datagram)
+                    ends = _Ends(guest_port, ipaddress.IPv4Address(packet[16:20]), port)
+                    self._route(ends, datagram[_HEADER.size : length])
+
+    def _route(self, ends: _Ends, payload: bytes) -> None:
+        tenant = self._tenant
+        if ends not in self._queues:
+            flow = Flow("udp", ends.address, ends.port)
+            if not self._new_flows.take():
+                tenant.record(flow, "refused", f"limit of {FLOWS_PER_SECOND} UDP flows a second")
+                return
+            allowed, rule = tenant.decide(None, ends.address)
+            if allowed and tenant.must_use_http_proxy(None, ends.address):
+                allowed, rule = False, "closed: the operator's proxy carries no UDP"
+            if not allowed and ends.port == 53:
+                tenant.spawn_flow(flow, self._answer(ends, payload))
+                return
+            if not allowed:
+                tenant.record(flow, "refused", rule)
+                return
+            queue: asyncio.Queue[bytes] = asyncio.Queue(_PER_TURN * 2)
+            if not (task := tenant.spawn_flow(flow, self._relay(ends, flow, rule, queue))):
+                return
+            self._queues[ends] = queue
+            task.add_done_callback(lambda _: self._queues.pop(ends))
+        with contextlib.suppress(asyncio.QueueFull):
+            self._queues[ends].put_nowait(payload)
+
+    async def _answer(self, ends: _Ends, query: bytes) -> None:
+        if response := await lookups.answer(self._tenant, query, over_tcp=False):
+            self._reply(ends, response)
+
+    async def _relay(self, ends: _Ends, flow: Flow, rule: str, queue: asyncio.Queue[bytes]) -> None:
+        tenant, loop = self._tenant, asyncio.get_running_loop()
+        totals, active = {"sent": 0, "received": 0}, time.monotonic()
+
+        def read_reply() -> None:
+            nonlocal active
+            with contextlib.suppress(OSError):
+                self._reply(ends, payload := outside.recv(_LARGEST))
+                totals["received"] += len(payload)
+                active = time.monotonic()
+
+        def is_allowed() -> bool:
+            return tenant.decide(None, ends.address).allowed
+
+        with (
+            contextlib.suppress(OSError),
+            tenant.only_while(flow, is_allowed),
+            socket.socket(socket.AF_INET, socket.SOCK_DGRAM | socket.SOCK_NONBLOCK) as outside,
+        ):
+            if not is_allowed():  # The policy may have changed before this task first ran.
+                return
+            outside.connect((str(ends.address), ends.port))
+            tenant.record(flow, "allowed", rule)
+            loop.add_reader(outside.fileno(), read_reply)
+            try:
+                while (left := active + IDLE_SECONDS - time.monotonic()) > 0:
+                    with contextlib.suppress(OSError):  # A timeout, or a datagram that is lost.
+                        async with asyncio.timeout(left):
+                            totals["sent"] += outside.send(await queue.get())
+                        active = time.monotonic()
+            finally:
+                loop.remove_reader(outside.fileno())
+                tenant.record(flow, "closed", rule, **totals)
+
+    def _reply(self, ends: _Ends, payload: bytes) -> None:
+        header = _HEADER.pack(ends.port, ends.guest_port, _HEADER.size + len(payload), 0)
+        source = (socket.IPPROTO_IP, _IP_PKTINFO, struct.pack("i4s4x", 0, ends.address.packed))
+        with contextlib.suppress(OSError):
+            self._raw.sendmsg([header, payload], [source], 0, (link.GUEST_ADDRESS, 0))

@@ -1,0 +1,206 @@
+"""The server's side of the gateway: keeps it running, and gives it what each request needs."""
+
+import asyncio
+import contextlib
+import dataclasses
+import logging
+import os
+import socket
+import subprocess
+from pathlib import Path
+from typing import BinaryIO
+
+from core.attachments.egress import control, handover
+from core.attachments.egress.audit import AuditLog
+from core.attachments.egress.judge import Judge
+from core.attachments.egress.policy import OperatorRules, Policy
+from core.host import logs, programs, uids
+from core.model.errors import HostError, InvalidRequest, SpaceError
+from core.network import link
+from core.network.authority import Authority
+from core.network.namespace import NetworkNamespace
+from core.secrets.model import Audience
+from core.secrets.store import Secrets
+
+log = logging.getLogger(__name__)
+
+_LONGEST_PAUSE = 10.0
+_TO_HAND_OVER = 5.0
+_INHERITED = ("SSL_CERT_FILE", "SSL_CERT_DIR", "LD_LIBRARY_PATH")  # No other may reach the gateway.
+
+
+@dataclasses.dataclass
+class _Attached:
+    audience: Audience
+    network: NetworkNamespace
+    judge: Judge
+
+
+@dataclasses.dataclass(eq=False)
+class Supervisor:
+    operator: OperatorRules
+    authority: Authority
+    secrets: Secrets
+    audit: AuditLog
+    uid_owner: Path
+    patience: float
+
+    def __post_init__(self) -> None:
+        self._attached: dict[str, _Attached] = {}
+        self._served: dict[str, str] = {}  # Sandboxes whose records the gateway may hold: teams.
+        self._peer: control.Peer | None = None
+        self._descriptors: socket.socket | None = None
+        self._up = asyncio.Event()
+        self._task: asyncio.Task[None] | None = None
+        self._burial: asyncio.Task[int] | None = None
+
+    async def open(self) -> None:
+        await asyncio.to_thread(uids.release, self.uid_owner)
+        uid = await asyncio.to_thread(uids.claim, self.uid_owner)
+        self._task = asyncio.create_task(self._keep_running(uid))
+        await self._wait_until_up()
+
+    async def close(self) -> None:
+        if self._task:
+            self._task.cancel()
+            await asyncio.gather(self._task, return_exceptions=True)
+        if self._burial:
+            await asyncio.gather(self._burial, return_exceptions=True)
+        await asyncio.to_thread(uids.release, self.uid_owner)
+
+    async def attach(self, audience: Audience, network: NetworkNamespace, policy: Policy) -> None:
+        await self._wait_until_up()
+        attached = _Attached(audience, network, Judge(policy, self.operator))
+        self._attached[audience.sandbox_id] = attached
+        await self._hand_over(attached)
+
+    async def update(self, sandbox_id: str, policy: Policy) -> None:
+        """Returns once connections that the new policy forbids are closed."""
+        if attached := self._attached.get(sandbox_id):
+            attached.judge = Judge(policy, self.operator)
+            await self._tell(control.Update(sandbox_id, policy))
+
+    async def detach(self, sandbox_id: str) -> None:
+        if self._attached.pop(sandbox_id, None):
+            if await self._tell(control.Detach(sandbox_id)):
+                self._served.pop(sandbox_id, None)
+            await self.audit.settle(sandbox_id)
+
+    async def _wait_until_up(self) -> None:
+        try:
+            async with asyncio.timeout(self.patience):
+                while not self._up.is_set():
+                    await self._up.wait()
+        except TimeoutError:
+            raise HostError("The egress gateway does not start. Its errors are above.") from None
+
+    async def _hand_over(self, attached: _Attached) -> None:
+        assert self._descriptors
+        with contextlib.ExitStack() as ours, contextlib.suppress(ConnectionError):
+            with attached.network.entered():
+                sockets = [ours.enter_context(each) for each in link.open_gateway_sockets()]
+            socket.send_fds(self._descriptors, [b"."], [each.fileno() for each in sockets])
+        sandbox_id, team_id = attached.audience.sandbox_id, attached.audience.team_id
+        self._served[sandbox_id] = team_id
+        await self._tell(control.Attach(sandbox_id, team_id, attached.judge.policy))
+
+    async def _tell(self, request: control.Request) -> bool | None:
+        """A gateway that does not comply is replaced, and its successor gets the present state."""
+        if peer := self._peer:
+            try:
+                async with asyncio.timeout(self.patience):
+                    return bool(await peer.call(request, bool | None))
+            except (OSError, control.Declined):
+                peer.close()
+        return None
+
+    async def _keep_running(self, uid: int) -> None:
+        loop, pause = asyncio.get_running_loop(), 0.1
+        while True:
+            started = loop.time()
+            try:
+                status = await self._run_gateway(uid)
+                log.warning("The egress gateway ended with status %d. Starting another.", status)
+            except Exception:
+                log.exception("Running the egress gateway failed. Trying again.")
+            pause = 0.1 if loop.time() - started > 60 else min(pause * 2, _LONGEST_PAUSE)
+            await asyncio.sleep(pause)
+
+    async def _run_gateway(self, uid: int) -> int:
+        messages, their_messages = socket.socketpair()
+        descriptors, their_descriptors = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        with messages, descriptors:
+            with (
+                their_messages,
+                their_descriptors,
+                await asyncio.to_thread(handover.create, self.audit.handover_file) as file,
+            ):
+                process = await asyncio.to_thread(_spawn, their_messages, their_descriptors, file)
+            try:
+                descriptors.setblocking(False)
+                peer = await control.Peer.on(messages.dup(), self._answer)
+                self._peer, self._descriptors = peer, descriptors
+                async with asyncio.TaskGroup() as tasks:
+                    briefing = tasks.create_task(self._brief(uid))
+                    await peer.run()
+                    briefing.cancel()
+            finally:
+                self._up.clear()
+                self._peer = None
+                with contextlib.suppress(OSError):
+                    messages.shutdown(socket.SHUT_RDWR)
+                self._burial = asyncio.create_task(self._bury(process))
+                status = await asyncio.shield(self._burial)
+        return status
+
+    async def _bury(self, process: subprocess.Popen[bytes]) -> int:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            await asyncio.to_thread(process.wait, _TO_HAND_OVER)
+        process.kill()
+        status = await asyncio.to_thread(process.wait)
+        served, self._served = self._served, {}
+        await self.audit.take_handover(served)
+        return status
+
+    async def _brief(self, uid: int) -> None:
+        await self._tell(control.Configure(self.operator, uid))
+        for sandbox_id in list(self._attached):
+            if attached := self._attached.get(sandbox_id):
+                await self._hand_over(attached)
+        self._up.set()
+
+    async def _answer(self, request: control.Request) -> object:
+        match request:
+            case control.Issue():
+                return await asyncio.to_thread(self.authority.issue, request.name)
+            case control.Fill():
+                try:
+                    return await self._fill(request)
+                except SpaceError as error:
+                    raise control.Declined(error) from None
+            case control.Audit():
+                await self.audit.add(request.deliveries)
+                return None
+        raise control.Declined("that request is not the gateway's to make")
+
+    async def _fill(self, request: control.Fill) -> control.Filled:
+        """Goes by the server's own copy of the policy, so the gateway can name no other secret."""
+        attached = self._attached.get(request.sandbox_id)
+        rule = attached.judge.headers_for(request.host) if attached else {}
+        if attached is None or not rule.keys() >= set(request.headers):
+            raise InvalidRequest("the sandbox's rules have just changed")
+        wanted = {name: rule[name] for name in request.headers}
+        return control.Filled(*await self.secrets.fill(attached.audience, request.host, wanted))
+
+
+def _spawn(*channels: socket.socket | BinaryIO) -> subprocess.Popen[bytes]:
+    descriptors = [channel.fileno() for channel in channels]
+    arguments = [logs.form_in_use(), *map(str, descriptors)]
+    return subprocess.Popen(
+        [*programs.python_command("core.attachments.egress.gateway.main"), *arguments],
+        stdin=subprocess.DEVNULL,
+        pass_fds=descriptors,
+        env={name: os.environ[name] for name in _INHERITED if name in os.environ},
+        cwd="/",
+        start_new_session=True,
+    )

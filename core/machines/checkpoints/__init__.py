@@ -1,0 +1,1 @@
+"""Sandboxes at rest, and where they are kept."""

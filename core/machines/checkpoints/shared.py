@@ -1,0 +1,177 @@
+"""A node's checkpoints. The bucket has all that last, and the shelves are a cache of it.
+
+A template's disk and memory become blobs, which every checkpoint that descends from it links to as
+its basis. A checkpoint is stored as its differences from those, and each blob is stored once.
+"""
+
+import asyncio
+import contextlib
+import os
+import secrets
+import time
+from collections.abc import AsyncIterator, Collection
+from pathlib import Path
+
+import msgspec
+
+from core.host import files
+from core.machines.checkpoints import checkpoint
+from core.machines.checkpoints.checkpoint import (
+    BASIS,
+    DISK,
+    MEMORY,
+    STATE,
+    TEMPLATE,
+    Checkpoint,
+    Manifest,
+)
+from core.machines.checkpoints.object_store import ObjectStore
+from core.machines.checkpoints.objects import BLOBS, Object
+from core.machines.checkpoints.store import CheckpointStore
+from core.machines.once import Once
+from core.model.checkpoint_id import CheckpointId, CheckpointKind
+from core.model.errors import Elsewhere, NotFound, Unavailable, Unrestorable
+from core.storage.pack import Part
+from core.storage.store import Store, clone
+from core.templates.model import Template
+
+_UNTIL_RECORDED = 600
+_BLOB_RETENTION = 86400  # Since its last use, if no checkpoint needs it.
+
+
+class SharedCheckpointStore(CheckpointStore):
+    def __init__(self, store: Store, object_store: ObjectStore) -> None:
+        super().__init__(store)
+        self._store = store
+        self._object_store = object_store
+        self._incoming = store.path / "incoming"
+        files.remove_tree(self._incoming)
+        self._transfers: Once[object] = Once(remember=False)
+        self._sent: Once[str] = Once(remember=False)
+        self._based: Once[None] = Once(remember=False)
+
+    async def prepare_origin(self, origin: Checkpoint, template: Template) -> None:
+        def give_basis() -> None:
+            current = Checkpoint.read(origin.path)
+            if current.manifest.vm and BASIS[MEMORY] not in current.manifest.vm.files:
+                memory = self._as_blob(origin.path / MEMORY, secrets.token_hex(16))
+                current.rebase({DISK: self._store.keep(template.image), MEMORY: memory})
+
+        if TEMPLATE not in origin.manifest.files:  # A container's disk starts blank.
+            await self._based.get(origin.path, lambda: asyncio.to_thread(give_basis))
+
+    async def publish(self, layer: CheckpointId, build: CheckpointId) -> None:
+        def give_basis() -> None:
+            made = Checkpoint.read(self.path(build))
+            names = (DISK, MEMORY) if made.manifest.vm else (DISK,)
+            # Named after the layer, so that an unchanged rebuild stores nothing again.
+            made.rebase({n: self._as_blob(made.path / n, f"{layer.name}-{n[0]}") for n in names})
+
+        await super().publish(layer, build)
+        await asyncio.to_thread(give_basis)
+        await self.send(build)
+
+    async def send(self, place: CheckpointId, *, memory: bool = True) -> str:
+        saved = await asyncio.to_thread(Checkpoint.read, self.path(place))
+        manifest = saved.manifest if memory else msgspec.structs.replace(saved.manifest, vm=None)
+        needs = [
+            await self._send_blob(digest, saved.path / name)
+            for name, digest in manifest.blobs.items()
+        ]
+        parts = _parts(saved.path, manifest)
+        return await self._object_store.put(*place, parts, _UNTIL_RECORDED, manifest, needs)
+
+    async def key_of(self, place: CheckpointId) -> str | None:
+        stored = await self._object_store.objects.find(*place, hold=_UNTIL_RECORDED)
+        return stored.key if stored else None
+
+    async def fetch(self, place: CheckpointId, key: str | None = None) -> None:
+        if key:
+            await self._receive(place, await self._object_store.objects.get(key))
+        elif place.shelf is CheckpointKind.BUILDS:
+            await self._transfers.get(place, lambda: self._fetch_build(place))
+
+    async def cached(self) -> list[str]:
+        """The builds that are here, the most recently used first."""
+        found = await asyncio.to_thread(self._ages, CheckpointKind.BUILDS)
+        return [place.name for place in sorted(found, key=found.__getitem__)]
+
+    async def evict(
+        self, shelf: CheckpointKind, unused_for: int, but: Collection[CheckpointId] = ()
+    ) -> None:
+        for place, age in (await asyncio.to_thread(self._ages, shelf)).items():
+            if age > unused_for and place not in but:
+                await self.remove(place)
+
+    async def _fetch_build(self, place: CheckpointId) -> None:
+        try:
+            await asyncio.to_thread(os.utime, self.path(place))
+        except FileNotFoundError:
+            stored = await self._object_store.objects.find(*place)
+            try:
+                await self._receive(place, stored)
+            except Unavailable as error:  # Another node may have it in its cache.
+                raise Elsewhere(str(error)) from None
+
+    async def _receive(self, place: CheckpointId, stored: Object | None) -> None:
+        if not (stored and (manifest := stored.manifest)):
+            raise NotFound("what the sandbox was to start from has been deleted")
+        if manifest.format > checkpoint.FORMAT:
+            raise Unrestorable("a later release of SPACE saved it")
+        blobs = {name: await self._blob(digest) for name, digest in manifest.blobs.items()}
+
+        def shelve(download: Path) -> None:
+            for name in (STATE, MEMORY) if manifest.vm else ():
+                checkpoint.seal(download / name)
+            with files.staged_directory(self.path(place)) as stage:
+                Checkpoint(download, manifest).copy_to(stage, memory=True)
+
+        async with self._scratch() as download:
+            await asyncio.to_thread(checkpoint.link_blobs, download, blobs)
+            await self._object_store.get(stored, _parts(download, manifest))
+            await asyncio.to_thread(shelve, download)
+
+    async def _send_blob(self, digest: str, file: Path) -> str:
+        async def send() -> str:
+            if known := await self._object_store.objects.find(BLOBS, digest, _BLOB_RETENTION):
+                return known.key
+            return await self._object_store.put(BLOBS, digest, [Part(file)], _BLOB_RETENTION)
+
+        return await self._sent.get(digest, send)
+
+    async def _blob(self, digest: str) -> Path:
+        async def receive() -> None:
+            if (stored := await self._object_store.objects.find(BLOBS, digest)) is None:
+                raise Unrestorable("a file that it needs is missing from the bucket")
+            async with self._scratch() as download:
+                await self._object_store.get(stored, [Part(download / "blob")])
+                await asyncio.to_thread(self._as_blob, download / "blob", digest)
+
+        while not (blob := await asyncio.to_thread(self._store.borrow, digest)):
+            await self._transfers.get(digest, receive)
+        return blob
+
+    def _as_blob(self, file: Path, name: str) -> Path:
+        return self._store.add(name, lambda home: clone(file, home / "blob"))
+
+    @contextlib.asynccontextmanager
+    async def _scratch(self) -> AsyncIterator[Path]:
+        directory = self._incoming / secrets.token_hex(8)
+        await asyncio.to_thread(directory.mkdir, 0o700, parents=True)
+        try:
+            yield directory
+        finally:
+            await asyncio.to_thread(files.remove_tree, directory)
+
+    def _ages(self, shelf: CheckpointKind) -> dict[CheckpointId, float]:
+        ages = {}
+        for path in self._directories[shelf].iterdir():
+            with contextlib.suppress(FileNotFoundError):
+                ages[CheckpointId(shelf, path.name)] = time.time() - path.stat().st_mtime
+        return ages
+
+
+def _parts(directory: Path, manifest: Manifest) -> list[Part]:
+    bases = {name: directory / basis for name, basis in BASIS.items() if basis in manifest.blobs}
+    names = (DISK, STATE, MEMORY) if manifest.vm else (DISK,)
+    return [Part(directory / name, bases.get(name)) for name in names]

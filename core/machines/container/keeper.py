@@ -1,0 +1,62 @@
+"""The process that holds a container's namespaces, and the link between its two networks.
+
+The keeper lives in the guest's user and network namespaces, which runc then joins. Its standard
+input is a handle on the host side's network namespace, so that this too lasts exactly as long as
+the sandbox and can be found again by the next server.
+"""
+
+import contextlib
+import subprocess
+from pathlib import Path
+
+from core.host import programs, uids
+from core.machines.footprint import Footprint
+from core.model.errors import HostError
+from core.network import link
+from core.network.namespace import NetworkNamespace
+
+
+def start(footprint: Footprint, uid: int) -> NetworkNamespace:
+    """Returns the host side's namespace."""
+    network = NetworkNamespace.create()
+    footprint.descriptors.callback(network.close)
+    pid = _spawn(footprint, uid, network)
+    for id_map in ("uid_map", "gid_map"):
+        Path(f"/proc/{pid}/{id_map}").write_text(f"0 {uid} {uids.RANGE}")
+    with network.entered():
+        link.add_veth(pid)
+    with contextlib.closing(NetworkNamespace.of_process(pid)) as guest_side, guest_side.entered():
+        link.configure_guest_end()
+    return network
+
+
+def pid_in(footprint: Footprint) -> int | None:
+    return next(iter(footprint.cgroup.child("keeper").pids()), None)
+
+
+def host_side_network(keeper_pid: int) -> NetworkNamespace:
+    return NetworkNamespace(f"/proc/{keeper_pid}/fd/0")
+
+
+def _spawn(footprint: Footprint, uid: int, network: NetworkNamespace) -> int:
+    cgroup = footprint.cgroup.child("keeper")
+    cgroup.create()
+    # The kernel charges inotify watches, pending signals and the like to whoever made a user
+    # namespace. Were that root, one sandbox could use up the host's and every neighbour's. The
+    # capability is for hosts that forbid unprivileged user namespaces; `unshare` ends it.
+    as_sandbox = ["setpriv", f"--reuid={uid}", f"--regid={uid}", "--clear-groups"]
+    as_sandbox += ["--inh-caps=+sys_admin", "--ambient-caps=+sys_admin"]
+    sleep = "echo $$; exec sleep infinity > /dev/null 2>&1"
+    done = subprocess.run(
+        cgroup.wrap(
+            "setsid", "--fork", *as_sandbox, "unshare", "--user", "--net", "sh", "-c", sleep
+        ),
+        stdin=network.descriptor,
+        capture_output=True,
+        env=programs.bare_environment(),
+        cwd="/",
+        timeout=60,
+    )
+    if not done.stdout.strip().isdigit():
+        raise HostError(f"cannot make a user namespace: {done.stderr.decode(errors='replace')}")
+    return int(done.stdout)

@@ -1,0 +1,132 @@
+"""Launching a container."""
+
+import asyncio
+import concurrent.futures
+import contextlib
+import json
+import resource
+import uuid
+from pathlib import Path
+
+from core.host import linux, uids
+from core.host.cache import Artifact
+from core.host.cgroups import Limits
+from core.machines.checkpoints.boot_cache import BootCache
+from core.machines.checkpoints.checkpoint import DISK, TEMPLATE, Checkpoint, Manifest
+from core.machines.container import keeper, rootfs, spec
+from core.machines.container.machine import Container
+from core.machines.footprint import Footprint
+from core.machines.machine import Console
+from core.model.errors import HostError
+from core.model.sandbox import Size
+from core.model.settings import Settings
+from core.network.namespace import NetworkNamespace
+from core.storage.store import Store
+from core.templates.model import Template
+
+# What the agent may use on top of the workload: a thread for each command, call and watcher.
+_AGENT_MEMORY_MB = 128
+_AGENT_THREADS = 3000
+_OPEN_FILES = 65536
+_STAGE = uids.RUN_DIRECTORY / "stage"
+
+
+class ContainerRuntime:
+    saves_memory = False
+
+    def __init__(
+        self, settings: Settings, store: Store, origins: BootCache, tools: Artifact
+    ) -> None:
+        self._settings = settings
+        self._store = store
+        self._origins = origins
+        self.recipe: list[str] = []
+        store.keep(tools)
+        self._tools = store.mounted(tools.digest)
+
+    async def prepare(self, template: Template, size: Size) -> Checkpoint:
+        def build(path: Path) -> None:
+            rootfs.make_origin(path, self._store.keep(template.image), size.disk_mb)
+            self._store.mounted(template.image.digest)
+
+        recipe = [template.image.digest, size.disk_mb]
+        return await self._origins.get(recipe, lambda path: asyncio.to_thread(build, path))
+
+    def lay_out(self, footprint: Footprint) -> NetworkNamespace:
+        footprint.network = footprint.network or keeper.start(footprint, footprint.claim())
+        return footprint.network
+
+    async def launch(self, footprint: Footprint, manifest: Manifest, size: Size) -> Container:
+        # A thread of its own, because its private mounts must end with it.
+        thread = concurrent.futures.ThreadPoolExecutor(1, "launch")
+        launched = thread.submit(self._launch, footprint, manifest, size)
+        thread.shutdown(wait=False)
+        machine = await asyncio.wrap_future(launched)
+        await machine.wait_until(machine.agent.hello, self._settings.start_timeout)
+        return machine
+
+    def find(self, footprint: Footprint) -> Container | None:
+        if (keeper_pid := keeper.pid_in(footprint)) is None:
+            return None
+        for pid in footprint.cgroup.child("agent").pids():
+            with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+                if _is_init(pid):
+                    network = keeper.host_side_network(keeper_pid)
+                    footprint.descriptors.callback(network.close)
+                    return Container(footprint, pid, network, None)
+        return None
+
+    def _launch(self, footprint: Footprint, manifest: Manifest, size: Size) -> Container:
+        template = self._store.mounted(manifest.files[TEMPLATE])
+        layers = rootfs.Layers(template, footprint.directory / DISK, self._tools)
+        processes = self._settings.max_processes
+        uid = footprint.claim(
+            Limits(size.cpus, size.memory_mb + _AGENT_MEMORY_MB, processes + _AGENT_THREADS)
+        )
+        workload, agent = footprint.cgroup.child("workload"), footprint.cgroup.child("agent")
+        workload.create(Limits(size.cpus, size.memory_mb, processes))
+        agent.create()
+        network = self.lay_out(footprint)
+        if (keeper_pid := keeper.pid_in(footprint)) is None:
+            raise HostError("the process that holds the sandbox's namespaces has ended")
+
+        # runc looks the root up as the sandbox's user, who cannot enter the data directory.
+        _STAGE.mkdir(exist_ok=True)
+        linux.unshare_mounts()
+        linux.mount("tmpfs", _STAGE, "tmpfs", options="mode=755")
+        rootfs.assemble(_STAGE, layers, keeper_pid, uid)
+        entry_files = [*workload.entry_files(), *agent.entry_files()]
+        config = spec.build(_STAGE, workload, size, keeper_pid, uid, len(entry_files))
+        (_STAGE / "config.json").write_text(json.dumps(config))
+
+        console = Console(footprint)
+        console.run("runc", _runc(footprint.id, entry_files), self._settings.start_timeout)
+        container = Container(footprint, int((_STAGE / "pid").read_text()), network, console)
+        _give_boot_id(container.pid)
+        return container
+
+
+def _give_boot_id(pid: int) -> None:
+    """Programs tell a reboot by it. runc refuses this mount. Must be the thread's last step."""
+    (file := _STAGE / "boot_id").write_text(f"{uuid.uuid4()}\n")
+    file.chmod(0o444)
+    with linux.opened(f"/proc/{pid}/ns/mnt") as mounts:
+        linux.bind_into(mounts, file, Path("/proc/sys/kernel/random/boot_id"))
+
+
+def _runc(container_id: str, entry_files: list[Path]) -> list[str]:
+    # A shell opens the cgroups' files as descriptors 3 and up, where runc wants them. It also sets
+    # the limits, which runc could do only with CAP_SYS_RESOURCE.
+    redirections = " ".join(f'{n}>"{file}"' for n, file in enumerate(entry_files, start=3))
+    open_files = min(_OPEN_FILES, resource.getrlimit(resource.RLIMIT_NOFILE)[1])
+    script = f'ulimit -n {open_files} && ulimit -c 0 && exec runc "$@" {redirections}'
+    return [
+        *("sh", "-c", script, "sh", "--root", f"{_STAGE}/state", "run", "--detach"),
+        *("--bundle", str(_STAGE), "--pid-file", f"{_STAGE}/pid"),
+        *("--preserve-fds", str(len(entry_files)), container_id),
+    ]
+
+
+def _is_init(pid: int) -> bool:
+    lines = Path(f"/proc/{pid}/status").read_bytes().split(b"\n")
+    return any(line.startswith(b"NSpid:") and line.endswith(b"\t1") for line in lines)

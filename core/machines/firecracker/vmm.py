@@ -1,0 +1,62 @@
+"""One Firecracker process in its jail: own user, root directory, pids, network and cgroup."""
+
+import asyncio
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+from core.host.cgroups import Limits
+from core.machines.checkpoints.checkpoint import DISK
+from core.machines.firecracker.machine import FIRECRACKER, JAILER, SOCKET, MicroVm, jail_of
+from core.machines.footprint import Footprint
+from core.machines.machine import Console
+from core.model.errors import HostError
+from core.model.sandbox import Size
+from core.network import link
+from core.network.namespace import NetworkNamespace
+
+# On top of the guest's memory: the VMM, its page tables, and the cache of the disk's writes.
+_OVERHEAD_MB = 192
+_THREADS = 128
+
+
+async def start(
+    footprint: Footprint, size: Size, shared: Mapping[str, Path], timeout: float
+) -> MicroVm:
+    """Starts the footprint's own Firecracker, idle, with its disk and `shared` files to read."""
+    vm = await asyncio.to_thread(_start, footprint, size, shared, timeout)
+    await vm.wait_until(vm.api.probe, timeout)
+    return vm
+
+
+def lay_out(footprint: Footprint) -> NetworkNamespace:
+    if footprint.network is None:
+        uid, network = footprint.claim(), NetworkNamespace.create()
+        footprint.descriptors.callback(network.close)
+        with network.entered():
+            link.add_tap(owner=uid)
+        footprint.network = network
+    return footprint.network
+
+
+def _start(footprint: Footprint, size: Size, shared: Mapping[str, Path], timeout: float) -> MicroVm:
+    # The vCPUs are the CPU limit. One more here covers the thread that does their I/O.
+    memory_mb = size.memory_mb + size.memory_mb // 64 + _OVERHEAD_MB
+    uid = footprint.claim(Limits(size.cpus + 1, memory_mb, _THREADS))
+    home, jail = footprint.directory, jail_of(footprint)
+    jail.mkdir(parents=True)
+    for name, file in {**shared, DISK: home / DISK}.items():
+        os.link(file, jail / name)
+    os.chown(home / DISK, uid, uid)
+
+    network, console = lay_out(footprint), Console(footprint)
+    command = footprint.cgroup.wrap(
+        *(home / JAILER, "--id", footprint.id, "--uid", str(uid), "--gid", str(uid)),
+        *("--exec-file", home / FIRECRACKER, "--chroot-base-dir", jail.parents[2]),
+        *("--new-pid-ns", "--", "--api-sock", f"/{SOCKET}", "--level", "Warning"),
+    )
+    with network.entered():
+        console.run("the jailer", command, timeout)
+    if not (pids := footprint.cgroup.pids()):
+        raise HostError(f"Firecracker ended as it started: {console.quote()}")
+    return MicroVm(footprint, pids[0], network, console, timeout)

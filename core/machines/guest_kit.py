@@ -1,0 +1,178 @@
+"""What every sandbox needs besides its template: the tools disk, and a microVM's kernel.
+
+The tools disk holds the agent with its own Python and C library, so that any image will do, and
+the kernel's modules. All of it comes from Debian's packages.
+"""
+
+import lzma
+import shutil
+import struct
+from collections.abc import Iterable
+from pathlib import Path
+
+from core.guest import agent
+from core.host import debian, ext4, programs, progress
+from core.host.cache import Artifact, Cache, Entry
+from core.network import link
+
+TOOLS = "/run/space"  # Where a guest sees the tools disk.
+AGENT_ENV = {"LC_ALL": "C", "MALLOC_ARENA_MAX": "1"}
+
+_PACKAGES = ("python3-minimal", "libpython3-stdlib", "libgcc-s1", "busybox-static", "kmod")
+_COMPILER = "tcc"  # For the agent's launcher. It is a single small program.
+_KERNEL_PACKAGE = "linux-image-cloud-amd64"
+_LIBRARIES = (
+    "libc.so.6",
+    "libm.so.6",
+    "libz.so.1",
+    "libexpat.so.1",
+    "libffi.so.8",
+    "libgcc_s.so.1",
+)
+_SYSTEM_LIBRARIES = "usr/lib/x86_64-linux-gnu"
+_MODPROBE = f"""#!{TOOLS}/bin/busybox sh
+exec {TOOLS}/bin/busybox chroot {TOOLS} /bin/busybox modprobe "$@"
+"""
+
+
+def agent_command(workload_files: Iterable[int], agent_files: Iterable[int]) -> list[str]:
+    """The command line of PID 1, given descriptors that lead into its two cgroups."""
+    descriptors = (",".join(map(str, files)) for files in (workload_files, agent_files))
+    program = "from space_agent.main import main; main()"
+    return [*_python(TOOLS), "-Bc", program, link.HOST_ADDRESS, *descriptors]
+
+
+def _python(tools: str) -> list[str]:
+    return [*_loader(tools), f"{tools}/bin/interpreter", "-I", "-S", "-X", "utf8"]
+
+
+def _loader(tools: str | Path) -> list[str]:
+    return [f"{tools}/lib/space-agent", "--inhibit-cache", "--library-path", f"{tools}/lib"]
+
+
+class GuestKit:
+    def __init__(self, cache: Cache) -> None:
+        self._cache = cache
+        self._parts = cache.entry("guest-parts", _recipe(), _build_parts)
+
+    @property
+    def directory(self) -> Path:
+        return self._parts.path
+
+    @property
+    def kernel(self) -> Artifact:
+        """As an ELF file, which Firecracker boots."""
+        return self._parts.artifact("vmlinux")
+
+    @property
+    def compressed_kernel(self) -> Artifact:
+        return self._parts.artifact("vmlinuz")
+
+    @property
+    def modules(self) -> Path:
+        (directory,) = (self._parts.path / "tools/lib/modules").iterdir()
+        return directory
+
+    def tools_disk(self) -> Artifact:
+        sources = sorted(
+            p for p in Path(agent.__file__).parent.iterdir() if p.suffix in (".py", ".c")
+        )
+        recipe = [self._parts.identity, *_recipe(), *(source.read_text() for source in sources)]
+        entry = self._cache.entry("tools", recipe, lambda d: _build_tools(d, self._parts, sources))
+        return entry.artifact("tools.ext4")
+
+    def initrd(self, name: str, script: str, modules: Iterable[str]) -> Artifact:
+        """An initrd that has busybox and runs `script`. /modules has `modules` in load order."""
+        files = self._with_dependencies(modules)
+
+        def build(directory: Path) -> None:
+            root = directory / "root"
+            (root / "modules").mkdir(parents=True)
+            for index, file in enumerate(files):
+                module = root / "modules" / f"{index:02}-{file.stem}"
+                module.write_bytes(lzma.decompress(file.read_bytes()))
+            busybox = shutil.copy(self._parts.path / "tools/bin/busybox", root)
+            (root / "init").write_text(script)
+            (root / "init").chmod(0o755)
+            names = "\n".join(str(path.relative_to(root)) for path in sorted(root.rglob("*")))
+            archive = programs.run(busybox, "cpio", "-oH", "newc", stdin=names.encode(), cwd=root)
+            (directory / "initrd").write_bytes(archive)
+            shutil.rmtree(root)
+
+        recipe = [self._parts.identity, script, *(file.name for file in files)]
+        return self._cache.entry(name, recipe, build).artifact("initrd")
+
+    def _with_dependencies(self, modules: Iterable[str]) -> list[Path]:
+        needs = {}
+        for line in (self.modules / "modules.dep").read_text().splitlines():
+            file, *dependencies = line.replace(":", " ").split()
+            needs[Path(file).name.partition(".")[0]] = [*reversed(dependencies), file]
+        return list(dict.fromkeys(self.modules / f for name in modules for f in needs[name]))
+
+
+def _recipe() -> list[str]:
+    packages = (_KERNEL_PACKAGE, _COMPILER, *_PACKAGES)
+    return [debian.SUITE, *packages, *_LIBRARIES, _MODPROBE, *_python(TOOLS)]
+
+
+def _build_parts(directory: Path) -> None:
+    root, tools = directory / "root", directory / "tools"
+    with progress.step("Fetching the guest's kernel and tools") as report:
+        debian.bootstrap(root, "extract", (*_PACKAGES, _KERNEL_PACKAGE, _COMPILER), report)
+        (kernel,) = root.glob("boot/vmlinuz-*")
+        shutil.copy(kernel, directory / "vmlinuz")
+        (directory / "vmlinux").write_bytes(_unpack_kernel(kernel.read_bytes()))
+        _gather_tools(root, tools, release=kernel.name.removeprefix("vmlinuz-"))
+        shutil.copy(tools / "bin/interpreter", directory)  # To count in the entry's identity.
+        shutil.copy(root / "usr/bin" / _COMPILER, directory)
+        shutil.rmtree(root)
+
+
+def _unpack_kernel(image: bytes) -> bytes:
+    """The payload that the bzImage header points at, less the four bytes that give its size."""
+    protected_mode = (image[0x1F1] + 1) * 512
+    offset, length = struct.unpack_from("<II", image, 0x248)
+    start = protected_mode + offset
+    return programs.run("zstd", "--decompress", "--stdout", stdin=image[start : start + length - 4])
+
+
+def _gather_tools(root: Path, tools: Path, release: str) -> None:
+    for name in ("bin", "lib"):
+        (tools / name).mkdir(parents=True)
+    for name in ("lib", "lib64"):
+        if not (root / name).exists():
+            (root / name).symlink_to(f"usr/{name}")
+    programs.run("chroot", root, "/usr/sbin/depmod", release)
+    (root / "usr/lib/modules").rename(tools / "lib/modules")
+    (library,) = root.glob("usr/lib/python3.*")
+    library.rename(tools / "lib" / library.name)
+
+    # Names without "python" in them, so that a user's `pgrep -f python` does not find the agent.
+    shutil.copy(root / "usr/bin" / library.name, tools / "bin/interpreter")
+    shutil.copy(root / "usr/bin/busybox", tools / "bin")
+    (tools / "bin/modprobe").write_text(_MODPROBE)
+    for name in _LIBRARIES:
+        shutil.copy(root / _SYSTEM_LIBRARIES / name, tools / "lib")
+    # No option stops the loader from preloading the image's libraries, so it loses the file's name.
+    code = (root / _SYSTEM_LIBRARIES / "ld-linux-x86-64.so.2").read_bytes()
+    patched = code.replace(b"/etc/ld.so.preload\0", b"/dev/null/.preload\0")
+    (tools / "lib/space-agent").write_bytes(patched)
+    for program in ("bin/modprobe", "lib/space-agent"):
+        (tools / program).chmod(0o755)
+
+
+def _build_tools(directory: Path, parts: Entry, sources: Iterable[Path]) -> None:
+    tree = directory / "tools"
+    shutil.copytree(parts.path / "tools", tree, symlinks=True)
+    (library,) = tree.glob("lib/python3.*")
+    (library / "space_agent").mkdir()
+    for source in sources:
+        shutil.copyfile(source, library / "space_agent" / source.name)
+    compiling = ("-nostdlib", "-static", "-o", tree / "bin/launch", "launch.c")
+    programs.run(*_loader(tree), parts.path / _COMPILER, *compiling, cwd=library / "space_agent")
+    (tree / "bin/launch").chmod(0o755)
+    # Importing leaves bytecode for exactly the modules that the agent uses.
+    imports = "import shutil, space_agent.main, space_agent.inotify"
+    programs.run("chroot", directory, *_python("/tools"), "-c", imports)
+    ext4.create(directory / "tools.ext4", tree, journal=False)
+    shutil.rmtree(tree)

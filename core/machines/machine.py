@@ -1,0 +1,197 @@
+"""A running microVM or container, as the server holds it."""
+
+import abc
+import asyncio
+import contextlib
+import fcntl
+import os
+import select
+import signal
+import subprocess
+from collections.abc import Awaitable, Callable, Sequence
+from pathlib import Path
+
+from core.guest.agent import wire
+from core.guest.client import Guest
+from core.guest.connection import Pool
+from core.guest.model import Usage
+from core.host import programs
+from core.machines.checkpoints.checkpoint import DISK
+from core.machines.footprint import Footprint
+from core.machines.ports import Ports
+from core.model.errors import GuestUnreachable, HostError, Refusal, SandboxGone
+from core.model.sandbox import Size
+from core.network import link
+from core.network.namespace import NetworkNamespace
+
+_CONSOLE_BYTES = 64 * 1024
+_CONSOLE_QUOTED = 1500
+# What makes a trim worthwhile: files that were seen and have gone, or blocks that no file explains.
+_DELETED, _UNEXPLAINED = 8 * 2**20, 32 * 2**20
+
+
+class Console:
+    """A machine's own output. A sealed memory file keeps the start of it and refuses the rest."""
+
+    def __init__(self, footprint: Footprint) -> None:
+        self.descriptor = os.memfd_create("console", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
+        footprint.descriptors.callback(os.close, self.descriptor)
+        os.ftruncate(self.descriptor, _CONSOLE_BYTES)
+        fcntl.fcntl(self.descriptor, fcntl.F_ADD_SEALS, fcntl.F_SEAL_GROW | fcntl.F_SEAL_SHRINK)
+
+    def run(self, name: str, command: Sequence[str | Path], timeout: float) -> None:
+        """Runs a launcher, which leaves the machine running on this console and exits."""
+        try:
+            subprocess.run(
+                command,
+                stdin=subprocess.DEVNULL,
+                stdout=self.descriptor,
+                stderr=self.descriptor,
+                env=programs.bare_environment(),
+                cwd="/",
+                start_new_session=True,  # Ctrl+C on the server must not reach a sandbox.
+                timeout=timeout,
+                check=True,
+            )
+        except subprocess.SubprocessError:
+            raise HostError(f"{name} failed: {self.quote()}") from None
+
+    def quote(self) -> str:
+        """The last words, escaped: the guest may have written them."""
+        text = os.pread(self.descriptor, _CONSOLE_BYTES, 0).rstrip(b"\0").decode(errors="replace")
+        return repr(text.strip()[-_CONSOLE_QUOTED:])
+
+
+class Machine(abc.ABC):
+    own_kernel: bool
+
+    def __init__(
+        self, footprint: Footprint, pid: int, network: NetworkNamespace, console: Console | None
+    ) -> None:
+        """`pid` is the process whose end is the sandbox's end."""
+        self.footprint = footprint
+        self.pid = pid
+        self.halted = False
+        self.is_held = False  # By the store's guard.
+        self.warn: Callable[[str], None] = lambda _: None  # Tells its owner.
+        self.disk = footprint.directory / DISK
+        self._looked_at = self._used = self._slack_after_trim = 0
+        self._console = console
+        self._process = os.pidfd_open(pid)
+        footprint.descriptors.callback(os.close, self._process)
+        self._watched = False
+        self._for_server, self._for_clients = (
+            Pool(network.tcp_socket, (link.GUEST_ADDRESS, wire.PORT)) for _ in range(2)
+        )
+        # One agent twice, so that clients can neither crowd out the server nor outstay a pause.
+        self.agent, self.guest = Guest(self._for_server), Guest(self._for_clients)
+        self.network = network
+        self.ports = Ports(network)
+
+    @abc.abstractmethod
+    async def halt(self) -> None:
+        """Stops all of it, agent included. May be repeated, as may `proceed`."""
+
+    @abc.abstractmethod
+    async def proceed(self) -> None: ...
+
+    @abc.abstractmethod
+    async def usage(self, size: Size) -> Usage: ...
+
+    @abc.abstractmethod
+    async def disk_used(self) -> int:
+        """By its files."""
+
+    @abc.abstractmethod
+    async def trim(self) -> None:
+        """Gives the store the blocks of the files that it has deleted."""
+
+    def has_written(self) -> bool:
+        """Since `trim_if_worthwhile` last looked. Blocks."""
+        try:
+            return self.disk.stat().st_mtime_ns != self._looked_at
+        except FileNotFoundError:
+            return False
+
+    async def trim_if_worthwhile(self) -> None:
+        disk, used = await asyncio.to_thread(self.disk.stat), await self.disk_used()
+        slack = disk.st_blocks * 512 - used
+        if self._used - used > _DELETED or slack - self._slack_after_trim > _UNEXPLAINED:
+            await self.trim()
+            size = (await asyncio.to_thread(self.disk.stat)).st_blocks * 512
+            # Whichever way its files changed meanwhile, err towards another trim.
+            self._slack_after_trim = size - max(used, await self.disk_used())
+        self._looked_at, self._used = disk.st_mtime_ns, used
+
+    async def freeze_workload(self) -> None:
+        await self.agent.freeze(own_kernel=self.own_kernel)
+
+    async def thaw_workload(self) -> None:
+        await self.agent.thaw(own_kernel=self.own_kernel)
+
+    async def dump_memory(self, size: Size) -> None:
+        """Brings the footprint's memory image up to date, on a runtime that has one. Halt first."""
+        raise NotImplementedError
+
+    def dump_size(self, size: Size) -> int:
+        """The most bytes that `dump_memory` would write. Blocks."""
+        return 0
+
+    def has_clients(self) -> bool:
+        return not (self._for_clients.is_idle and self.ports.is_idle)
+
+    def shut_out_clients(self, refusal: Refusal = SandboxGone) -> None:
+        self._for_clients.close(refusal)
+        self.ports.close(refusal)
+
+    def admit_clients(self) -> None:
+        self._for_clients.reopen()
+        self.ports.reopen()
+
+    def last_words(self) -> str:
+        return self._console.quote() if self._console else "''"
+
+    def has_exited(self) -> bool:
+        poll = select.poll()
+        poll.register(self._process, select.POLLIN)
+        return bool(poll.poll(0))
+
+    def signal(self, number: int) -> None:
+        with contextlib.suppress(ProcessLookupError):
+            signal.pidfd_send_signal(self._process, number)
+
+    def on_exit(self, callback: Callable[[], None]) -> None:
+        def exited() -> None:
+            self.close()
+            callback()
+
+        asyncio.get_running_loop().add_reader(self._process, exited)
+        self._watched = True
+
+    def close(self) -> None:
+        """Ends the server's calls and its watch. The machine itself runs on."""
+        if self._watched:
+            self._watched = False
+            asyncio.get_running_loop().remove_reader(self._process)
+        self._for_server.close()
+        self.shut_out_clients()
+
+    async def wait_until(self, attempt: Callable[[], Awaitable[object]], timeout: float) -> None:
+        """Repeats `attempt` until what it connects to is listening."""
+        pause = 0.001
+        try:
+            async with asyncio.timeout(timeout):
+                while not self.has_exited():
+                    try:
+                        await attempt()
+                    except (GuestUnreachable, ConnectionError, FileNotFoundError):
+                        await asyncio.sleep(pause)
+                        pause = min(pause * 1.1, 0.25)
+                    else:
+                        return
+        except TimeoutError:
+            raise HostError(
+                f"the sandbox did not start within {timeout} s (--start-timeout): "
+                + self.last_words()
+            ) from None
+        raise HostError(f"the sandbox ended as it started: {self.last_words()}")

@@ -1,0 +1,130 @@
+"""The program that keeps sandboxes from filling the store, whether or not a server is running.
+
+Its standard input is a socket to the server, which sends the bytes that it has promised to its own
+writes. The guard sends the verdict on each sandbox that is not free. Each message replaces the
+last. A new server starts a new guard, and one that has neither server nor sandboxes ends.
+"""
+
+import contextlib
+import json
+import os
+import select
+import socket
+import sys
+import threading
+import time
+from pathlib import Path
+
+from core.host import loop
+from core.machines.checkpoints.checkpoint import DISK
+from core.machines.room.policy import SHORT, Share, Verdict
+from core.machines.room.writers import ContainerWriter, MicroVmWriter, Writer
+from core.model.errors import HostError
+from core.storage.data_dir import DataDir
+from core.storage.room import RESERVE, Level, Room
+
+_FASTEST = min(os.cpu_count() or 1, 8) * 2 * 2**30  # Bytes a second, of all sandboxes together.
+_SHORTEST_SLEEP, _LONGEST_SLEEP = 0.01, 0.25
+_WORTH_A_ROUND, _ROUND_INTERVAL = 2**20, 1
+_COMMIT_INTERVAL, _BEFORE_SHRINKING = 2, 10
+
+
+class Guard:
+    def __init__(self, data: DataDir, server: socket.socket, *, containers: bool) -> None:
+        self._data, self._containers = data, containers
+        self._server: socket.socket | None = server
+        self._room = Room(data, data.cgroup if containers else None)
+        self._writers: dict[str, tuple[Writer, Share]] = {}
+        self._verdicts: dict[str, Verdict] = {}
+        self._reported: dict[str, Verdict] | None = None
+        self._is_short = True  # So the first round undoes whatever the last guard left in force.
+
+    def run(self) -> None:
+        threading.Thread(target=self._tend_the_store, daemon=True).start()
+        judged_at, moved_at, judged = 0.0, 0.0, 0
+        while self._server or self._data.cgroup.children():
+            level, now = self._room.level(), time.monotonic()
+            is_short = level.room < SHORT or level.spare < RESERVE
+            if abs(level.spare - judged) > _WORTH_A_ROUND:
+                moved_at = now
+            is_due = moved_at == now or now > judged_at + _ROUND_INTERVAL
+            if is_short != self._is_short or (is_short and is_due):
+                self._do_a_round(level, is_short)
+                self._is_short, judged_at, judged = is_short, now, level.spare
+            self._report()
+            is_filling = is_short and now < moved_at + _LONGEST_SLEEP
+            seconds = 0 if is_filling else min(level.room, level.spare) / 2 / _FASTEST
+            self._listen(min(max(seconds, _SHORTEST_SLEEP), _LONGEST_SLEEP))
+
+    def _do_a_round(self, level: Level, is_short: bool) -> None:
+        self._find_newcomers()
+        self._verdicts = {}
+        for sandbox_id, (writer, share) in list(self._writers.items()):
+            try:
+                verdict = share.judge(level, writer.read()) if is_short else Verdict.FREE
+            except OSError:
+                self._writers.pop(sandbox_id)[0].close()
+                continue
+            with contextlib.suppress(OSError):  # The next round tries again.
+                writer.enforce(verdict)
+            if verdict is not Verdict.FREE:
+                self._verdicts[sandbox_id] = verdict
+        while self._writers and not is_short:
+            self._writers.popitem()[1][0].close()
+
+    def _find_newcomers(self) -> None:
+        loops = None
+        for sandbox_id in self._data.cgroup.children() - self._writers.keys():
+            disk = self._data.store / "sandboxes" / sandbox_id / DISK
+            cgroup = self._data.cgroup.child(sandbox_id)
+            if not disk.exists():
+                continue
+            with contextlib.suppress(OSError), contextlib.ExitStack() as on_failure:
+                writer: Writer
+                if self._containers:
+                    writer = ContainerWriter(disk, cgroup, loops := loops or loop.candidates())
+                else:
+                    writer = MicroVmWriter(disk, cgroup)
+                on_failure.callback(writer.close)
+                self._writers[sandbox_id] = writer, Share(writer.read())
+                on_failure.pop_all()
+
+    def _report(self) -> None:
+        if self._server and self._verdicts != self._reported:
+            with contextlib.suppress(OSError):  # A server that is stuck must not stop the guard.
+                self._server.send(json.dumps(self._verdicts).encode(), socket.MSG_DONTWAIT)
+                self._reported = self._verdicts
+
+    def _listen(self, seconds: float) -> None:
+        while select.select([self._server] if self._server else [], [], [], seconds)[0]:
+            assert self._server
+            message, seconds = b"", 0
+            with contextlib.suppress(ConnectionError):
+                message = self._server.recv(64)
+            self._room.promised = int(message or 0)
+            if not message:
+                self._server = None
+
+    def _tend_the_store(self) -> None:
+        """On a thread of its own, because all of this waits for the disk."""
+        committed_at = needed_at = time.monotonic()
+        while True:
+            time.sleep(_LONGEST_SLEEP)
+            with contextlib.suppress(OSError, HostError):  # At worst, sandboxes wait for room.
+                self._room.grow()
+                now = time.monotonic()
+                if self._is_short and now > committed_at + _COMMIT_INTERVAL:
+                    self._room.commit()
+                    committed_at = time.monotonic()
+                if not self._room.is_too_large():
+                    needed_at = now
+                elif now > needed_at + _BEFORE_SHRINKING:
+                    needed_at = now - _BEFORE_SHRINKING + _COMMIT_INTERVAL
+                    self._room.shrink()
+
+
+def main() -> None:
+    data = DataDir(Path(sys.argv[1]))
+    guard = Guard(data, socket.socket(fileno=0), containers=data.runtime() == "container")
+    data.guard_cgroup.kill_others()
+    guard.run()

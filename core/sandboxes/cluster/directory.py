@@ -1,0 +1,103 @@
+"""For an API replica: who has a sandbox, and who should get one."""
+
+import asyncio
+from collections.abc import Collection
+from typing import Any, NamedTuple
+
+from sqlalchemy import Connection, bindparam, select
+
+from core.model.checkpoint_id import CheckpointKind
+from core.model.states import State
+from core.model.tokens import TokenKeys
+from core.sandboxes.cluster import members, placement
+from core.sandboxes.cluster.members import Member, Phase
+from core.sandboxes.cluster.placement import Want
+from core.sandboxes.records import as_sandbox
+from core.storage.database import Database
+from core.storage.schema import nodes, objects, sandboxes
+from core.templates.base import BASE
+from core.templates.names import DEFAULT_TAG, FILES_ONLY, Name
+from core.templates.registry import Registry
+
+_SAVED_ON = objects.c.manifest["vm", "cpu_model"].as_string().label("cpu_model")
+_LOCATE = select(sandboxes, _SAVED_ON).outerjoin(objects).where(sandboxes.c.id == bindparam("id"))
+_WAKEABLE = sandboxes.c.lifecycle["auto_resume"].as_boolean()
+_REACHABLE = select(sandboxes.c.id, sandboxes.c.token_key).where(
+    (sandboxes.c.state != State.SUSPENDED) | _WAKEABLE
+)
+
+
+class Whereabouts(NamedTuple):
+    node_id: str | None = None
+    want: Want | None = None  # If it is at rest: what it takes to start it.
+    wakes: bool = False  # Whether traffic would.
+
+
+class Directory:
+    def __init__(self, database: Database, token_keys: TokenKeys) -> None:
+        self._database = database
+        self._token_keys = token_keys
+        self._placing = asyncio.Lock()  # They would only lose races to each other.
+        self._access_tokens: dict[str, str] = {}
+
+    async def locate(self, sandbox_id: str) -> Whereabouts:
+        row = await self._database.run(lambda db: db.execute(_LOCATE, {"id": sandbox_id}).first())
+        if row is None or row.node_id:
+            return Whereabouts(row.node_id if row else None)
+        wakes = row.state == State.MOVING or as_sandbox(row).wakes_on_traffic
+        return Whereabouts(None, Want(cpu_model=row.cpu_model), wakes)
+
+    async def owners(self, sandbox_ids: Collection[str]) -> list[str]:
+        query = select(sandboxes.c.node_id).where(sandboxes.c.id.in_(sandbox_ids)).distinct()
+        return await self._database.run(lambda db: list(filter(None, db.scalars(query))))
+
+    async def want_for(self, team_id: str, reference: str) -> Want:
+        """A mere hint. The node looks the name up for itself, and explains any fault in it."""
+        name = Name.parse(reference.removesuffix(FILES_ONLY))
+        if name is None or name.name == BASE:
+            return Want(BASE)
+        template = await Registry(self._database).find(team_id, name)
+        if not (template and (build := template.tagged(name.tag or DEFAULT_TAG))):
+            return Want()
+        query = select(_SAVED_ON).where(
+            objects.c.kind == CheckpointKind.BUILDS, objects.c.name == build.id
+        )
+        return Want(build.id, await self._database.run(lambda db: db.scalar(query)))
+
+    async def builders(self, team_id: str, reference: str) -> list[str]:
+        """The nodes that have built a template, and so have its steps. The latest comes first."""
+        name = Name.parse(reference)
+        template = await Registry(self._database).find(team_id, name) if name else None
+        return [build.node_id for build in template.builds if build.node_id] if template else []
+
+    async def place(
+        self, want: Want, among: Collection[str], tried: Collection[str]
+    ) -> Member | None:
+        """Counts the sandbox against the node at once, so that all replicas see it."""
+
+        def place(db: Connection) -> Member | None:
+            ready = [m for m in members.all_in(db) if m.id in among and m.phase is Phase.READY]
+            if not (untried := [m for m in placement.compatible(ready, want) if m.id not in tried]):
+                return None
+            chosen = placement.best(untried, want)
+            taken: dict[str, Any] = {"promised": chosen.promised + 1}
+            if slots := chosen.warm.get(want.origin):
+                taken["warm"] = {**chosen.warm, want.origin: slots - 1}
+            db.execute(nodes.update().where(nodes.c.id == chosen.id), taken)
+            return chosen
+
+        async with self._placing:
+            return await self._database.run(place)
+
+    async def access_tokens(self) -> dict[str, str]:
+        """Of each sandbox that traffic can reach, for requests that name theirs in no other way."""
+
+        def load(db: Connection) -> dict[str, str]:
+            return {
+                each: known.get(each) or self._token_keys.tokens(key, each).access
+                for each, key in db.execute(_REACHABLE).all()
+            }
+
+        known = self._access_tokens
+        self._access_tokens = await self._database.run(load)
+        return self._access_tokens

@@ -1,0 +1,80 @@
+"""A node's place in the cluster: joining, the heartbeat that renews its lease, and leaving."""
+
+import asyncio
+import contextlib
+import dataclasses
+import logging
+from collections.abc import AsyncIterator
+
+from core.host.periodic import Chore, repeat
+from core.machines.checkpoints.shared import SharedCheckpointStore
+from core.model.errors import Unavailable
+from core.sandboxes.cluster import deadman
+from core.sandboxes.cluster.fence import Fence
+from core.sandboxes.cluster.members import Member, Members, Phase
+from core.sandboxes.engine import Engine
+
+log = logging.getLogger(__name__)
+
+_MOST_CACHED = 200
+
+
+class Membership:
+    def __init__(
+        self,
+        me: Member,
+        members: Members,
+        fence: Fence,
+        engine: Engine,
+        checkpoints: SharedCheckpointStore,
+    ) -> None:
+        """`members` needs a connection of its own, so that no load can delay a heartbeat."""
+        self._me = me
+        self._members = members
+        self._fence = fence
+        self._engine = engine
+        self._checkpoints = checkpoints
+        self._beating = asyncio.Lock()
+
+    @contextlib.asynccontextmanager
+    async def held(self) -> AsyncIterator[None]:
+        """Sandboxes that are left at the end may run for one more lease."""
+        await self._beat()
+        heart = asyncio.create_task(repeat(self._beat, 1))
+        try:
+            yield
+        finally:
+            async with self._beating:
+                heart.cancel()
+            with contextlib.suppress(Unavailable):
+                if await self._members.leave(self._me.id):
+                    await asyncio.to_thread(self._fence.remove)
+
+    def chores(self) -> list[Chore]:
+        return [(self._take_stock, 1)]
+
+    async def enter(self, phase: Phase) -> None:
+        await self._take_stock()
+        self._me = dataclasses.replace(self._me, phase=phase)
+        with contextlib.suppress(Unavailable):  # A later beat will say so.
+            await self._beat()
+
+    async def _take_stock(self) -> None:
+        """Apart from the heartbeat, which a slow disk must not delay."""
+        cached = (await self._checkpoints.cached())[:_MOST_CACHED]
+        (vacancies, load), warm = await self._engine.node.capacity(), self._engine.pool.stock()
+        self._me = dataclasses.replace(
+            self._me, vacancies=vacancies, load=load, warm=warm, cached=cached
+        )
+
+    async def _beat(self) -> None:
+        async with self._beating:
+            began = deadman.now()  # No replica can have seen this beat any sooner.
+            if not (is_member := await self._members.renew(self._me)):
+                await asyncio.to_thread(self._fence.kill_all)
+                await self._members.join(self._me)
+            await asyncio.to_thread(self._fence.extend, began + self._me.lease)
+        if not is_member and self._me.phase is not Phase.STARTING:
+            log.error("This node counted as lost. It has ended its sandboxes, and rejoined.")
+            self._engine.pool.discard()
+            self._engine.reconciler.attend_to_all()

@@ -1,0 +1,77 @@
+"""An API replica's view of the nodes, and its verdict on those that fall silent.
+
+Silence is timed by this replica's own clock, and only while it hears from the database. So clocks
+need not agree, and an outage of the database loses no node.
+"""
+
+import asyncio
+import functools
+import logging
+import time
+from collections.abc import Callable
+
+from core.model.errors import Unavailable
+from core.sandboxes.cluster import losses
+from core.sandboxes.cluster.members import Member, Members, Phase
+from core.storage.database import Database
+
+log = logging.getLogger(__name__)
+
+INTERVAL = 1
+_QUIET = 5  # A node that has been silent for so long gets nothing new.
+_MARGIN = 3  # For its sandboxes to freeze, once its lease has run out.
+_LONGEST_GAP = 3  # Between two looks. A longer one may have hidden an outage.
+
+
+class Watch:
+    def __init__(self, database: Database, on_gone: Callable[[str], None]) -> None:
+        self.members: dict[str, Member] = {}
+        self._database = database
+        self._on_gone = on_gone
+        self._silence: dict[str, float] = {}
+        self._looked_at: float | None = None
+        self._looking = asyncio.Lock()
+
+    @property
+    def is_blind(self) -> bool:
+        """Whether the database failed it when it last looked."""
+        return self._looked_at is None
+
+    def ready(self) -> list[Member]:
+        """Those that can be given work."""
+        heard = (self.members[each] for each, silence in self._silence.items() if silence < _QUIET)
+        return [member for member in heard if member.phase is Phase.READY]
+
+    async def find(self, node_id: str) -> Member | None:
+        if node_id not in self.members:
+            await self.look()
+        return self.members.get(node_id)
+
+    async def look(self) -> None:
+        async with self._looking:
+            began = time.monotonic()
+            try:
+                found = {member.id: member for member in await Members(self._database).all()}
+            except Unavailable:
+                self._looked_at = None
+                raise
+            now, last = time.monotonic(), self._looked_at
+            unbroken = last is not None and now - last < _LONGEST_GAP
+            known, self.members, self._looked_at = self.members, found, now
+            self._silence = {
+                each: self._silence[each] + began - last
+                if last and unbroken and each in known and known[each].beat == member.beat
+                else 0
+                for each, member in found.items()
+            }
+            for gone in known.keys() - found.keys():
+                self._on_gone(gone)
+
+    async def judge(self) -> None:
+        """Call every `INTERVAL`."""
+        await self.look()
+        silent = [m for m in self.members.values() if self._silence[m.id] > m.lease + _MARGIN]
+        for member in silent:
+            count = await self._database.run(functools.partial(losses.settle, lost=member))
+            if count is not None:
+                log.error("Node %s is lost, with %d sandboxes.", member.name, count)

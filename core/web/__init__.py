@@ -1,0 +1,1 @@
+"""What the native API and E2B's have in common."""

@@ -1,0 +1,87 @@
+"""Passing a request on to another HTTP server, and its answer back. Nothing is buffered."""
+
+import asyncio
+import contextlib
+import re
+from collections.abc import Iterable
+
+import h11
+from starlette.requests import Request
+from starlette.types import Send
+
+from core.model.errors import InvalidRequest
+from core.network.http1 import Headers, Http1, values, without
+from core.network.streams import copy, together
+from core.web import http
+
+_HOP_BY_HOP = (b"connection", b"keep-alive", b"proxy-connection", b"te", b"upgrade", b"expect")
+_MAX_INTERIM = 16
+
+
+def onward_headers(request: Request, headers: Iterable[tuple[bytes, bytes]]) -> Headers:
+    """Without those that concern the client's own connection, unless it is to be a WebSocket."""
+    upgrade = [(b"connection", b"Upgrade"), (b"upgrade", b"websocket")]
+    is_websocket = request.headers.get("upgrade", "").lower() == "websocket"
+    return without(headers, *_HOP_BY_HOP) + (upgrade if is_websocket else [])
+
+
+def onward_head(request: Request, headers: Headers) -> h11.Request:
+    query = request.scope["query_string"]
+    target = request.scope["raw_path"] + (b"?" + query if query else b"")
+    try:
+        return h11.Request(method=request.method, target=target, headers=headers)
+    except h11.LocalProtocolError:
+        raise InvalidRequest("the request is not well-formed HTTP") from None
+
+
+class Relay:
+    def __init__(self, request: Request, send: Send) -> None:
+        self.request = request
+        self.started = False  # Whether the client has any of the answer.
+        self._send = send
+
+    async def carry(self, peer: Http1, idle: float | None = http.BODY_IDLE_SECONDS) -> None:
+        """The request's body and the answer, at once. The head has been sent."""
+        both = self._send_body(peer, idle), self.answer(peer)
+        await together(*both, until=asyncio.FIRST_COMPLETED)
+
+    async def answer(self, peer: Http1, first: h11.Event | None = None) -> None:
+        for _ in range(_MAX_INTERIM):
+            head, first = first or await peer.receive(), None
+            if isinstance(head, h11.Response):
+                return await self._pass_response(peer, head)
+            if isinstance(head, h11.InformationalResponse) and head.status_code == 101:
+                return await self._pass_websocket(peer, head)
+        raise ConnectionError
+
+    async def _send_body(self, peer: Http1, idle: float | None) -> None:
+        with contextlib.suppress(ConnectionError):  # It has stopped reading; its answer says why.
+            async for chunk in http.body_chunks(self.request, idle):
+                await peer.send(h11.Data(chunk))
+            await peer.send(h11.EndOfMessage())
+        await asyncio.Event().wait()
+
+    async def _pass_response(self, peer: Http1, head: h11.Response) -> None:
+        if head.status_code > 599:
+            raise ConnectionError
+        headers = without(head.headers, *_HOP_BY_HOP, b"transfer-encoding", b"date", http.RETRY)
+        if values(head.headers, b"transfer-encoding") or head.status_code in (204, 304):
+            headers = without(headers, b"content-length")
+        if any(re.search(rb"[\x00-\x08\x0a-\x1f\x7f]", value) for _, value in headers):
+            raise ConnectionError
+        self.started = True
+        await self._send(
+            {"type": "http.response.start", "status": head.status_code, "headers": headers}
+        )
+        async for chunk in peer.body():
+            await self._send({"type": "http.response.body", "body": chunk, "more_body": True})
+        await self._send({"type": "http.response.body"})
+
+    async def _pass_websocket(self, peer: Http1, head: h11.InformationalResponse) -> None:
+        self.started = True
+        lines = b"".join(b"%b: %b\r\n" % header for header in head.headers.raw_items())
+        peer.stream.unread(peer.state.trailing_data[0])
+        with contextlib.closing(self.request.state.connection.take_over()) as client:
+            await client.send(b"HTTP/1.1 101 Switching Protocols\r\n%b\r\n" % lines)
+            ways = copy(client, peer.stream), copy(peer.stream, client)
+            await together(*ways, until=asyncio.FIRST_COMPLETED)

@@ -1,0 +1,66 @@
+"""Server-sent events. Each is a Struct, named by its tag, and may have a number to resume from."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncGenerator
+from typing import Annotated, Generic, TypeVar
+
+import msgspec
+from starlette.requests import Request
+
+from core.api.errors import Error, describe
+from core.web.http import parse_integer
+
+E = TypeVar("E", bound="Event")
+
+RESUMING = {"Last-Event-ID": "The id of the last event that you have. The stream goes on from it."}
+_KEEPALIVE_SECONDS = 15
+
+
+class Event(msgspec.Struct, tag_field="type"):
+    pass
+
+
+class Missed(Event, tag="missed"):
+    """Events that are no longer kept."""
+
+    count: Annotated[int | None, msgspec.Meta(description="Null if it is not known.")]
+
+
+class Broken(Event, tag="error"):
+    """The last event of a stream that was cut short."""
+
+    error: Error
+
+
+class EventStream(Generic[E]):
+    def __init__(self, events: AsyncGenerator[tuple[int, E], None]) -> None:
+        self._events = events
+
+    async def frames(self) -> AsyncGenerator[bytes, None]:
+        """With comments in the silences, so that no proxy takes the stream for dead."""
+        async with contextlib.aclosing(self._events) as events:
+            while True:
+                coming = asyncio.ensure_future(anext(events, None))
+                try:
+                    while not (await asyncio.wait([coming], timeout=_KEEPALIVE_SECONDS))[0]:
+                        yield b":\n\n"
+                finally:
+                    coming.cancel()
+                    await asyncio.gather(coming, return_exceptions=True)
+                if error := coming.exception():
+                    yield _frame(Broken(describe(error)[1]))
+                    return
+                if (numbered := coming.result()) is None:
+                    return
+                yield b"id: %d\n%b" % (numbered[0], _frame(numbered[1]))
+
+
+def last_event_id(request: Request) -> int | None:
+    text = request.headers.get("last-event-id")
+    return parse_integer(text, "Last-Event-ID", 0, 2**62) if text else None
+
+
+def _frame(event: Event) -> bytes:
+    name = str(event.__struct_config__.tag).encode()
+    return b"event: %b\ndata: %b\n\n" % (name, msgspec.json.encode(event))

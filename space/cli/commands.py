@@ -1,0 +1,146 @@
+"""The commands that run and look after a server."""
+
+import shlex
+import sys
+from collections.abc import Mapping
+from typing import Annotated
+
+import typer
+
+from core.admin import setup as host_setup
+from core.admin.keys import first_api_key
+from core.host import checks
+from core.model.errors import HostError
+from core.model.settings import FIELDS, Settings, required
+from core.storage.data_dir import DataDir
+from core.teams.store import Teams
+from e2b_compat import environment
+from space import server
+from space.cli import (
+    audit,
+    backup,
+    bench,
+    cluster,
+    conformance,
+    keys,
+    quotas,
+    run,
+    secrets,
+    systemd,
+    templates,
+)
+from space.cli.options import with_settings
+from space.cli.records import RECORDS, with_database
+from space.cli.remote import sandboxes
+from space.cluster import api, node
+
+app = typer.Typer(
+    help="A self-hosted sandbox server for the E2B SDKs.",
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+)
+app.add_typer(conformance.app, name="conformance")
+app.add_typer(keys.app, name="keys")
+app.add_typer(quotas.app, name="quotas")
+app.add_typer(sandboxes.app, name="sandboxes")
+app.add_typer(secrets.app, name="secrets")
+app.add_typer(templates.app, name="templates")
+for command in (audit.audit, backup.backup, backup.restore, bench.bench, systemd.unit):
+    app.command()(command)
+for command in (cluster.migrate, cluster.nodes):
+    app.command()(command)
+# Flags after the command's name are the command's own, even without `--`.
+app.command(context_settings={"allow_interspersed_args": False})(run.run)
+
+_HOST_SETTINGS = ("data_dir", "cache_dir", "runtime", "firecracker_dir")
+
+
+@app.command()
+@with_settings(*FIELDS)
+def serve(settings: Settings) -> None:
+    """Serve sandboxes. Each flag is also a SPACE_* variable and a key in the --config file."""
+
+    def announce(variables: Mapping[str, str]) -> None:
+        if systemd.output_is_the_journal():  # Which is no place for a key.
+            print("SPACE is ready. `space env` prints your program's variables.", flush=True)
+        else:
+            print("\nSPACE is ready. Give your program these variables:\n")
+            _print_exports(variables)
+        systemd.report_ready()
+
+    if settings.role == "api":
+        api.serve(settings)
+    elif settings.role == "node":
+        node.serve(settings)
+    else:
+        server.serve(settings, announce)
+
+
+@app.command()
+@with_settings(*RECORDS, "public_url")
+def env(settings: Settings) -> None:
+    """Print the variables that point an E2B SDK at the server, for `eval`."""
+    data = DataDir(settings.data_dir)
+    source = first_api_key(settings) if settings.database_url else data.first_api_key
+    key = with_database(settings, lambda database: Teams(database).first_key(source))
+    if not (settings.database_url or data.url.exists()):
+        raise HostError(f"The server on {data.path} is still starting. Try again once it is ready.")
+    url = required(settings, "public_url") if settings.database_url else data.url.read_text()
+    _print_exports(environment.for_client(url, key, data.client_ca_bundle))
+
+
+@app.command()
+@with_settings(*_HOST_SETTINGS)
+def doctor(settings: Settings) -> None:
+    """Check this machine, and say how to mend what is wrong."""
+    try:
+        runtime, why_containers = host_setup.choose_runtime(settings)
+    except HostError:  # Reading the data directory takes root, which is one of the checks.
+        checks.require_root()
+        raise
+    print(f"Runtime: {runtime}" + (f", because {why_containers}" if why_containers else ""))
+    results = list(checks.all_checks(settings, runtime))
+    for check in results:
+        print(
+            f"ok    {check.subject}" if check.passed else f"FAIL  {check.subject}: {check.remedy}"
+        )
+    if not all(check.passed for check in results):
+        raise typer.Exit(1)
+
+
+@app.command()
+@with_settings(*_HOST_SETTINGS)
+def setup(
+    settings: Settings,
+    refresh: Annotated[
+        bool, typer.Option("--refresh", help="Rebuild the images from Debian's newest packages.")
+    ] = False,
+) -> None:
+    """Install the host programs that are missing, and build the images."""
+    checks.require_root()
+    runtime, _ = host_setup.choose_runtime(settings)
+    host_setup.install_programs(runtime)
+    checks.require_all(settings, runtime)
+    host_setup.build_images(settings, runtime, refresh=refresh)
+    print(f"This machine is ready for the {runtime} runtime.")
+
+
+@app.command()
+@with_settings("data_dir")
+def destroy(
+    settings: Settings, yes: Annotated[bool, typer.Option("--yes", help="Do not ask.")] = False
+) -> None:
+    """Kill a data directory's sandboxes, and remove its mounts, cgroups, keys and files."""
+    checks.require_root()
+    if not yes:
+        typer.confirm(f"Delete {settings.data_dir}, with every sandbox and key in it?", abort=True)
+    host_setup.destroy(DataDir(settings.data_dir))
+    print(f"Removed {settings.data_dir}.")
+
+
+def _print_exports(variables: Mapping[str, str]) -> None:
+    for name, value in variables.items():
+        print(f"export {name}={shlex.quote(value)}")
+    if "E2B_API_KEY" not in variables:
+        print("# The first key was revoked or deleted. Get E2B_API_KEY from `space keys create`.")
+    sys.stdout.flush()

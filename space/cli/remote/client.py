@@ -1,0 +1,104 @@
+"""Calls to a server's native API."""
+
+import contextlib
+import json
+import ssl
+from collections.abc import Iterable, Iterator
+from typing import Any
+from urllib.parse import quote
+
+import httpx
+
+from core.host.logs import printable
+from core.model.errors import SpaceError, Unavailable
+from core.model.settings import Address
+
+Json = dict[str, Any]
+
+_TIMEOUT = httpx.Timeout(None, connect=10)  # The server bounds its own waits.
+_STREAM_TIMEOUT = httpx.Timeout(60, connect=10)  # Four of its keepalives.
+
+
+class Refused(SpaceError):
+    def __init__(self, error: Json) -> None:
+        super().__init__(printable(error["message"]))
+        self.code, self.retry = error["code"], error["retry"]
+
+
+class Client:
+    def __init__(self, url: str, key: str, team: str | None, trust: ssl.SSLContext | bool) -> None:
+        headers = {"X-API-Key": key} | ({"Space-Team": printable(team)} if team else {})
+        self._url = url
+        # With a transport of its own it ignores HTTP_PROXY, which would be sent the key.
+        is_local = Address(httpx.URL(url).host, 0).is_loopback
+        self._http = httpx.Client(
+            transport=httpx.HTTPTransport(verify=trust) if is_local else None,
+            base_url=f"{url}/v1",
+            headers={name.encode(): value.encode() for name, value in headers.items()},
+            timeout=_TIMEOUT,
+            verify=trust,
+        )
+
+    def call(self, method: str, path: str, **arguments: Any) -> Json:
+        with self.stream(method, path, **arguments) as response:
+            try:
+                found: Json = json.loads(response.read() or b"{}")
+            except ValueError:
+                raise self._stranger(response) from None
+        return found
+
+    def items(self, path: str, **query: Any) -> Iterator[Json]:
+        """Of every page."""
+        while True:
+            page = self.call("GET", path, params={"limit": 1000, **query})
+            yield from page["items"]
+            if not (cursor := page["next"]):
+                return
+            query["cursor"] = cursor
+
+    def events(self, method: str, path: str, **arguments: Any) -> Iterator[tuple[str | None, Json]]:
+        """Each with its id."""
+        with self.stream(method, path, timeout=_STREAM_TIMEOUT, **arguments) as response:
+            for fields in _frames(response.iter_bytes()):
+                yield fields.get("id"), json.loads(fields["data"])
+
+    def succeeds(self, commands: str, argv: list[str], user: str | None) -> bool:
+        """Runs a program by a sandbox's route for `commands`, and drops its output."""
+        body = json.dumps({"command": argv, "user": user})
+        return any(e.get("status") == 0 for _, e in self.events("POST", commands, content=body))
+
+    @contextlib.contextmanager
+    def stream(self, method: str, path: str, **arguments: Any) -> Iterator[httpx.Response]:
+        try:
+            with self._http.stream(method, path, **arguments) as response:
+                if not response.is_success:
+                    raise self._failure(response)
+                yield response
+        except httpx.TransportError as error:
+            raise Unavailable(f"{self._url} does not answer: {error}") from None
+
+    def _failure(self, response: httpx.Response) -> SpaceError:
+        try:
+            return Refused(json.loads(response.read()))
+        except (ValueError, KeyError, TypeError):
+            return self._stranger(response)
+
+    def _stranger(self, response: httpx.Response) -> SpaceError:
+        return Unavailable(f"{self._url} answered {response.status_code}, and not as SPACE does")
+
+
+def path(*parts: str) -> str:
+    """No part can become another route, not even an unset shell variable."""
+    if any(part.strip(".") == "" for part in parts):
+        raise SpaceError("an id or a name cannot be empty")
+    return "".join(f"/{quote(part, safe='', errors='replace')}" for part in parts)
+
+
+def _frames(chunks: Iterable[bytes]) -> Iterator[dict[str, str]]:
+    rest = b""
+    for chunk in chunks:
+        *frames, rest = (rest + chunk).split(b"\n\n")
+        for frame in frames:
+            lines = (line.partition(": ") for line in frame.decode().split("\n"))
+            if "data" in (fields := {name: value for name, _, value in lines}):
+                yield fields

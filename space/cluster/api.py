@@ -1,0 +1,95 @@
+"""`--role api`. It needs no privilege, and writes no file."""
+
+import asyncio
+import contextlib
+import functools
+import logging
+import socket
+
+import uvloop
+from starlette.responses import Response
+
+from core.admin import keys
+from core.api import scrape
+from core.host import telemetry
+from core.host.periodic import repeat
+from core.model.errors import HostError
+from core.model.settings import Settings, required
+from core.sandboxes.cluster import members, watch
+from core.sandboxes.cluster.directory import Directory
+from core.sandboxes.cluster.members import Members, Phase
+from core.sandboxes.records import Records
+from core.storage.database import Database
+from core.storage.postgres import Postgres
+from core.teams.store import Teams
+from core.web.access import Access
+from core.web.http import json_response
+from space import port, tls
+from space.cluster import status
+from space.cluster.destinations import Destinations
+from space.cluster.links import Links
+from space.cluster.router import Router
+
+log = logging.getLogger(__name__)
+
+
+def serve(settings: Settings) -> None:
+    if settings.tls == "local":
+        raise HostError("Replicas cannot share --tls local. Use --tls-cert, or a load balancer's.")
+    port.allow_many_files()
+    with (
+        port.bind(settings.listen) as listener,
+        contextlib.closing(Postgres(required(settings, "database_url"))) as database,
+    ):
+        uvloop.run(_run(settings, database, listener))
+
+
+async def _run(settings: Settings, database: Database, listener: socket.socket) -> None:
+    await members.agree(database, settings)
+    await (teams := Teams(database)).add_first_key(keys.first_api_key(settings))
+    links = Links(settings)
+    nodes = watch.Watch(database, on_gone=links.cut)
+    await nodes.look()
+    directory = Directory(database, tokens := keys.Keys.of(settings).tokens)
+    access = Access(teams, keys.operator_key(settings, tokens))
+    router = Router(nodes, Destinations(nodes, directory, access), links, settings.busy_timeout)
+    accept = tls.acceptor(await asyncio.to_thread(tls.own_context, settings))
+    reports = {
+        "/capacity": functools.partial(_capacity, Members(database)),
+        "/metrics": functools.partial(_metrics, database),
+    }
+
+    signals = port.Signals()
+    watching = asyncio.create_task(repeat(nodes.judge, watch.INTERVAL))
+    try:
+        async with (
+            status.serving(settings, reports),
+            port.serving(router, listener, accept, settings.drain_timeout, signals),
+        ):
+            log.info("This API replica is ready. `space env` prints your program's variables.")
+            await signals.next()
+    finally:
+        watching.cancel()
+
+
+async def _capacity(table: Members) -> Response:
+    """`load` is in nodes. A draining one counts too, since its sandboxes need somewhere to go."""
+    nodes, counts = await table.all(), await table.sandbox_counts()
+    ready = [node for node in nodes if node.phase is Phase.READY]
+    report = {
+        "nodes": len(ready),
+        "sandboxes": sum(counts.values()),
+        "vacancies": sum(node.vacancies for node in ready),
+        "load": round(sum(node.load for node in nodes), 3),
+    }
+    return json_response(report)
+
+
+async def _metrics(database: Database) -> Response:
+    """What no one node knows. Every replica says the same."""
+    reading, members = telemetry.Reading(), await Members(database).all()
+    census = await Records(database).census(everywhere=True)
+    phases = {phase.value: sum(each.phase is phase for each in members) for phase in Phase}
+    reading.add_each("space_cluster_sandboxes", "All sandboxes.", "state", census)
+    reading.add_each("space_cluster_nodes", "All nodes.", "phase", phases)
+    return await scrape.page(reading)

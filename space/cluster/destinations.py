@@ -1,0 +1,175 @@
+"""Which node a request is for. What needs only the records can go to any."""
+
+import asyncio
+import contextlib
+import dataclasses
+import functools
+import random
+import re
+from collections.abc import Awaitable, Callable, Collection
+from urllib.parse import unquote
+
+import msgspec
+from starlette.requests import Request
+
+from core.model.errors import Unavailable
+from core.model.tokens import matches
+from core.sandboxes.cluster.directory import Directory
+from core.sandboxes.cluster.members import Member
+from core.sandboxes.cluster.placement import Want
+from core.sandboxes.cluster.watch import Watch
+from core.templates.base import BASE
+from core.web import http
+from core.web.access import Access
+from e2b_compat.control.plane import authenticate, is_upload
+from e2b_compat.envd import signatures
+from space.app import ENVD_PORT, addressee, is_for_the_api, is_native
+
+_SMALL_BODY = 64 * 1024
+_MOST_REMEMBERED = 100_000
+_CREATE = re.compile(r"(/v2)?/sandboxes")
+_OF_A_SANDBOX = re.compile(r"(?:/v[12])?/sandboxes/(i[a-z0-9]{20})(?:-[^/]*)?(/.+)?")
+_START_OF_A_BUILD = re.compile(r"/v2/templates/([^/]+)/builds/[^/]+")
+_NATIVE_PLACED = ("/v1/sandboxes", "/v1/templates")
+_NATIVE_BUILD = re.compile(r"/v1/templates/([^/]+)/builds")
+
+Tried = Collection[str]  # The ids of the nodes that have just failed to take the request.
+
+
+@dataclasses.dataclass(frozen=True)
+class Plan:
+    choose: Callable[[Tried], Awaitable[Member | None]]
+    body: bytes | None  # None if it is still to be read.
+    sandbox_id: str | None = None  # For traffic.
+    waits_for_room: bool = True
+
+
+class _Create(msgspec.Struct):
+    template: str | None = msgspec.field(default=None, name="templateID")
+
+
+class _NativeCreate(msgspec.Struct):
+    template: str | None = None
+
+
+class Destinations:
+    def __init__(self, watch: Watch, directory: Directory, access: Access) -> None:
+        self._watch = watch
+        self._directory = directory
+        self._access = access
+        self._owners: dict[str, str] = {}  # As last seen, so that traffic needs no database.
+        self._searching = asyncio.Lock()
+
+    async def plan(self, request: Request) -> Plan:
+        port, sandbox_id = addressee(request)
+        if not is_for_the_api(request):
+            if port == ENVD_PORT:
+                sandbox_id = sandbox_id or await self._identify(request)
+            choose = functools.partial(self._for_traffic, sandbox_id) if sandbox_id else self._any
+            return Plan(choose, await _small_body(request), sandbox_id)
+        if is_native(request):
+            return await self._plan_native(request)
+        if is_upload(request):
+            return Plan(self._any, None)
+        team_id = await authenticate(self._access.teams, request)
+        path, body = http.path_of(request), await http.read_body(request, http.MAX_JSON_BODY)
+        if request.method == "POST" and _CREATE.fullmatch(path):
+            want = await self._directory.want_for(team_id, _template_in(body, _Create))
+            return Plan(functools.partial(self._place, want), body, waits_for_room=False)
+        if request.method == "POST" and (match := _START_OF_A_BUILD.fullmatch(path)):
+            return Plan(functools.partial(self._with_the_cache, team_id, match[1]), body)
+        if (match := _OF_A_SANDBOX.fullmatch(path)) and (match[2] or request.method != "GET"):
+            may_start = request.method not in ("GET", "DELETE")
+            return Plan(functools.partial(self._for_sandbox, match[1], may_start), body)
+        return Plan(self._any, body)
+
+    async def owners(self, sandbox_ids: Collection[str]) -> list[Member]:
+        found = [await self._watch.find(each) for each in await self._directory.owners(sandbox_ids)]
+        return list(filter(None, found))
+
+    def must_guess(self, sandbox_id: str) -> bool:
+        """Without the records, traffic finds its sandbox by being offered to each node in turn."""
+        return self._watch.is_blind and sandbox_id not in self._owners
+
+    def remember(self, sandbox_id: str, node_id: str) -> None:
+        if len(self._owners) >= _MOST_REMEMBERED:
+            self._owners.clear()
+        self._owners[sandbox_id] = node_id
+
+    def doubt(self, sandbox_id: str | None) -> None:
+        self._owners.pop(sandbox_id or "", None)
+
+    async def _plan_native(self, request: Request) -> Plan:
+        if not (path := http.path_of(request)).startswith(_NATIVE_PLACED):
+            return Plan(self._any, await _small_body(request))
+        team_id = (await self._access.caller(request.headers)).team_id
+        if (request.method, path) == ("POST", "/v1/sandboxes"):
+            body = await http.read_body(request, http.MAX_JSON_BODY)
+            want = await self._directory.want_for(team_id, _template_in(body, _NativeCreate))
+            return Plan(functools.partial(self._place, want), body, waits_for_room=False)
+        choose: Callable[[Tried], Awaitable[Member | None]] = self._any
+        if request.method == "POST" and (match := _NATIVE_BUILD.fullmatch(path)):
+            choose = functools.partial(self._with_the_cache, team_id, match[1])
+        elif (match := _OF_A_SANDBOX.fullmatch(path)) and (match[2] or request.method != "GET"):
+            choose = functools.partial(self._for_sandbox, match[1], match[2] == "/wake")
+        return Plan(choose, await _small_body(request))
+
+    async def _any(self, tried: Tried) -> Member | None:
+        untried = self._untried(tried)
+        return random.choice(untried) if untried else None
+
+    async def _with_the_cache(self, team_id: str, template: str, tried: Tried) -> Member | None:
+        builders = await self._directory.builders(team_id, unquote(template))
+        untried = {member.id: member for member in self._untried(tried)}
+        latest = next((untried[each] for each in builders if each in untried), None)
+        return latest or await self._any(tried)
+
+    async def _place(self, want: Want, tried: Tried) -> Member | None:
+        return await self._directory.place(want, {m.id for m in self._watch.ready()}, tried)
+
+    async def _for_traffic(self, sandbox_id: str, tried: Tried) -> Member | None:
+        known = self._watch.members.get(self._owners.get(sandbox_id, ""))
+        if known or not self._watch.is_blind:
+            return known or await self._for_sandbox(sandbox_id, False, tried)
+        if guess := await self._any(tried):
+            return guess
+        raise Unavailable("the database cannot be reached, and no node is running that sandbox")
+
+    async def _for_sandbox(self, sandbox_id: str, may_start: bool, tried: Tried) -> Member | None:
+        node_id, want, wakes = await self._directory.locate(sandbox_id)
+        if node_id:
+            self.remember(sandbox_id, node_id)
+            return await self._watch.find(node_id)
+        return await (
+            self._place(want, tried) if want and (wakes or may_start) else self._any(tried)
+        )
+
+    def _untried(self, tried: Tried) -> list[Member]:
+        return [member for member in self._watch.ready() if member.id not in tried]
+
+    async def _identify(self, request: Request) -> str | None:
+        """The sandbox of a request that has only its token, or a signature by that."""
+        token = request.headers.get("x-access-token")
+        if not (token or signatures.is_signed(request)):
+            return None
+
+        def search(tokens: dict[str, str]) -> str | None:
+            if token:
+                return next((each for each in tokens if matches(token, tokens[each])), None)
+            return signatures.signer_of(request, tokens)
+
+        async with self._searching:  # Anyone can ask for this, and it goes through every token.
+            return await asyncio.to_thread(search, await self._directory.access_tokens())
+
+
+async def _small_body(request: Request) -> bytes | None:
+    length = int(request.headers.get("content-length", 0))
+    if "transfer-encoding" in request.headers or length > _SMALL_BODY:
+        return None
+    return await http.read_body(request, _SMALL_BODY)
+
+
+def _template_in(body: bytes, shape: type[_Create] | type[_NativeCreate]) -> str:
+    with contextlib.suppress(ValueError, RecursionError):  # The node will say what is wrong.
+        return str(msgspec.json.decode(body, type=shape).template or BASE)
+    return BASE

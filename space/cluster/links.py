@@ -1,0 +1,104 @@
+"""Connections from an API replica to the nodes, under mutual TLS from the cluster's own authority.
+
+A node's certificate names its id, so a request never reaches a stranger at a reused address.
+"""
+
+import asyncio
+import collections
+import contextlib
+import socket
+import ssl
+import time
+from collections.abc import AsyncIterator
+
+import h11
+
+from core.admin.keys import derive
+from core.model.settings import Settings
+from core.network.authority import Authority, load_identity
+from core.network.http1 import Http1
+from core.network.streams import SocketStream, TlsStream
+from core.sandboxes.cluster.members import Member
+
+_DIAL_SECONDS = 10
+_MOST_IDLE, _LONGEST_IDLE = 64, 300  # For each node, which keeps its end for longer.
+# A node that has been cut off fails its streams in 20 s.
+_LIVENESS = {socket.TCP_KEEPIDLE: 5, socket.TCP_KEEPINTVL: 3, socket.TCP_KEEPCNT: 5}
+
+
+class Unreachable(Exception):
+    """Nothing has been sent."""
+
+
+def context_for(settings: Settings, node_id: str | None) -> ssl.SSLContext:
+    """A node's, or with None a replica's. Neither's certificate will do for the other."""
+    authority = Authority(derive(settings, "links"), "SPACE cluster")
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER if node_id else ssl.PROTOCOL_TLS_CLIENT)
+    context.minimum_version, context.verify_mode = ssl.TLSVersion.TLSv1_3, ssl.CERT_REQUIRED
+    context.load_verify_locations(cadata=authority.certificate)
+    load_identity(context, authority.issue(node_id or "api", days=3650, client=not node_id))
+    return context
+
+
+class _Link(Http1):
+    def __init__(self, tcp: SocketStream, tls: TlsStream) -> None:
+        super().__init__(tls, h11.CLIENT)
+        self.tcp = tcp
+        self.idle_since = 0.0
+
+
+class Links:
+    def __init__(self, settings: Settings) -> None:
+        self._context = context_for(settings, None)
+        self._idle: dict[str, list[_Link]] = collections.defaultdict(list)
+        self._busy: dict[_Link, str] = {}
+
+    @contextlib.asynccontextmanager
+    async def to(self, node: Member) -> AsyncIterator[Http1]:
+        link = self._reuse(node.id) or await self._dial(node)
+        self._busy[link] = node.id
+        try:
+            yield link
+        finally:
+            is_clean = link.state.our_state is link.state.their_state is h11.DONE
+            if self._busy.pop(link, None) and is_clean and len(self._idle[node.id]) < _MOST_IDLE:
+                link.state.start_next_cycle()
+                link.idle_since = time.monotonic()
+                self._idle[node.id].append(link)
+            else:
+                link.tcp.abort()
+
+    def cut(self, node_id: str) -> None:
+        """Also ends the requests that wait on a node which takes bytes and never answers."""
+        busy = [link for link, peer in self._busy.items() if peer == node_id]
+        for link in (*busy, *self._idle.pop(node_id, ())):
+            self._busy.pop(link, None)
+            link.tcp.abort()
+
+    def _reuse(self, node_id: str) -> _Link | None:
+        idle = self._idle[node_id]
+        while idle:
+            link = idle.pop()
+            if time.monotonic() - link.idle_since < _LONGEST_IDLE and not link.tcp.has_news():
+                return link
+            link.tcp.close()
+        return None
+
+    async def _dial(self, node: Member) -> _Link:
+        loop = asyncio.get_running_loop()
+        try:
+            with contextlib.ExitStack() as on_failure:
+                async with asyncio.timeout(_DIAL_SECONDS):
+                    found = await loop.getaddrinfo(node.host, node.port, type=socket.SOCK_STREAM)
+                    family, *_, address = found[0]
+                    tcp = SocketStream(socket.socket(family))
+                    on_failure.callback(tcp.close)
+                    tcp.socket.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+                    for option, value in _LIVENESS.items():
+                        tcp.socket.setsockopt(socket.IPPROTO_TCP, option, value)
+                    await tcp.connect((str(address[0]), node.port))
+                    link = _Link(tcp, await TlsStream.over(tcp, self._context, node.id))
+                on_failure.pop_all()
+        except OSError as error:
+            raise Unreachable(f"node {node.name} does not answer") from error
+        return link

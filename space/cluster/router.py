@@ -1,0 +1,151 @@
+"""An API replica's whole application: it forwards each request, and retries what is safe to."""
+
+import asyncio
+import contextlib
+import time
+
+import h11
+import msgspec
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
+
+from core.api.errors import error_response
+from core.model.errors import Unavailable
+from core.network.http1 import Http1, values, without
+from core.sandboxes.cluster.members import Member
+from core.sandboxes.cluster.watch import Watch
+from core.web import http
+from core.web.relay import Relay, onward_head, onward_headers
+from e2b_compat import cors
+from e2b_compat.control.reports import sandbox_ids
+from e2b_compat.envd.plane import failure_response
+from space.app import is_for_the_api, is_native
+from space.cluster.destinations import Destinations, Plan
+from space.cluster.doorman import GUESS, SCHEME
+from space.cluster.links import Links, Unreachable
+
+_LONGEST_PAUSE = 0.5
+
+
+class _Refusal(Response):
+    """A node's answer that it has not acted on the request."""
+
+    is_full = False
+
+
+class Router:
+    def __init__(
+        self, watch: Watch, destinations: Destinations, links: Links, patience: float
+    ) -> None:
+        self._watch = watch
+        self._destinations = destinations
+        self._links = links
+        self._patience = patience
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        relay = Relay(request := Request(scope, receive), send)
+        try:
+            async with http.while_connected(request):
+                own = await self._serve(relay)
+        except ClientDisconnect:
+            return
+        except Exception as error:
+            if isinstance(error, OSError | h11.ProtocolError):
+                error = Unavailable("the node stopped answering, and may or may not have acted")
+            own = (
+                error_response(error)
+                if is_native(request)
+                else failure_response(request, None, error)
+            )
+        if own and relay.started:
+            request.state.connection.abort()  # So that half a response never looks whole.
+        elif own:
+            own.raw_headers = without(own.raw_headers, http.RETRY) + cors.RESPONSE
+            await own(scope, receive, send)
+
+    async def _serve(self, relay: Relay) -> Response | None:
+        """Returns a response that is still to be sent."""
+        request = relay.request
+        path = http.path_of(request) if is_for_the_api(request) else None
+        if path == "/health":
+            if not self._watch.ready():
+                raise Unavailable("no node is ready")
+            return http.json_response({"status": "ok"})
+        plan = await self._destinations.plan(request)
+        if (request.method, path) == ("GET", "/sandboxes/metrics"):
+            return await self._gather_metrics(request, plan)
+        return await self._forward(relay, plan)
+
+    async def _forward(self, relay: Relay, plan: Plan) -> Response | None:
+        deadline, pause = time.monotonic() + self._patience, 0.02
+        tried: set[str] = set()
+        refusal: _Refusal | None = None
+        while time.monotonic() < deadline:
+            if node := await plan.choose(tried):
+                with contextlib.suppress(Unreachable):
+                    if not (refusal := await self._offer(node, relay, plan)):
+                        return None
+                self._destinations.doubt(plan.sandbox_id)
+                if node.id not in tried:
+                    tried.add(node.id)
+                    continue
+            elif refusal and refusal.is_full and not plan.waits_for_room:
+                break
+            else:
+                tried.clear()
+            await asyncio.sleep(pause := min(2 * pause, _LONGEST_PAUSE))
+        if refusal is None:
+            raise Unavailable("no node that could serve this answers")
+        return refusal
+
+    async def _offer(self, node: Member, relay: Relay, plan: Plan) -> _Refusal | None:
+        is_guess = bool(plan.sandbox_id and self._destinations.must_guess(plan.sandbox_id))
+        async with self._links.to(node) as link:
+            first = await _ask(link, relay.request, plan, is_guess=is_guess)
+            if isinstance(first, h11.Response) and (why := values(first.headers, http.RETRY)):
+                refusal = _Refusal(await _body(link), first.status_code, None, "application/json")
+                refusal.is_full = why == [http.FULL]
+                return refusal
+            if is_guess and plan.sandbox_id:
+                self._destinations.remember(plan.sandbox_id, node.id)
+            if isinstance(first, h11.InformationalResponse) and first.status_code == 100:
+                await relay.carry(link, idle=None)  # The node knows each route's limit.
+            else:
+                await relay.answer(link, first)
+        return None
+
+    async def _gather_metrics(self, request: Request, plan: Plan) -> Response:
+        """Each node has its own sandboxes' alone. One that does not answer leaves a gap."""
+
+        async def ask(node: Member) -> dict[str, object]:
+            with contextlib.suppress(Unreachable, OSError, h11.ProtocolError):
+                async with self._links.to(node) as link:
+                    await _ask(link, request, plan)
+                    return dict(msgspec.json.decode(await _body(link)).get("sandboxes", {}))
+            return {}
+
+        owners = await self._destinations.owners(sandbox_ids(request.query_params))
+        parts = await asyncio.gather(*map(ask, owners))
+        return http.json_response({"sandboxes": {k: v for part in parts for k, v in part.items()}})
+
+
+async def _ask(link: Http1, request: Request, plan: Plan, *, is_guess: bool = False) -> h11.Event:
+    """A body that could not be sent twice waits until the node has asked for it."""
+    headers = onward_headers(request, without(request.headers.raw, SCHEME, GUESS, b"host"))
+    headers.append((b"host", request.headers.get("host", "").encode("latin-1")))
+    headers.append((SCHEME, request.scope["scheme"].encode()))
+    if is_guess:
+        headers.append((GUESS, b"1"))
+    if plan.sandbox_id:  # Which the request itself may only imply.
+        named = (b"e2b-sandbox-id", plan.sandbox_id.encode("latin-1"))
+        headers = [*without(headers, named[0]), named]
+    if plan.body is None:
+        await link.send(onward_head(request, [*headers, (b"expect", b"100-continue")]))
+    else:
+        await link.send(onward_head(request, headers), h11.Data(plan.body), h11.EndOfMessage())
+    return await link.receive()
+
+
+async def _body(link: Http1) -> bytes:
+    return b"".join([chunk async for chunk in link.body()])

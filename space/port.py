@@ -1,0 +1,116 @@
+"""A port to serve on: taking it, naming it, serving it, and hearing when to stop."""
+
+import asyncio
+import contextlib
+import resource
+import signal
+import socket
+from collections.abc import AsyncIterator, Iterator
+
+import uvicorn
+from starlette.types import ASGIApp
+
+from core.model.errors import HostError
+from core.model.settings import Address, Settings
+from space import tls
+from space.protocol import BoundedHttp
+
+_IDLE_CONNECTION_SECONDS = 620  # Longer than the SDKs keep theirs, or a request could race a close.
+_BACKLOG = 2048
+
+
+class Signals:
+    """Once this is made, SIGINT and SIGTERM do nothing but wake `next`."""
+
+    def __init__(self) -> None:
+        self._heard: asyncio.Queue[int] = asyncio.Queue()
+        loop = asyncio.get_running_loop()
+
+        def hear(number: int, _: object) -> None:
+            if not loop.is_closed():
+                loop.call_soon_threadsafe(self._heard.put_nowait, number)
+
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, hear)
+
+    async def next(self) -> None:
+        await self._heard.get()
+
+
+class _Server(uvicorn.Server):
+    @contextlib.contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        yield
+
+
+def allow_many_files() -> None:
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+
+
+@contextlib.contextmanager
+def bind(address: Address, flag: str = "--listen") -> Iterator[socket.socket]:
+    """Takes the port before the slow steps, and refuses connections until they are done."""
+    with socket.socket(socket.AF_INET6 if ":" in address.host else socket.AF_INET) as listener:
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        # A client that vanishes without a word must not hold a command's output up for ever.
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, 120)
+        try:
+            listener.bind(address)
+        except OSError as error:
+            raise HostError(f"Cannot listen on {address}: {error}. Change {flag}.") from None
+        yield listener
+
+
+def client_url(settings: Settings, bound: tuple[str, int]) -> str:
+    host, port = bound
+    if host in ("0.0.0.0", "::"):
+        host = socket.gethostname()
+    has_tls = settings.tls_cert or settings.tls == "local"
+    scheme = "https" if has_tls and not settings.listen.is_loopback else "http"
+    return settings.public_url or f"{scheme}://{Address(host, port)}"
+
+
+@contextlib.asynccontextmanager
+async def serving(
+    app: ASGIApp,
+    listener: socket.socket,
+    accept: tls.Accept | None = None,
+    grace: int = 2,
+    impatience: Signals | None = None,
+) -> AsyncIterator[None]:
+    """After the block, open requests get `grace` seconds, or until the next signal."""
+    config = uvicorn.Config(
+        app,
+        http=BoundedHttp,
+        ws="none",
+        lifespan="off",
+        log_config=None,
+        access_log=False,  # Signed URLs are credentials.
+        proxy_headers=False,
+        server_header=False,
+        backlog=_BACKLOG,
+        timeout_keep_alive=_IDLE_CONNECTION_SECONDS,
+        timeout_graceful_shutdown=grace,
+    )
+    server = _Server(config)
+
+    async def hurry() -> None:
+        if impatience:
+            await impatience.next()
+            server.force_exit = True
+
+    listener.listen(_BACKLOG)
+    running = asyncio.create_task(server.serve([] if accept else [listener]))
+    try:
+        with contextlib.ExitStack() as stack:
+            if accept:
+                accepting = accept(listener, lambda: BoundedHttp(config, server.server_state, {}))
+                stack.callback(asyncio.create_task(accepting).cancel)
+            yield
+    finally:
+        server.should_exit = True
+        hurrying = asyncio.create_task(hurry())
+        await running
+        hurrying.cancel()

@@ -1,0 +1,143 @@
+"""uvicorn's HTTP/1.1, plus limits on a request's head and word of a client that has left."""
+
+import asyncio
+
+import httptools
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+
+from core.model.errors import InvalidRequest
+from core.network.streams import CHUNK
+from e2b_compat.bodies import error_response
+
+MAX_HEAD = 64 * 1024
+HEAD_SECONDS = 60
+_BODY_HEADERS = (b"content-length", b"transfer-encoding")
+
+
+class BoundedHttp(HttpToolsProtocol):
+    _head_bytes: int | None = 0  # None while a body is arriving.
+    _head_timer: asyncio.TimerHandle | None = None
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self.lost: asyncio.Future[None] = self.loop.create_future()
+        self._start_timer()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._stop_timer()
+        super().connection_lost(exc)
+        self.lost.set_result(None)
+
+    def data_received(self, data: bytes) -> None:
+        if self._head_bytes is None:
+            self._parse(data)
+            return
+        # Parse only what a head may still hold; the rest is a body, or is too much.
+        room = MAX_HEAD - self._head_bytes
+        self._head_bytes += min(len(data), room)
+        self._parse(data[:room])
+        if self._head_bytes:
+            self._start_timer()
+        if len(data) > room and not self.transport.is_closing():
+            if self._head_bytes == MAX_HEAD:
+                self.send_400_response(
+                    f"the URL and headers are over the limit of {MAX_HEAD} bytes"
+                )
+            else:
+                self.data_received(data[room:])
+
+    def _parse(self, data: bytes) -> None:
+        self._unset_keepalive_if_required()
+        try:
+            self.parser.feed_data(data)
+        except httptools.HttpParserError:
+            self.send_400_response("the request is not well-formed HTTP")
+        except httptools.HttpParserUpgrade as upgrade:
+            if self._should_upgrade():
+                self._parse_without_upgrade(data[upgrade.args[0] :])
+
+    def _should_upgrade(self) -> bool:
+        """When true, uvicorn does not start the request."""
+        has_body = any(name in _BODY_HEADERS for name, _ in self.headers)
+        return has_body and self.scope["method"] != "CONNECT"
+
+    def _parse_without_upgrade(self, rest: bytes) -> None:
+        """The parser skips the body of a request that offers an upgrade, as Java's all do."""
+        lines = [b"%b %b HTTP/1.1" % (self.scope["method"].encode(), self.url)]
+        lines += [b"%b: %b" % header for header in self.headers if header[0] != b"upgrade"]
+        self.parser = httptools.HttpRequestParser(self)
+        self._parse(b"\r\n".join([*lines, b"", rest]))
+
+    def on_message_begin(self) -> None:
+        super().on_message_begin()
+        self.scope["state"]["connection"] = self
+
+    def on_headers_complete(self) -> None:
+        self._head_bytes = None
+        self._stop_timer()
+        super().on_headers_complete()
+
+    def on_message_complete(self) -> None:
+        self._head_bytes = 0
+        super().on_message_complete()
+
+    def send_400_response(self, msg: str) -> None:
+        """In JSON, because anything else crashes the SDK's parser."""
+        response = error_response(InvalidRequest(msg))
+        headers = b"".join(b"%b: %b\r\n" % header for header in response.raw_headers)
+        head = b"HTTP/1.1 400 Bad Request\r\n%bconnection: close\r\n\r\n" % headers
+        self.transport.write(head + response.body)
+        self.transport.close()
+
+    def abort(self) -> None:
+        self.cycle.disconnected = True
+        self.transport.abort()
+
+    def take_over(self) -> "_TakenOver":
+        """Ends HTTP on this connection, in the middle of a request, and hands over its bytes."""
+        self.cycle.disconnected = True
+        self.connections.discard(self)
+        self._stop_timer()
+        self.flow.resume_reading()
+        return _TakenOver(self.transport)
+
+    def _start_timer(self) -> None:
+        if self._head_timer is None:
+            self._head_timer = self.loop.call_later(HEAD_SECONDS, self.transport.close)
+
+    def _stop_timer(self) -> None:
+        if self._head_timer:
+            self._head_timer.cancel()
+            self._head_timer = None
+
+
+class _TakenOver:
+    """A `Stream` on a transport that already exists."""
+
+    def __init__(self, transport: asyncio.Transport) -> None:
+        self._reader, self._unread = asyncio.StreamReader(CHUNK), b""
+        protocol = asyncio.StreamReaderProtocol(self._reader)
+        transport.set_protocol(protocol)
+        protocol.connection_made(transport)
+        self._writer = asyncio.StreamWriter(
+            transport, protocol, self._reader, asyncio.get_running_loop()
+        )
+
+    async def receive(self) -> bytes:
+        data, self._unread = self._unread, b""
+        return data or await self._reader.read(CHUNK)
+
+    def unread(self, data: bytes) -> None:
+        self._unread = data + self._unread
+
+    async def send(self, data: bytes) -> None:
+        if self._writer.is_closing():
+            raise ConnectionResetError
+        self._writer.write(data)
+        await self._writer.drain()
+
+    async def send_eof(self) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._writer.close()

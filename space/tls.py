@@ -1,0 +1,130 @@
+"""TLS on the server's one port. Clients on loopback may still speak plain HTTP there."""
+
+import asyncio
+import contextlib
+import functools
+import hashlib
+import ipaddress
+import logging
+import os
+import re
+import socket
+import ssl
+import time
+from collections.abc import Callable, Coroutine, Iterable
+from pathlib import Path
+
+from core.model.errors import HostError
+from core.model.hostnames import host_name
+from core.model.settings import Settings
+from core.network.authority import Authority, server_context
+from core.network.streams import SocketStream
+from core.storage.data_dir import DataDir
+
+log = logging.getLogger(__name__)
+
+_Protocol = Callable[[], asyncio.Protocol]
+Accept = Callable[[socket.socket, _Protocol], Coroutine[None, None, None]]  # Until cancelled.
+
+_FIRST_BYTE_SECONDS = 60
+_CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----")
+TRUST_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
+_USE_TLS = b"HTTP/1.1 400 Bad Request\r\ncontent-length: 36\r\nconnection: close\r\n\r\n" + (
+    b'{"code":400,"message":"use https"}\r\n'
+)
+
+
+def context_for(settings: Settings, data: DataDir, host: str, domain: str) -> ssl.SSLContext | None:
+    """Blocks. `host` is in the server's URL, and sandboxes' names are under `domain`."""
+    data.client_ca_bundle.unlink(missing_ok=True)
+    if settings.tls == "local":
+        return _from_local_authority(data, host, domain)
+    return own_context(settings)
+
+
+def own_context(settings: Settings) -> ssl.SSLContext | None:
+    """With the operator's certificate, if there is one. Blocks."""
+    if settings.tls_cert is None:
+        return None
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    try:
+        context.load_cert_chain(settings.tls_cert, settings.tls_key, password=lambda: b"")
+    except OSError as error:
+        raise HostError(f"Cannot use --tls-cert and --tls-key: {error}.") from None
+    return context
+
+
+def _from_local_authority(data: DataDir, host: str, domain: str) -> ssl.SSLContext:
+    # People's own machines will trust it, so it can vouch for this server's names and no others.
+    names = sorted({host, domain, "localhost", "127.0.0.1"})
+    path = data.local_ca(hashlib.sha256(" ".join(names).encode()).hexdigest()[:8])
+    authority = Authority(path, "SPACE local", only_for=names)
+    data.client_ca_bundle.parent.mkdir(exist_ok=True)
+    data.client_ca_bundle.write_text("\n".join([*_already_trusted(), authority.certificate]))
+
+    @functools.lru_cache(1024)
+    def issue(name: str, day: int) -> ssl.SSLContext:
+        return server_context(authority.issue(name))
+
+    def choose(connection: ssl.SSLObject | ssl.SSLSocket, asked: str | None, _: object) -> None:
+        # One certificate for each name, because clients reject the wildcard *.localhost.
+        name = host_name(asked or "") or host
+        is_ours = name in names or name.endswith(f".{domain}")
+        connection.context = issue(name if is_ours else host, int(time.time() // 86400))
+
+    context = server_context(authority.issue(host))
+    context.sni_callback = choose
+    return context
+
+
+def _already_trusted() -> Iterable[str]:
+    """The bundle replaces a client's trust store, so it must not take anything away."""
+    # A Python that was not built for this distribution may know of no default.
+    system = ssl.get_default_verify_paths().cafile or "/etc/ssl/certs/ca-certificates.crt"
+    paths = (Path(path) for path in (system, *map(os.getenv, TRUST_VARIABLES)) if path)
+    text = "".join(path.read_text(errors="replace") for path in paths if path.is_file())
+    return dict.fromkeys(_CERTIFICATE.findall(text))  # Never a key that lies beside them.
+
+
+def acceptor(context: ssl.SSLContext | None) -> Accept | None:
+    return functools.partial(_accept, context) if context else None
+
+
+async def accept_strictly(
+    context: ssl.SSLContext, listener: socket.socket, protocol: _Protocol
+) -> None:
+    """With no exception for loopback."""
+    loop = asyncio.get_running_loop()
+    # An idle peer is not reading, so it never answers a goodbye.
+    opening = loop.create_server(
+        protocol, sock=listener, ssl=context, backlog=2048, ssl_shutdown_timeout=1
+    )
+    with contextlib.closing(await opening):
+        await asyncio.Event().wait()
+
+
+async def _accept(context: ssl.SSLContext, listener: socket.socket, protocol: _Protocol) -> None:
+    loop = asyncio.get_running_loop()
+
+    async def greet(sock: socket.socket, peer: str) -> None:
+        with contextlib.suppress(OSError), contextlib.ExitStack() as on_failure:
+            stream = on_failure.enter_context(contextlib.closing(SocketStream(sock)))
+            async with asyncio.timeout(_FIRST_BYTE_SECONDS):
+                is_tls = await stream.peek() == b"\x16"
+            if is_tls or ipaddress.ip_address(peer).is_loopback:
+                on_failure.pop_all()
+                await loop.connect_accepted_socket(protocol, sock, ssl=context if is_tls else None)
+            else:
+                await stream.receive()
+                await stream.send(_USE_TLS)
+
+    listener.setblocking(False)
+    async with asyncio.TaskGroup() as greetings:
+        while True:
+            try:
+                sock, (peer, *_) = await loop.sock_accept(listener)
+            except OSError as error:
+                log.warning("Cannot accept a connection: %s", error)
+                await asyncio.sleep(1)
+            else:
+                greetings.create_task(greet(sock, peer))
