@@ -6,9 +6,9 @@ every machine tests the same version, which is also the one that wrote the store
 
 import os
 
-from core import settings
 from core.host import debian, progress
 from core.host.cache import Cache
+from core.model import settings
 from tests.harness import unsealed
 
 VERSION = 17
