@@ -17,18 +17,6 @@ OCTETS = {"Content-Type": "application/octet-stream"}
 MIB = 2**20
 
 
-@pytest.fixture(scope="module")
-def sandbox(container):
-    with container.create() as created:
-        yield created
-
-
-@pytest.fixture(scope="module")
-def envd(container, sandbox):
-    with container.envd(sandbox) as client:
-        yield client
-
-
 def assert_error(reply, status, words=""):
     assert (reply.status_code, reply.json()["code"]) == (status, status)
     assert words in reply.json()["message"]

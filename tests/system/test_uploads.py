@@ -17,18 +17,6 @@ OWN_DISK, OTHER_DISK = "/home/user", "/dev/shm"
 on_each_disk = pytest.mark.parametrize("disk", [OWN_DISK, OTHER_DISK])
 
 
-@pytest.fixture(scope="module")
-def sandbox(container):
-    with container.create() as created:
-        yield created
-
-
-@pytest.fixture(scope="module")
-def envd(container, sandbox):
-    with container.envd(sandbox) as client:
-        yield client
-
-
 @pytest.fixture
 def disk():
     return OWN_DISK
