@@ -4,7 +4,7 @@ import pytest
 
 from tests.harness import cluster as clusters
 from tests.harness import interpreter
-from tests.harness.suite import INTERPRETER, LEAST_PASSES, MEMORY, run_suite
+from tests.harness.suite import CASES, INTERPRETER, MEMORY, run_suite
 
 
 @pytest.mark.slow
@@ -13,7 +13,7 @@ def test_all_of_it(outside, internet):
     with clusters.running(outside, "container") as cluster:
         run = run_suite(cluster)
         assert run.not_run == MEMORY | INTERPRETER
-        assert len(run.passed) >= LEAST_PASSES
+        assert run.passed == CASES - run.not_run
         assert all(node.log().count("Killed.") > 10 for node in cluster.nodes)
 
 

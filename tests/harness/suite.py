@@ -7,16 +7,19 @@ import sys
 import tempfile
 from pathlib import Path
 
-from conformance import test_code_interpreter
-
 ROOT = Path(__file__).parents[2]
+_LINES = Path(__file__).with_name("conformance_cases.txt").read_text().splitlines()
+CASES = {line.split()[0] for line in _LINES if not line.startswith("#")}
+ESSENTIAL = {case for case in CASES if f"{case} essential" in _LINES}
 MEMORY = {"test_clone_memory.py::test_a_process_carries_on_in_each_clone"}
-INTERPRETER = {
-    f"test_code_interpreter.py::{name}"
-    for name in vars(test_code_interpreter)
-    if name.startswith("test_")
-}
-LEAST_PASSES = 250
+FILES = {case.partition("::")[0] for case in CASES}
+
+
+def cases_in(*files):
+    return {case for case in CASES if case.partition("::")[0] in files}
+
+
+INTERPRETER = cases_in("test_code_interpreter.py")
 
 
 class Run:

@@ -3,32 +3,43 @@
 import pytest
 
 from tests.harness import sdk_claims
-from tests.harness.suite import INTERPRETER, LEAST_PASSES, MEMORY, run_suite
+from tests.harness.suite import CASES, ESSENTIAL, FILES, INTERPRETER, MEMORY, cases_in, run_suite
+
+# The lab takes hours over the whole suite, so it runs these groups of files one at a time.
+GROUPS = {
+    "lifecycle": {
+        *("test_idempotency.py", "test_lifecycle.py", "test_lifecycle_faults.py"),
+        *("test_listing.py", "test_network.py", "test_reports.py", "test_v1_routes.py"),
+    },
+    "memory": {"test_clone_memory.py", "test_clones.py", "test_pausing.py", "test_waking.py"},
+    "builds": {"test_template_builds.py"},
+    "templates": {"test_ready_commands.py", "test_template_steps.py", "test_templates.py"},
+}
+GROUPS["guest"] = FILES.difference(*GROUPS.values())
 
 
 @pytest.mark.timeout(1800)
 def test_all_of_it_on_containers(container):
     run = run_suite(container)
     assert run.not_run == MEMORY | INTERPRETER
-    assert len(run.passed) >= LEAST_PASSES
+    assert run.passed == CASES - run.not_run
     assert sdk_claims.with_a_case("plain") - run.used == set()
 
 
 def test_the_essentials_on_firecracker(firecracker):
     run = run_suite(firecracker, "-m", "essential")
-    assert run.not_run == set()
-    assert run.passed >= MEMORY
+    assert (run.passed, run.not_run) == (ESSENTIAL, set())
 
 
 @pytest.mark.slow
-@pytest.mark.timeout(4 * 3600)
-def test_all_of_it_on_firecracker(firecracker):
-    run = run_suite(firecracker)
-    assert run.not_run == INTERPRETER
-    assert len(run.passed - MEMORY) >= LEAST_PASSES
+@pytest.mark.timeout(2 * 3600)
+@pytest.mark.parametrize("group", GROUPS)
+def test_all_of_it_on_firecracker(firecracker, group):
+    run = run_suite(firecracker, "-k", " or ".join(GROUPS[group]))
+    cases = cases_in(*GROUPS[group])
+    assert (run.passed, run.not_run) == (cases - INTERPRETER, cases & INTERPRETER)
 
 
-@pytest.mark.slow
 @pytest.mark.timeout(1800)
 def test_the_code_interpreter(interpreters):
     run = run_suite(interpreters, "-k", "test_code_interpreter.py")
