@@ -1,6 +1,13 @@
 BIN := .venv/bin
 
-.PHONY: run setup test test-all lint lock
+# The parts of the tests. tests/parts.py says which tests each has.
+QUICK_PARTS := quick-system quick-rest quick-firecracker
+SLOW_PARTS := system clients interfaces cluster cluster-faults deployment \
+	vm-system vm-disk vm-load vm-upgrades vm-cluster vm-interpreter vm-crashes vm-crashes-saving \
+	vm-conformance vm-conformance-memory vm-conformance-builds vm-conformance-templates
+PART_TARGETS := $(addprefix test-,$(QUICK_PARTS) $(SLOW_PARTS))
+
+.PHONY: run setup test test-all $(PART_TARGETS) clients-matrix lint lock
 
 run: setup
 	@exec $(BIN)/space serve
@@ -20,10 +27,15 @@ lint: .venv/installed
 	$(BIN)/lint-imports
 
 test: setup lint
-	scripts/run-tests "not slow"
+	scripts/run-tests $(QUICK_PARTS)
 
-test-all: setup lint
-	scripts/run-tests "slow or not slow"
+test-all: test $(addprefix test-,$(SLOW_PARTS))
+
+$(PART_TARGETS): test-%: setup
+	scripts/run-tests $*
+
+clients-matrix: setup
+	$(BIN)/pytest -q tests/clients/test_matrix.py --write-matrix
 
 lock: .venv/installed
 	$(BIN)/uv pip compile --quiet pyproject.toml --all-extras --group dev --universal \

@@ -26,11 +26,13 @@ from tests.lab import binaries, images, vm
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
 
-LAB_IMAGES, OUTSIDE, REGISTRY = (pytest.StashKey() for _ in range(3))
+pytest_plugins = ["tests.parts"]
+
+NEEDS_LAB, OUTSIDE, REGISTRY = (pytest.StashKey() for _ in range(3))
 
 
 def pytest_sessionstart(session):
-    """Does all that needs the network, and then takes the network away."""
+    """Installs what every test needs, and then takes the network away."""
     checks.require_root()
     # A background job inherits these as ignored, and would pass that on to what tests interrupt.
     signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -42,14 +44,13 @@ def pytest_sessionstart(session):
     setup.install_programs("container")
     packages.install({"curl": "curl", "git": "git", "jq": "jq", "ps": "procps"})
     setup.build_images(defaults, "container")
-    native = checks.why_no_kvm() is None and binaries.official(cache)
-    session.config.stash[LAB_IMAGES] = None if native else images.build(cache)
+    session.config.stash[NEEDS_LAB] = bool(checks.why_no_kvm() or not binaries.official(cache))
     session.config.stash[REGISTRY] = registry.program(cache)
     session.config.stash[OUTSIDE] = seal()
 
 
 def pytest_collection_modifyitems(items):
-    """Marks what needs Firecracker, so that `make test` can give it a core of its own."""
+    """Marks what needs Firecracker, which decides the part that a test is in."""
     for item in items:
         runtime = getattr(item, "callspec", None) and item.callspec.params.get("runtime")
         if runtime == "firecracker" or "firecracker_host" in item.fixturenames:
@@ -78,9 +79,10 @@ def internet():
 
 
 @pytest.fixture(scope="session")
-def firecracker_host(request, internet):
+def firecracker_host(request, outside, internet):
     """This machine where KVM works, and the lab otherwise."""
-    if lab_images := request.config.stash[LAB_IMAGES]:
+    if request.config.stash[NEEDS_LAB]:
+        lab_images = images.obtain(outside)
         # The running lab would take many minutes to receive 2 GiB, so it boots with them.
         if any("interpreter_root" in item.fixturenames for item in request.session.items):
             lab_images = lab_images.with_entry(request.getfixturevalue("interpreter_root"))

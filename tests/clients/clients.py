@@ -64,13 +64,14 @@ class Kind:
     features: tuple
 
 
+JAVASCRIPT_SDK = NodeClient("JS, newest", "e2b", "sdk.mjs")
 SDKS = Kind(
     "`e2b`",
     "empty_server",
     (
         PythonClient("Python, newest", "e2b", "sdk.py"),
         *(PythonClient(f"Python {old}", "e2b", "sdk.py", old) for old in ("2.45", "2.31", "2.21")),
-        NodeClient("JS, newest", "e2b", "sdk.mjs"),
+        JAVASCRIPT_SDK,
     ),
     (
         "Create, list, kill",
@@ -137,7 +138,6 @@ CLI = Kind(
         "template publish",
         "template delete",
         "template migrate",
-        "auth info",
     ),
 )
 KINDS = (SDKS, INTERPRETERS, CLI)

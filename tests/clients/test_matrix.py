@@ -6,12 +6,12 @@ import re
 import pytest
 
 from tests.clients import matrix
-from tests.clients.clients import KINDS
+from tests.clients.clients import JAVASCRIPT_SDK, KINDS
 from tests.harness.environments import run_as_client
 from tests.harness.hosts import ThisMachine
 from tests.harness.servers import serving
 
-pytestmark = [pytest.mark.slow, pytest.mark.timeout(3600)]
+pytestmark = pytest.mark.timeout(3600)
 
 CELLS = [
     pytest.param(
@@ -19,6 +19,7 @@ CELLS = [
         client,
         feature,
         id="-".join(re.findall(r"[\w.]+", f"{client.package} {client.title} {feature}".lower())),
+        marks=() if client is JAVASCRIPT_SDK else pytest.mark.slow,
     )
     for kind in KINDS
     for client in kind.clients
@@ -72,9 +73,10 @@ def test_scenario(trials, kind, client, feature):
     assert outcome in ("pass", "n/a"), report
 
 
+@pytest.mark.slow
 def test_the_page_agrees_with_the_results(trials, request):
     tables = matrix.render(KINDS, trials.version, trials.outcome)
     if request.config.getoption("--write-matrix"):
         matrix.write(tables)
-    remedy = "To rewrite the page, run `pytest tests/clients --write-matrix`."
+    remedy = "To rewrite the page, run `make clients-matrix`."
     assert matrix.outcomes(matrix.read()) == matrix.outcomes(tables), remedy

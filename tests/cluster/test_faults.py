@@ -17,7 +17,7 @@ from tests.harness import cluster as clusters
 from tests.harness.servers import eventually
 from tests.harness.traffic import Traffic
 
-pytestmark = [pytest.mark.slow, pytest.mark.timeout(1200)]
+pytestmark = pytest.mark.timeout(1200)
 
 OUTAGE, LEASE = 30, 60
 
@@ -74,6 +74,7 @@ def once_stored(cluster, node):
     return sandbox
 
 
+@pytest.mark.slow
 def test_a_replica_is_killed(cluster):
     sandboxes = [counting(cluster, node) for node in cluster.nodes]
     with Traffic(cluster, "hang-up").flowing() as traffic:
@@ -85,6 +86,7 @@ def test_a_replica_is_killed(cluster):
     assert [counter.add(each, 1) for each in sandboxes] == [2, 2]
 
 
+@pytest.mark.slow
 def test_every_node_and_replica_is_replaced_in_turn(cluster):
     sandboxes = [with_a_file(cluster, node) for node in cluster.nodes for _ in range(3)]
     with Traffic(cluster).flowing() as traffic:
@@ -103,6 +105,7 @@ def test_every_node_and_replica_is_replaced_in_turn(cluster):
     assert all(map(has_its_file, sandboxes))
 
 
+@pytest.mark.slow
 def test_sandboxes_wait_in_the_bucket_while_there_is_no_node(cluster):
     sandboxes = [with_a_file(cluster, node) for node in cluster.nodes]
     for node in cluster.nodes:
@@ -114,6 +117,7 @@ def test_sandboxes_wait_in_the_bucket_while_there_is_no_node(cluster):
     assert all(map(has_its_file, sandboxes))
 
 
+@pytest.mark.slow
 def test_a_nodes_server_is_killed_and_restarted(cluster):
     sandbox = counting(cluster, node := cluster.nodes[0])
     with Traffic(cluster).flowing() as traffic:
@@ -134,6 +138,7 @@ def test_a_nodes_machine_reboots(cluster):
     assert has_its_file(sandbox.connect())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", ["killed", "cut off"])
 def test_a_node_is_lost_and_comes_back(cluster, fault):
     node, other = cluster.nodes
@@ -169,6 +174,7 @@ def test_a_node_is_lost_and_comes_back(cluster, fault):
     assert has_its_file(with_a_file(cluster, node))
 
 
+@pytest.mark.slow
 def test_a_node_that_is_cut_off_for_less_than_its_lease_loses_nothing(cluster):
     sandbox = counting(cluster, node := cluster.nodes[0])
     with Traffic(cluster).flowing():
@@ -178,6 +184,7 @@ def test_a_node_that_is_cut_off_for_less_than_its_lease_loses_nothing(cluster):
     assert counter.add(sandbox, 1) == 2
 
 
+@pytest.mark.slow
 def test_postgres_stops(cluster):
     sandboxes = [counting(cluster, node) for node in cluster.nodes]
     for replica in cluster.replicas:  # Each now knows where they are.
@@ -192,6 +199,7 @@ def test_postgres_stops(cluster):
     assert [counter.add(each, 1) for each in sandboxes] == [3, 3]
 
 
+@pytest.mark.slow
 def test_postgres_is_cut_off_for_longer_than_the_lease(cluster):
     sandboxes = [counting(cluster, node) for node in cluster.nodes]
     with Traffic(cluster).flowing() as traffic:
@@ -205,6 +213,7 @@ def test_postgres_is_cut_off_for_longer_than_the_lease(cluster):
     assert [counter.add(each, 1) for each in sandboxes] == [2, 2]
 
 
+@pytest.mark.slow
 def test_s3_stops(cluster):
     sandbox, suspended = counting(cluster, cluster.nodes[0]), with_a_file(cluster, cluster.nodes[1])
     suspended.pause(keep_memory=False)
@@ -222,6 +231,7 @@ def test_s3_stops(cluster):
     assert has_its_file(suspended.connect())
 
 
+@pytest.mark.slow
 def test_a_pause_at_a_deadline_reaches_the_bucket_once_s3_is_back(cluster):
     sandbox = cluster.create_on(node := cluster.nodes[0], lifecycle={"on_timeout": "pause"})
     sandbox.files.write("kept", sandbox.sandbox_id)
@@ -235,6 +245,7 @@ def test_a_pause_at_a_deadline_reaches_the_bucket_once_s3_is_back(cluster):
     assert has_its_file(sandbox.connect())
 
 
+@pytest.mark.slow
 def test_a_machine_reboots_while_s3_is_down_and_serves_its_cache(cluster):
     sandbox = with_a_file(cluster, node := cluster.nodes[0])
     snapshot = sandbox.create_snapshot().snapshot_id
@@ -250,6 +261,7 @@ def test_a_machine_reboots_while_s3_is_down_and_serves_its_cache(cluster):
     assert sandbox.connect().files.read("later") == "than the snapshot"
 
 
+@pytest.mark.slow
 def test_a_drain_waits_for_s3(cluster):
     sandbox = with_a_file(cluster, node := cluster.nodes[0])
     cluster.s3.stop()

@@ -7,8 +7,9 @@ import pytest
 
 from tests.clients import clients
 from tests.harness.environments import Environments, run_as_client
+from tests.harness.marks import slow_except
 
-pytestmark = [pytest.mark.slow, pytest.mark.timeout(1800)]
+pytestmark = pytest.mark.timeout(1800)
 
 SCENARIOS = Path(__file__).with_name("scenarios")
 NAMES = sorted(path.stem for path in SCENARIOS.glob("*.mjs") if path.stem != "harness")
@@ -31,7 +32,7 @@ def browse(outside, container, tmp_path_factory):
     return browse
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", slow_except(NAMES, "first_visit", "sandbox_page"))
 def test_scenario(browse, name):
     done = browse(f"{name}.mjs", team=f"console-{name}".replace("_", "-"))
     assert done.returncode == 0, done.stdout + done.stderr

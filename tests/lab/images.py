@@ -1,16 +1,20 @@
 """What the lab boots. All of it is built outside, where building is fast."""
 
 import dataclasses
+import os
 import shutil
 import sys
 from pathlib import Path
 
 from core.admin import xterm
 from core.host import debian, ext4, linux, packages, programs, progress
+from core.host.cache import Cache
 from core.machines.firecracker import boot_files
 from core.machines.guest_kit import GuestKit
+from core.model import settings
 from core.templates.base import base_template
 from core.templates.puller import puller_template
+from tests.harness import unsealed
 from tests.lab import binaries
 
 PROJECT = Path(__file__).parents[2]
@@ -61,6 +65,16 @@ class LabImages:
                 programs.run("cp", "--archive", entry, shelf)
         finally:
             programs.run("umount", work)
+
+
+def obtain(outside):
+    """Like `build`, from inside the seal."""
+    unsealed.call(outside, _in_the_usual_cache)
+    return _in_the_usual_cache()
+
+
+def _in_the_usual_cache():
+    return build(Cache(settings.load({}, os.environ, None).cache_dir))
 
 
 def build(cache):

@@ -141,8 +141,9 @@ def check_from_disk(server, expected):
         assert files_of(box) in possible
 
 
+@pytest.mark.slow
 @pytest.mark.timeout(900)
-@pytest.mark.parametrize("seed", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in (1, 2, 3))])
+@pytest.mark.parametrize("seed", range(4))
 def test_every_acknowledged_byte_is_kept(seed):
     host = ThisMachine()
     with (

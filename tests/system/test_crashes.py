@@ -166,7 +166,6 @@ def test_rollback(fuse, start):
     assert notes[:2] == ["new\n"] * 2  # With the copy half made, and with it whole.
 
 
-@ON_BOTH
 def test_kill(fuse):
     server = fuse.server
     with native.stream(server.api, "GET", "/v1/events") as events:

@@ -9,6 +9,7 @@ from e2b import CommandExitException, NotEnoughSpaceException, RateLimitExceptio
 from tests.harness import disks
 from tests.harness.guests import curl
 from tests.harness.hosts import ThisMachine
+from tests.harness.marks import slow_on_firecracker
 from tests.harness.servers import serving
 
 DISK_MB, PROCESSES = 256, 200
@@ -42,6 +43,7 @@ def harming_nobody(server):
         assert server.pids(greedy) == []
 
 
+@slow_on_firecracker
 def test_filling_memory(server):
     with harming_nobody(server) as greedy:
         with pytest.raises(CommandExitException) as stopped:
@@ -51,6 +53,7 @@ def test_filling_memory(server):
         greedy.commands.run("while :; do tail /dev/zero; done", background=True, timeout=0)
 
 
+@slow_on_firecracker
 def test_filling_the_disk(server):
     with harming_nobody(server) as greedy:
         greedy.files.write("precious", "kept")

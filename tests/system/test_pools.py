@@ -10,6 +10,7 @@ from e2b import RateLimitException, Template
 from tests.harness import ledger
 from tests.harness.guests import curl, only
 from tests.harness.hosts import ThisMachine
+from tests.harness.marks import slow_on_firecracker
 from tests.harness.servers import eventually, serving
 
 HIT, MISS = "It came from the warm pool.", "The warm pool had none ready."
@@ -86,6 +87,7 @@ def test_a_slot_is_used_once(pooled):
     assert len(set(seen)) == 4
 
 
+@slow_on_firecracker
 def test_a_built_template_is_pooled_and_a_rebuild_replaces_its_slots(pooled):
     name = f"pooled-{uuid.uuid4().hex[:8]}"
     for version in ("one", "two"):

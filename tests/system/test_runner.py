@@ -24,6 +24,7 @@ from conformance.runner.target import Target
 from conformance.runner.terminal import Terminal
 from conformance.runner.text import MESSAGE_LIMIT
 from tests.harness import runs
+from tests.harness.environments import Environments
 from tests.harness.faulty_proxy import Fault, Proxy
 from tests.harness.hosts import ThisMachine
 from tests.harness.servers import eventually, serving
@@ -356,8 +357,7 @@ def test_a_servers_text_is_harmless_bounded_and_without_credentials(hostile_run,
 @pytest.mark.parametrize("policy", ["kept", "removed"])
 def test_a_servers_text_stays_text_in_chromium(hostile_run, outside, tmp_path, policy):
     """The page's policy and its escaping each have to be enough."""
-    install = "from core.host import packages; packages.install({'chromium': 'chromium'})"
-    subprocess.run([*outside, sys.executable, "-c", install], check=True)
+    Environments(outside).program("chromium")
     markup = (hostile_run[1] / "report.html").read_text()
     # A script of the test's own says what the DOM holds, if the policy lets any script run.
     markup += """<script>document.body.replaceChildren(JSON.stringify([

@@ -18,6 +18,7 @@ from tests.harness import counter, registry
 from tests.harness.hosts import ThisMachine
 from tests.harness.internet import PRIVATE
 from tests.harness.ledger import NO_POOLS
+from tests.harness.marks import slow_on_firecracker
 from tests.harness.registry import LOCAL, LOGIN, REMOTE, archive, member
 from tests.harness.servers import eventually, serving
 
@@ -97,6 +98,7 @@ def out(sandbox, script, **options):
     return sandbox.commands.run(script, timeout=240, **options).stdout.split()
 
 
+@slow_on_firecracker
 def test_every_kind_of_step_and_a_start_command(request, runtime, create, tmp_path, name):
     server = request.getfixturevalue("builder" if runtime == "container" else runtime)
     (tmp_path / "app").mkdir()

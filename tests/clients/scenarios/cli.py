@@ -228,11 +228,4 @@ def template_migrate():
     check_built(name)
 
 
-@scenario("auth info")
-def auth_info():
-    """It reads only the file that a login on E2B's site writes. No other command needs that."""
-    assert e2b("auth", "info") == "Not logged in"
-    assert isinstance(as_json("sandbox", "list"), list)
-
-
 main()

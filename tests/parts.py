@@ -1,0 +1,78 @@
+"""A pytest plugin that divides the tests into parts, each of which is one run of pytest.
+
+`make test` runs the parts that have no slow tests, side by side. Every other part has a target of
+its own, `make test-NAME`. CONTRIBUTING.md describes them.
+
+A test belongs to the part of its kind that lists the longest prefix of its id. One part of each
+kind lists the empty prefix, so a new test always has a part.
+"""
+
+import pytest
+
+_CONFORMANCE = "system/test_conformance.py::test_all_of_it_on_firecracker"
+_CRASHES = "system/test_crashes.py::"
+
+QUICK = {
+    "quick-system": ["system/"],
+    "quick-rest": [
+        "",
+        # These are here to give the two parts about the same length.
+        *("system/test_backup.py", "system/test_conformance.py", "system/test_install.py"),
+        *("system/test_stored_", "system/test_upgrade"),
+    ],
+}
+QUICK_ON_FIRECRACKER = {"quick-firecracker": [""]}
+SLOW = {
+    "system": [""],
+    "clients": ["clients/", "console/", "frameworks/"],
+    "interfaces": ["api/", "system/interpreter/"],
+    "cluster": ["cluster/"],
+    "cluster-faults": ["cluster/test_faults.py", "cluster/test_acknowledged.py"],
+    "deployment": ["deployment/", "kubernetes/"],
+}
+SLOW_ON_FIRECRACKER = {
+    "vm-system": [""],
+    "vm-disk": ["system/test_room.py", "system/test_capacity.py", "system/test_backup.py"],
+    "vm-load": ["system/test_leaks.py", "system/test_state_machine.py"],
+    "vm-upgrades": ["system/test_upgrade"],
+    "vm-cluster": ["cluster/"],
+    "vm-interpreter": ["system/test_interpreter_on_firecracker.py"],
+    "vm-crashes": [_CRASHES],
+    "vm-crashes-saving": [f"{_CRASHES}test_{each}" for each in ("suspend", "snapshot", "rollback")],
+    "vm-conformance": [_CONFORMANCE],
+    "vm-conformance-memory": [f"{_CONFORMANCE}[memory]"],
+    "vm-conformance-builds": [f"{_CONFORMANCE}[builds]"],
+    "vm-conformance-templates": [f"{_CONFORMANCE}[templates]"],
+}
+ALL = QUICK | QUICK_ON_FIRECRACKER | SLOW | SLOW_ON_FIRECRACKER
+
+
+def part_of(item):
+    if item.get_closest_marker("firecracker"):
+        quick, slow = QUICK_ON_FIRECRACKER, SLOW_ON_FIRECRACKER
+    else:
+        quick, slow = QUICK, SLOW
+    parts = slow if item.get_closest_marker("slow") else quick
+    test = item.nodeid.removeprefix("tests/")
+    matches = [(each, name) for name in parts for each in parts[name] if test.startswith(each)]
+    return max(matches, key=lambda match: len(match[0]))[1]
+
+
+def pytest_addoption(parser):
+    parser.addoption("--part", choices=ALL, help="run only the tests of this part")
+    parser.addoption("--list-parts", action="store_true", help="print each test's part, and stop")
+
+
+@pytest.hookimpl(trylast=True)  # After the tests that need Firecracker have been marked.
+def pytest_collection_modifyitems(config, items):
+    if part := config.getoption("--part"):
+        config.hook.pytest_deselected(items=[item for item in items if part_of(item) != part])
+        items[:] = [item for item in items if part_of(item) == part]
+
+
+def pytest_runtestloop(session):
+    if session.config.getoption("--list-parts") and not session.testsfailed:
+        for item in session.items:
+            print(part_of(item), item.nodeid)
+        return True
+    return None
