@@ -7,14 +7,19 @@ import re
 from starlette.requests import ClientDisconnect, Request
 from starlette.types import Message, Receive, Scope, Send
 
-from core.api.plane import NATIVE_PATHS, NativePlane
+from core.api.plane import NativeApi
 from core.host import logs
+from core.web.dispatch import Services
+from core.web.exchange import Exchange
 from core.web.http import path_of
+from core.web.relay import Relay
+from e2b_compat import cors
 from e2b_compat.control.plane import ControlPlane
 from e2b_compat.envd.plane import EnvdPlane
 from e2b_compat.ingress.plane import IngressPlane
 
 ENVD_PORT = 49983
+NATIVE_PATHS = re.compile(r"/(v1|console)(/.*)?|/metrics|/")
 _SANDBOX_HOST = re.compile(r"([0-9]{1,5})-(i[a-z0-9]{20})(?:-[a-z0-9]+)?\.")
 _API_PATH = re.compile(r"/+(v2/)?sandboxes/.*")
 _ENVD_PATHS = ("/files", "/process.Process/", "/filesystem.Filesystem/")
@@ -25,7 +30,11 @@ class App:
     control: ControlPlane
     envd: EnvdPlane
     ingress: IngressPlane
-    native: NativePlane
+    native: NativeApi
+    services: Services
+
+    def __post_init__(self) -> None:
+        self.native.check(self.services)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope, receive)
@@ -38,11 +47,13 @@ class App:
             contextlib.suppress(ClientDisconnect),
         ):
             if port != ENVD_PORT:
-                await self.ingress.serve(request, sandbox_id, port, _apart(request, send))
+                await self.ingress.serve(Relay(request, _apart(request, send)), sandbox_id, port)
             elif sandbox_id or is_for_envd(request):
-                await self.envd.serve(request, sandbox_id, send)
-            elif NATIVE_PATHS.fullmatch(path_of(request)):
-                await self.native.serve(request, trace, send)
+                await self.envd.serve(Exchange(request, send, cors.RESPONSE), sandbox_id)
+            elif self.native.claims(request):
+                await self.native.serve(
+                    Exchange(request, send, cors.RESPONSE), self.services, trace
+                )
             else:
                 await self.control.serve(request, trace, send)
 

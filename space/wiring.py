@@ -8,10 +8,13 @@ import logging
 import socket
 from collections.abc import AsyncIterator, Iterator
 
+from starlette.responses import Response
+
 from core.admin import nodes, setup
 from core.admin.keys import Keys, operator_key
-from core.api.plane import NativePlane
-from core.api.services import Services
+from core.api import scrape
+from core.api.plane import NativeApi
+from core.api.routes.operator import Deployment
 from core.attachments.egress.audit import AuditLog
 from core.attachments.egress.policy import OperatorRules
 from core.attachments.egress.supervisor import Supervisor
@@ -21,6 +24,7 @@ from core.builds.public import not_built
 from core.builds.public.interpreter import template as interpreter
 from core.builds.service import Builds
 from core.builds.uploads import Uploads
+from core.console import site
 from core.console.site import Console
 from core.host import checks, linux, progress
 from core.host.cgroups import Limits
@@ -31,17 +35,20 @@ from core.machines.container.runtime import ContainerRuntime
 from core.machines.firecracker.runtime import FirecrackerRuntime
 from core.machines.footprint import Footprints
 from core.machines.runtime import Runtime
-from core.model.errors import HostError
+from core.model.errors import HostError, NotFound
 from core.model.sandbox import Size
 from core.model.settings import MIN_MEMORY_MB, Settings
+from core.sandboxes.clones import Clones
 from core.sandboxes.engine import Engine
 from core.sandboxes.events import Events
 from core.sandboxes.journal import Journal
+from core.sandboxes.locks import Locks
 from core.sandboxes.metrics import Metrics
 from core.sandboxes.node import Node
 from core.sandboxes.records import Records
 from core.sandboxes.roster import Roster
 from core.sandboxes.traffic import Traffic
+from core.sandboxes.transcripts import Transcripts
 from core.sandboxes.transitions import Transitions
 from core.secrets.store import Secrets
 from core.storage.data_dir import DataDir
@@ -52,7 +59,9 @@ from core.templates.catalog import Catalog
 from core.templates.listing import Listing
 from core.templates.registry import Registry
 from core.web.access import Access
-from e2b_compat import cors, environment
+from core.web.dispatch import Services
+from core.web.routing import Domain
+from e2b_compat import environment
 from e2b_compat.control.plane import ControlPlane
 from e2b_compat.envd.plane import EnvdPlane
 from e2b_compat.ingress.plane import IngressPlane
@@ -93,12 +102,38 @@ class Parts:
         async def report() -> list[nodes.Node]:
             return await (nodes.in_cluster(cluster) if cluster else nodes.this_machine(engine))
 
-        services = Services(engine, traffic, builds, secrets, access, report, self.runtime, domain)
+        async def metrics() -> Response:
+            if cluster:
+                raise NotFound("in a cluster, scrape each process on its --status-listen")
+            return await scrape.of_node(engine)
+
+        # A route's handler asks for any of these by annotating a parameter with the key.
+        services: Services = {
+            Access: access,
+            AuditLog: engine.audit,
+            Builds: builds,
+            Catalog: engine.catalog,
+            Clones: Clones(engine),
+            Console: self.console,
+            Deployment: Deployment(self.runtime, report, metrics),
+            Domain: domain,
+            Engine: engine,
+            Events: engine.events,
+            Journal: engine.journal,
+            Locks: engine.locks,
+            Metrics: engine.metrics,
+            Secrets: secrets,
+            Settings: engine.settings,
+            Teams: self.teams,
+            Traffic: traffic,
+            Transcripts: engine.transcripts,
+        }
         return App(
             ControlPlane(engine, builds, self.teams, secrets, domain),
             EnvdPlane(traffic),
             IngressPlane(traffic, self.teams),
-            NativePlane(services, self.console, cors.RESPONSE),
+            NativeApi(access, site.routes),
+            services,
         )
 
     @contextlib.asynccontextmanager

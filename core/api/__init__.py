@@ -1,8 +1,9 @@
-"""SPACE's own HTTP API, under /v1.
+"""SPACE's own HTTP API, under /v1. Its routes are declared as `core.web.routing` describes.
 
-A route is a function whose annotations say what it takes and returns (`routing`). The `plane`
-checks the key (`access`), parses a request by those types and renders the result, and `openapi`
-describes the same types. `errors` is the one table from the engine's errors to statuses and codes.
-
-The routes are in `routes/`, a file for each subject. `http` and `sse` are the wire below them.
+routes/   the handlers, in a file for each subject. Their docstrings go into OpenAPI
+plane     checks keys and parses URLs for all of them, and serves /metrics and the description
+openapi   describes the API, from the routes' declarations and types
+errors    maps the engine's errors to statuses and codes
+streams   the responses that are streamed: server-sent events and downloads
+scrape    the page that Prometheus reads
 """

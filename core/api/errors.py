@@ -7,15 +7,9 @@ from msgspec import Meta, Struct
 from starlette.responses import Response
 
 from core.model import errors
-from core.web.http import json_response, with_retry_hint
+from core.web.http import WrongMethod, json_response, with_retry_hint
 
 log = logging.getLogger(__name__)
-
-
-class WrongMethod(errors.InvalidRequest):
-    def __init__(self, allowed: list[str]) -> None:
-        super().__init__(f"that path takes {', '.join(allowed)}")
-        self.allowed = allowed
 
 
 class Error(Struct):

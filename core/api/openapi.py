@@ -8,9 +8,9 @@ from typing import Any
 import msgspec
 
 from core.api import errors
+from core.api.streams import Broken, Download, EventStream
 from core.web.access import TEAM_HEADER
-from core.web.routing import PATH_PART, Download, Route
-from core.web.sse import Broken
+from core.web.routing import Route
 
 PATH = "/v1/openapi.json"
 
@@ -55,10 +55,10 @@ def describe(routes: Sequence[Route]) -> _Json:
 
 
 def _operation(route: Route, schemas: _Schemas) -> _Json:
-    summary, _, rest = (inspect.getdoc(route.function) or "").partition("\n\n")
+    summary, _, rest = (inspect.getdoc(route.handler) or "").partition("\n\n")
     failure = {"description": "An error.", "content": schemas.json(errors.Error)}
     operation: _Json = {
-        "operationId": route.function.__name__,
+        "operationId": route.handler.__name__,
         "tags": [route.subject],
         "summary": summary,
         **({"description": rest} if rest else {}),
@@ -75,11 +75,8 @@ def _operation(route: Route, schemas: _Schemas) -> _Json:
 
 def _parameters(route: Route) -> list[_Json]:
     text = {"schema": {"type": "string"}}
-    found = [
-        *(
-            {"in": "path", "name": n, "required": True, **text}
-            for n in PATH_PART.findall(route.path)
-        ),
+    found: list[_Json] = [
+        *({"in": "path", "name": n, "required": True, **text} for n in route.pattern.groupindex),
         *({"in": "header", "name": n, "description": d, **text} for n, d in route.headers.items()),
     ]
     if query := route.types.get("query"):
@@ -95,7 +92,7 @@ def _success(route: Route, schemas: _Schemas) -> _Json:
         return {"204": {"description": "Done."}}
     if result is Download:
         return {"200": {"description": "The bytes.", "content": _BYTES}}
-    if not route.is_stream:
+    if typing.get_origin(result) is not EventStream:
         return {str(route.status): {"description": "Done.", "content": schemas.json(result)}}
     # OpenAPI 3.1 has no word for the type of each event, so the schema is that of one.
     data = {

@@ -1,26 +1,27 @@
-"""Serving a request to /v1, /metrics or /console."""
+"""The native API's conventions: its keys, its strict parsing, and the headers of its responses."""
 
+import asyncio
 import collections
 import contextlib
-import re
-from collections.abc import AsyncGenerator, Iterator, Mapping, Sequence
+import functools
+import typing
+from collections.abc import AsyncIterator, Iterable
+from urllib.parse import unquote
 
-from starlette.requests import ClientDisconnect, Request
+import msgspec
+from starlette.datastructures import Headers
+from starlette.requests import Request
 from starlette.responses import Response
-from starlette.types import Send
 
-from core.api import openapi, scrape
-from core.api.errors import WrongMethod, error_response
-from core.api.routes import ROUTES
-from core.api.services import Call, Services
-from core.console.site import Console
-from core.host.logs import REQUEST_ID, Trace
-from core.model.errors import Exhausted, NotFound
+from core.api import errors, openapi
+from core.api.routes import ROUTES, operator
+from core.api.streams import EventStream
+from core.model.errors import Exhausted, InvalidRequest, NotFound, SpaceError
 from core.web import http
-from core.web.routing import Download, Route
-from core.web.sse import EventStream
+from core.web.access import Access, Caller
+from core.web.dispatch import Api
+from core.web.routing import ANY_METHOD, Match, Route, Routes, Strict, To, Who
 
-NATIVE_PATHS = re.compile(r"/(v1|console)(/.*)?|/metrics|/")
 MAX_STREAMS_PER_TEAM = 1024
 
 _HEADERS = {
@@ -30,115 +31,86 @@ _HEADERS = {
     "x-content-type-options": "nosniff",
 }
 
-
-class _Reply:
-    def __init__(self, trace: Trace, send: Send, extra: Sequence[tuple[bytes, bytes]]) -> None:
-        self.route = "(no route)"
-        self.status: int | None = None  # Once the client has it.
-        self._send = send
-        self._extra = [*extra, (REQUEST_ID.encode(), trace.id.encode())]
-
-    async def whole(self, response: Response) -> None:
-        await self._start(response.status_code, response.headers)
-        await self._send({"type": "http.response.body", "body": response.body})
-
-    async def stream(self, headers: Mapping[str, str], body: AsyncGenerator[bytes, None]) -> None:
-        async with contextlib.aclosing(body):
-            await self._start(200, headers)
-            async for chunk in body:
-                await self._send({"type": "http.response.body", "body": chunk, "more_body": True})
-        await self._send({"type": "http.response.body"})
-
-    async def _start(self, status: int, headers: Mapping[str, str]) -> None:
-        self.status = status
-        raw = [(name.encode(), value.encode()) for name, value in {**_HEADERS, **headers}.items()]
-        start = {"type": "http.response.start", "status": status, "headers": raw + self._extra}
-        await self._send(start)
+_pages = Routes()  # OpenAPI leaves these out.
+_description = functools.cache(lambda: http.json_response(openapi.describe(ROUTES)))
 
 
-class NativePlane:
-    def __init__(
-        self, services: Services, console: Console, headers: Sequence[tuple[bytes, bytes]]
-    ) -> None:
-        """`headers` go on every response."""
-        self._services = services
-        self._console = console
-        self._headers = headers
-        self._description = http.json_response(openapi.describe(ROUTES))
+@_pages(f"* {openapi.PATH}", To.ANY_NODE, who=Who.ANYONE)
+async def description() -> Response:
+    return await asyncio.to_thread(_description)
+
+
+@_pages("* /metrics", To.ANY_NODE, who=Who.OPERATOR)
+async def metrics(deployment: operator.Deployment) -> Response:
+    return await deployment.metrics()
+
+
+class NativeApi(Api):
+    headers = _HEADERS
+
+    def __init__(self, access: Access, pages: Iterable[Route]) -> None:
+        """`pages` are more routes to serve outside /v1, such as the console's."""
+        super().__init__(access)
+        self.routes = [*ROUTES, *_pages, *pages]
         self._streams: collections.Counter[str] = collections.Counter()
 
-    async def serve(self, request: Request, trace: Trace, send: Send) -> None:
-        reply = _Reply(trace, send, self._headers)
-        try:
-            await self._route(request, reply)
-        except ClientDisconnect:
-            raise
-        except Exception as error:
-            response = error_response(error)
-            if reply.status:
-                request.state.connection.abort()  # So that half a file never looks whole.
-            else:
-                await reply.whole(response)
-        trace.answered(request.method, reply.route, reply.status or 0)
+    def claims(self, request: Request) -> bool:
+        return f"{http.path_of(request)}/".startswith("/v1/") or self.find(request) is not None
 
-    async def _route(self, request: Request, reply: _Reply) -> None:
-        path, access = http.path_of(request), self._services.access
-        if path == "/metrics":
-            reply.route = path
-            await access.operator(request.headers)
-            await reply.whole(await self._metrics())
-        elif path == openapi.PATH:
-            reply.route = path
-            await reply.whole(self._description)
-        elif not path.startswith("/v1"):
-            reply.route = "/console"
-            await reply.whole(self._console.respond(request.method, path))
-        else:
-            route, parts = _find(request.method, path)
-            reply.route = route.path
-            caller = await (access.operator if route.for_operator else access.caller)(
-                request.headers
-            )
-            call = Call(self._services, request, caller)
-            async with http.while_connected(request):
-                with self._counted(call.team) if route.is_stream else contextlib.nullcontext():
-                    result = await route.function(call, **await route.arguments(request, parts))
-                    await _render(result, route, reply)
+    async def authenticate(self, headers: Headers) -> Caller:
+        return await self.access.caller(headers)
 
-    async def _metrics(self) -> Response:
-        if (engine := self._services.engine).settings.role != "all":
-            raise NotFound("in a cluster, scrape each process on its --status-listen")
-        return await scrape.of_node(engine)
+    async def parse_url(self, match: Match, request: Request) -> dict[str, object]:
+        route, parts = match
+        if route.method == ANY_METHOD:  # A page takes no options, and ignores any.
+            return {}
+        named: dict[str, object] = {name: _text(unquote(part)) for name, part in parts.items()}
+        named["query"] = _parse_query(request, route.types.get("query", Strict))
+        if route.body_limit and "body" not in route.types:
+            # An option that belongs in the query, such as a secret's scope, must not be dropped.
+            await http.json_body(request, Strict, route.body_limit)
+        return named
 
-    @contextlib.contextmanager
-    def _counted(self, team_id: str) -> Iterator[None]:
-        if self._streams[team_id] >= MAX_STREAMS_PER_TEAM:
+    async def no_route(self, request: Request) -> SpaceError:
+        path = http.path_of(request)
+        if allowed := [route.method for route in self.routes if route.pattern.match(path)]:
+            return http.WrongMethod(allowed)
+        return NotFound(f"there is no route {path[:200]!r}. {openapi.PATH} lists them")
+
+    def error_response(self, error: Exception) -> Response:
+        return errors.error_response(error)
+
+    @contextlib.asynccontextmanager
+    async def handling(self, route: Route, request: Request, caller: Caller) -> AsyncIterator[None]:
+        """Cancels the handler if the client leaves, and limits each team's event streams."""
+        is_stream = typing.get_origin(route.types["return"]) is EventStream
+        if is_stream and self._streams[caller.team_id] >= MAX_STREAMS_PER_TEAM:
             raise Exhausted(f"the team has {MAX_STREAMS_PER_TEAM} streams open: close some")
-        self._streams[team_id] += 1
+        self._streams[caller.team_id] += is_stream
         try:
-            yield
+            async with http.while_connected(request):
+                yield
         finally:
-            self._streams[team_id] -= 1
+            self._streams[caller.team_id] -= is_stream
 
 
-def _find(method: str, path: str) -> tuple[Route, dict[str, str]]:
-    fitting = [(route, match) for route in ROUTES if (match := route.pattern.fullmatch(path))]
-    for route, match in fitting:
-        if route.method == method:
-            return route, match.groupdict()
-    if fitting:
-        raise WrongMethod([route.method for route, _ in fitting])
-    raise NotFound(f"there is no route {path[:200]!r}. {openapi.PATH} lists them")
+def _parse_query(request: Request, shape: type[Strict]) -> Strict:
+    repeatable = {
+        field.name for field in msgspec.structs.fields(shape) if field.default_factory is list
+    }
+    fields: dict[str, object] = {}
+    for name in request.query_params:
+        values = list(map(_text, request.query_params.getlist(name)))
+        if len(values) > 1 and name not in repeatable:
+            raise InvalidRequest(f"the query has {name[:100]!r} twice")
+        fields[name] = values if name in repeatable else values[0]
+    try:
+        return msgspec.convert(fields, shape, strict=False)
+    except msgspec.ValidationError as error:
+        raise InvalidRequest(f"invalid query: {error!s:.400}") from None
 
 
-async def _render(result: object, route: Route, reply: _Reply) -> None:
-    if isinstance(result, EventStream):
-        headers = {"content-type": "text/event-stream", "x-accel-buffering": "no"}
-        await reply.stream(headers, result.frames())
-    elif isinstance(result, Download):
-        length = {} if result.size is None else {"content-length": str(result.size)}
-        await reply.stream({"content-type": "application/octet-stream", **length}, result.chunks)
-    elif result is None:
-        await reply.whole(Response(status_code=204))
-    else:
-        await reply.whole(http.json_response(result, route.status))
+def _text(text: str) -> str:
+    if "\0" in text:
+        raise InvalidRequest("the URL contains a NUL character")
+    return text

@@ -3,15 +3,19 @@
 from collections.abc import Mapping
 from pathlib import Path
 
+from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
 from core.admin import xterm
-from core.api.errors import WrongMethod
 from core.host.cache import Entry
 from core.model.errors import NotFound
+from core.web.http import WrongMethod, path_of
+from core.web.routing import Routes, To, Who
 
 HOME = "/console"
 STATIC = Path(__file__).with_name("static")
+
+routes = Routes()
 
 _TYPES = {
     ".html": "text/html",
@@ -43,7 +47,7 @@ _HEADERS = {
 
 class Console:
     def __init__(self, responses: Mapping[str, Response]) -> None:
-        self._responses = responses
+        self.responses = responses  # By path.
 
     @classmethod
     def load(cls, terminal: Entry) -> "Console":
@@ -58,9 +62,13 @@ class Console:
         }
         return cls(responses | dict.fromkeys(("/", f"{HOME}/"), RedirectResponse(HOME)))
 
-    def respond(self, method: str, path: str) -> Response:
-        if path not in self._responses:
-            raise NotFound(f"the console has no such file. It starts at {HOME}")
-        if method not in ("GET", "HEAD"):
-            raise WrongMethod(["GET", "HEAD"])
-        return self._responses[path]
+
+@routes("* /", To.ANY_NODE, who=Who.ANYONE)
+@routes(f"* {HOME}", To.ANY_NODE, who=Who.ANYONE)
+@routes(f"* {HOME}/{{file:path}}", To.ANY_NODE, who=Who.ANYONE)
+async def serve_file(console: Console, request: Request) -> Response:
+    if (response := console.responses.get(path_of(request))) is None:
+        raise NotFound(f"the console has no such file. It starts at {HOME}")
+    if request.method not in ("GET", "HEAD"):
+        raise WrongMethod(["GET", "HEAD"])
+    return response

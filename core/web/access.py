@@ -30,11 +30,6 @@ class Access:
             raise Forbidden(f"only the operator's key may name a team in {TEAM_HEADER}")
         return Caller(team_id, False)
 
-    async def operator(self, headers: Headers) -> Caller:
-        if not (caller := await self.caller(headers)).is_operator:
-            raise Forbidden("this takes the operator's key, which `space keys operator` prints")
-        return caller
-
 
 def _key_in(headers: Headers) -> str:
     scheme, _, token = headers.get("authorization", "").partition(" ")

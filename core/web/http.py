@@ -20,6 +20,12 @@ MAX_JSON_BODY = 2**20
 RETRY, FULL = b"space-retry", b"full"
 
 
+class WrongMethod(InvalidRequest):
+    def __init__(self, allowed: list[str]) -> None:
+        super().__init__(f"that path takes {', '.join(allowed)}")
+        self.allowed = allowed
+
+
 @contextlib.asynccontextmanager
 async def while_connected(request: Request) -> AsyncIterator[None]:
     """Ends the block with `ClientDisconnect` if the client leaves."""
@@ -82,8 +88,8 @@ def parse_json(text: bytes, shape: type[T]) -> T:
         raise InvalidRequest(f"invalid request body: {error}") from None
 
 
-async def json_body(request: Request, shape: type[T]) -> T:
-    return parse_json(await read_body(request, MAX_JSON_BODY), shape)
+async def json_body(request: Request, shape: type[T], limit: int = MAX_JSON_BODY) -> T:
+    return parse_json(await read_body(request, limit), shape)
 
 
 def parse_integer(text: str, name: str, least: int, most: int) -> int:

@@ -7,12 +7,12 @@ from collections.abc import Iterable
 
 import h11
 from starlette.requests import Request
-from starlette.types import Send
 
 from core.model.errors import InvalidRequest
 from core.network.http1 import Headers, Http1, values, without
 from core.network.streams import copy, together
 from core.web import http
+from core.web.exchange import Exchange
 
 _HOP_BY_HOP = (b"connection", b"keep-alive", b"proxy-connection", b"te", b"upgrade", b"expect")
 _MAX_INTERIM = 16
@@ -34,12 +34,7 @@ def onward_head(request: Request, headers: Headers) -> h11.Request:
         raise InvalidRequest("the request is not well-formed HTTP") from None
 
 
-class Relay:
-    def __init__(self, request: Request, send: Send) -> None:
-        self.request = request
-        self.started = False  # Whether the client has any of the answer.
-        self._send = send
-
+class Relay(Exchange):
     async def carry(self, peer: Http1, idle: float | None = http.BODY_IDLE_SECONDS) -> None:
         """The request's body and the answer, at once. The head has been sent."""
         both = self._send_body(peer, idle), self.answer(peer)
@@ -69,16 +64,13 @@ class Relay:
             headers = without(headers, b"content-length")
         if any(re.search(rb"[\x00-\x08\x0a-\x1f\x7f]", value) for _, value in headers):
             raise ConnectionError
-        self.started = True
-        await self._send(
-            {"type": "http.response.start", "status": head.status_code, "headers": headers}
-        )
+        await self._start(head.status_code, headers)
         async for chunk in peer.body():
-            await self._send({"type": "http.response.body", "body": chunk, "more_body": True})
-        await self._send({"type": "http.response.body"})
+            await self.write(chunk)
+        await self.finish()
 
     async def _pass_websocket(self, peer: Http1, head: h11.InformationalResponse) -> None:
-        self.started = True
+        self.status = head.status_code
         lines = b"".join(b"%b: %b\r\n" % header for header in head.headers.raw_items())
         peer.stream.unread(peer.state.trailing_data[0])
         with contextlib.closing(self.request.state.connection.take_over()) as client:

@@ -1,119 +1,140 @@
-"""Declaring routes, and turning a request into a route's arguments.
+"""The declaration of a route, which stands next to its handler:
 
-After `call`, a route's function takes the parts of its path by name, and any of:
+    @routes("PUT /v1/sandboxes/{id}/timeout", To.OWNER)
+    async def set_timeout(engine: Engine, team: TeamId, id: str, body: Deadline) -> Sandbox: ...
 
-    query     a Struct, from the query string
-    body      a Struct, from JSON
-    content   the body's bytes, as they arrive
+Dispatch, a cluster's API replicas, OpenAPI, the request log and the migration report all read it.
 
-It returns a Struct, None, a `Download` or an `EventStream`. Its docstring goes into OpenAPI.
+A handler's parameters say what it needs. These are filled in by name: each part of the path, `body`
+(a Struct, from JSON), `content` (the body's bytes as they arrive) and, in the native API, `query`
+(a Struct, from the query string). The others are filled in by type: `TeamId`, `Caller`, `Request`,
+`QueryParams`, a subclass of `Injected`, or any service in the table that the wiring provides.
+
+A handler returns a value to send as JSON, None for status 204, a `Response`, or a `Streamed`.
 """
 
 import dataclasses
+import enum
 import functools
 import re
 import typing
-from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
-from typing import Any, NamedTuple, TypeVar
-from urllib.parse import unquote
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from typing import Any, NamedTuple, NewType, TypeVar
 
 import msgspec
-from starlette.requests import Request
+from starlette.datastructures import QueryParams
+from starlette.routing import compile_path
 
-from core.model.errors import InvalidRequest
-from core.web import http
-from core.web.sse import EventStream
+from core.web.http import MAX_JSON_BODY
 
-Function = TypeVar("Function", bound=Callable[..., Awaitable[Any]])
+Handler = Callable[..., Awaitable[Any]]
+H = TypeVar("H", bound=Handler)
 
-PATH_PART = re.compile(r"\{(\w+)\}")
+TeamId = NewType("TeamId", str)  # The team that the caller acts for.
+Domain = NewType("Domain", str)  # The domain under which sandboxes' ports are served.
+
+ANY_METHOD = "*"
 
 
 class Strict(msgspec.Struct, forbid_unknown_fields=True):
     """What a client sends. A misspelt option is refused, never dropped."""
 
 
-class Download(NamedTuple):
-    size: int | None
-    chunks: AsyncGenerator[bytes, None]
+class Injected(msgspec.Struct):
+    """Code that several handlers share. Its fields are filled in like a handler's parameters."""
+
+
+class Who(enum.Enum):
+    ANYONE = enum.auto()
+    TEAM = enum.auto()
+    OPERATOR = enum.auto()
+
+
+class To(enum.Enum):
+    """Where a cluster's API replica sends a request. A single server takes no notice of it."""
+
+    ANY_NODE = enum.auto()  # The handler needs only the shared records.
+    OWNER = enum.auto()  # The node that has the sandbox `{id}`, or any node if none has it.
+    OWNER_OR_PLACEMENT = enum.auto()  # The same, but if none has it, a node with room to start it.
+    BUILDER = enum.auto()  # The node that last built the template `{name}`, and has its cache.
+    REPLICA = enum.auto()  # The replica calls the handler itself, provided that a node is ready.
+
+
+class Placement(NamedTuple):
+    """Sends a request to the best node for a new sandbox."""
+
+    template_key: str  # The key in the JSON body that names the template.
+
+
+class EachOwner(NamedTuple):
+    """Sends a request to the node of each sandbox that it names, and merges their answers."""
+
+    sandbox_ids: Callable[[QueryParams], list[str]]
+    key: str  # Each answer is a JSON object that has another object under this key.
 
 
 @dataclasses.dataclass(frozen=True)
 class Route:
-    subject: str
     method: str
-    path: str
-    function: Callable[..., Awaitable[Any]]
+    path: str  # `{name}` matches one segment, and `{name:path}` matches the rest of the path.
+    handler: Handler
+    to: To | Placement | EachOwner
     status: int
-    for_operator: bool
-    headers: Mapping[str, str]  # Those that it reads, and what each is for.
-
-    @functools.cached_property
-    def types(self) -> dict[str, Any]:
-        return typing.get_type_hints(self.function, include_extras=True)
+    who: Who
+    body_limit: int | None  # In bytes. None is for a handler that takes `content`.
+    headers: Mapping[str, str]  # For OpenAPI: the headers that it reads, and what each is for.
+    subject: str  # Its tag in OpenAPI, or its feature in the migration report.
 
     @functools.cached_property
     def pattern(self) -> re.Pattern[str]:
-        return re.compile(PATH_PART.sub(r"(?P<\1>[^/]+)", self.path))
+        return compile_path(self.path)[0]
 
     @property
-    def is_stream(self) -> bool:
-        return typing.get_origin(self.types["return"]) is EventStream
+    def types(self) -> dict[str, Any]:
+        return annotations_of(self.handler)
 
-    async def arguments(self, request: Request, parts: Mapping[str, str]) -> dict[str, Any]:
-        given: dict[str, Any] = {name: _text(unquote(part)) for name, part in parts.items()}
-        query = _parse_query(request, self.types.get("query", Strict))
-        if "query" in self.types:
-            given["query"] = query
-        if "body" in self.types:
-            given["body"] = await http.json_body(request, self.types["body"])
-        elif "content" in self.types:
-            given["content"] = http.body_chunks(request)
-        else:  # An option that belongs in the query, such as a secret's scope, must not be dropped.
-            await http.json_body(request, Strict)
-        return given
+
+class Match(NamedTuple):
+    route: Route
+    parts: dict[str, str]  # The variable parts of the path, still percent-encoded.
 
 
 class Routes(list[Route]):
-    def __init__(self, subject: str) -> None:
+    """The routes of one file. Calling this gives a decorator that declares one more."""
+
+    def __init__(self, subject: str = "") -> None:
         self._subject = subject
 
     def __call__(
         self,
         line: str,
+        to: To | Placement | EachOwner,
         status: int = 200,
         *,
-        for_operator: bool = False,
+        who: Who = Who.TEAM,
+        body_limit: int | None = MAX_JSON_BODY,
         headers: Mapping[str, str] | None = None,
-    ) -> Callable[[Function], Function]:
-        """`line` is a method and a path."""
+        subject: str | None = None,
+    ) -> Callable[[H], H]:
+        """`line` is a method and a path, such as "GET /v1/me"."""
         method, path = line.split()
 
-        def add(function: Function) -> Function:
-            options = status, for_operator, headers or {}
-            self.append(Route(self._subject, method, path, function, *options))
-            return function
+        def declare(handler: H) -> H:
+            options = status, who, body_limit, headers or {}, subject or self._subject
+            self.append(Route(method, path, handler, to, *options))
+            return handler
 
-        return add
-
-
-def _parse_query(request: Request, shape: type[Strict]) -> Strict:
-    repeatable = {
-        field.name for field in msgspec.structs.fields(shape) if field.default_factory is list
-    }
-    fields: dict[str, object] = {}
-    for name in request.query_params:
-        values = list(map(_text, request.query_params.getlist(name)))
-        if len(values) > 1 and name not in repeatable:
-            raise InvalidRequest(f"the query has {name[:100]!r} twice")
-        fields[name] = values if name in repeatable else values[0]
-    try:
-        return msgspec.convert(fields, shape, strict=False)
-    except msgspec.ValidationError as error:
-        raise InvalidRequest(f"invalid query: {error!s:.400}") from None
+        return declare
 
 
-def _text(text: str) -> str:
-    if "\0" in text:
-        raise InvalidRequest("the URL contains a NUL character")
-    return text
+def find(routes: Iterable[Route], method: str, path: str) -> Match | None:
+    """Where two routes fit, the earlier one wins."""
+    for route in routes:
+        if route.method in (method, ANY_METHOD) and (match := route.pattern.match(path)):
+            return Match(route, match.groupdict())
+    return None
+
+
+@functools.cache
+def annotations_of(target: Callable[..., Any]) -> dict[str, Any]:
+    return typing.get_type_hints(target, include_extras=True)

@@ -101,7 +101,7 @@ class ControlPlane:
             raise
         except Exception as error:
             response = error_response(error)
-        response.raw_headers += [*cors.RESPONSE, (REQUEST_ID.encode(), trace.id.encode())]
+        response.headers.update({**cors.RESPONSE, REQUEST_ID: trace.id})
         trace.answered(request.method, request.scope.get("route", "(other)"), response.status_code)
         await response(request.scope, request.receive, send)
 

@@ -13,9 +13,9 @@ from starlette.responses import Response
 from core.guest.client import Guest
 from core.model.errors import InvalidRequest
 from core.web import http
+from core.web.exchange import Exchange
 from e2b_compat.bodies import present
 from e2b_compat.envd import gzip
-from e2b_compat.envd.exchange import Exchange
 from e2b_compat.envd.multipart import MultipartReader
 
 MAX_METADATA_BYTES = 4096

@@ -6,17 +6,16 @@ from collections.abc import Iterable
 
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
-from starlette.types import Send
 
 from core.guest.client import Guest
 from core.model.errors import NotBuilt, NotFound, SandboxGone, Unauthorized
 from core.model.sandbox import Reachable
 from core.sandboxes.traffic import Traffic
+from core.web.exchange import Exchange
 from core.web.http import json_response, with_retry_hint
 from e2b_compat import cors
 from e2b_compat.bodies import error_response
 from e2b_compat.envd import files, filesystem, process, rpc, signatures
-from e2b_compat.envd.exchange import Exchange
 from e2b_compat.errors import classify
 
 log = logging.getLogger(__name__)
@@ -46,8 +45,8 @@ class EnvdPlane:
         self._traffic = traffic
         self._searching = asyncio.Lock()
 
-    async def serve(self, request: Request, sandbox_id: str | None, send: Send) -> None:
-        exchange = Exchange(request, send)
+    async def serve(self, exchange: Exchange, sandbox_id: str | None) -> None:
+        request = exchange.request
         try:
             # After `Sandbox.connect(id)`, Python's 2.21 names the sandbox by its token alone.
             if sandbox_id is None and (token := request.headers.get("x-access-token")):
@@ -56,7 +55,7 @@ class EnvdPlane:
         except ClientDisconnect:
             raise
         except Exception as error:
-            if exchange.started:
+            if exchange.status:
                 # Returning unfinished breaks the connection, so the client cannot take half a
                 # file for the whole.
                 log.warning("A download broke off: %r", classify(error).message)

@@ -14,8 +14,8 @@ from starlette.requests import ClientDisconnect, Request
 from core.guest.client import Guest
 from core.model.errors import DeadlineExceeded, InvalidRequest, NotBuilt, Unauthorized
 from core.web import http
+from core.web.exchange import Exchange
 from e2b_compat.envd import budget, envelopes
-from e2b_compat.envd.exchange import Exchange
 from e2b_compat.errors import classify
 
 T = TypeVar("T")
@@ -150,7 +150,7 @@ async def _streaming(exchange: Exchange) -> AsyncIterator[None]:
 
 
 async def _start(exchange: Exchange) -> None:
-    if not exchange.started:
+    if not exchange.status:
         await exchange.start(200, {"content-type": _STREAM_TYPE, "x-accel-buffering": "no"})
 
 
@@ -169,7 +169,7 @@ async def _relay(
             quiet = time.monotonic() - last_write
             await asyncio.sleep(silence - quiet if quiet < silence else silence)
             # The SDKs take a keepalive before the first message for an error.
-            if exchange.started and time.monotonic() - last_write >= silence * 0.99:
+            if exchange.status and time.monotonic() - last_write >= silence * 0.99:
                 await exchange.write(keepalive)
 
     pinger = asyncio.create_task(ping())

@@ -7,7 +7,6 @@ import ssl
 
 import h11
 from starlette.requests import ClientDisconnect, Request
-from starlette.types import Send
 
 from core.builds.public.interpreter import template as interpreter
 from core.model import tokens
@@ -34,23 +33,18 @@ class IngressPlane:
         self._unverified = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         self._unverified.check_hostname, self._unverified.verify_mode = False, ssl.CERT_NONE
 
-    async def serve(self, request: Request, sandbox_id: str | None, port: int, send: Send) -> None:
-        relay = Relay(request, send)
+    async def serve(self, relay: Relay, sandbox_id: str | None, port: int) -> None:
         try:
             if sandbox_id is None:
                 raise InvalidRequest("the request names no sandbox: send E2b-Sandbox-Id")
-            async with http.while_connected(request):
+            async with http.while_connected(relay.request):
                 await self._proxy(relay, self._traffic.reachable(sandbox_id), port)
         except ClientDisconnect:
             raise
         except Exception as error:
             if isinstance(error, OSError | h11.ProtocolError):
                 error = GuestUnreachable(f"the service on port {port} did not answer in HTTP")
-            response = error_response(error, sandboxId=sandbox_id, port=port)
-            if relay.started:
-                request.state.connection.abort()  # So that half a response never looks whole.
-            else:
-                await response(request.scope, request.receive, send)
+            await relay.fail(error_response(error, sandboxId=sandbox_id, port=port))
 
     async def _proxy(self, relay: Relay, sandbox: Reachable, port: int) -> None:
         request, options = relay.request, sandbox.ingress

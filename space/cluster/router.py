@@ -44,7 +44,7 @@ class Router:
         self._patience = patience
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        relay = Relay(request := Request(scope, receive), send)
+        relay = Relay(request := Request(scope, receive), send, cors.RESPONSE)
         try:
             async with http.while_connected(request):
                 own = await self._serve(relay)
@@ -58,11 +58,9 @@ class Router:
                 if is_native(request)
                 else failure_response(request, None, error)
             )
-        if own and relay.started:
-            request.state.connection.abort()  # So that half a response never looks whole.
-        elif own:
-            own.raw_headers = without(own.raw_headers, http.RETRY) + cors.RESPONSE
-            await own(scope, receive, send)
+        if own:
+            own.raw_headers = without(own.raw_headers, http.RETRY)
+            await relay.fail(own)
 
     async def _serve(self, relay: Relay) -> Response | None:
         """Returns a response that is still to be sent."""

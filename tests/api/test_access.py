@@ -7,6 +7,7 @@ import httpx
 import pytest
 
 from core.api.routes import ROUTES
+from core.web.routing import Who
 from tests.harness import native
 from tests.harness.native import ok, refusal
 
@@ -19,7 +20,7 @@ BODIES = {
 
 
 def each(routes):
-    return pytest.mark.parametrize("route", routes, ids=lambda route: route.function.__name__)
+    return pytest.mark.parametrize("route", routes, ids=lambda route: route.handler.__name__)
 
 
 @pytest.fixture(scope="module")
@@ -50,7 +51,7 @@ def test_another_teams_sandbox_does_not_exist(stranger, victim, route):
     path = route.path.format(id=victim.sandbox_id, command=victim.command)
     fields = getattr(route.types.get("query"), "__struct_fields__", ())
     params = {name: "/tmp" for name in ("path", "to") if name in fields}
-    body = BODIES.get(route.function.__name__)
+    body = BODIES.get(route.handler.__name__)
     response = stranger.request(route.method, path, params=params, json=body)
     assert refusal(response) == (404, "not_found")
     assert "doesn't exist or you don't have access" in response.json()["message"]
@@ -64,7 +65,7 @@ def test_another_teams_sandbox_takes_no_secret_and_shows_in_no_list(stranger, vi
 
 
 def test_a_teams_key_reaches_no_route_of_the_operators(api):
-    paths = [route.path for route in ROUTES if route.for_operator]
+    paths = [route.path for route in ROUTES if route.who is Who.OPERATOR]
     assert paths == ["/v1/teams", "/v1/nodes"]
     for path in (*paths, "/metrics"):
         assert refusal(api.get(path)) == (403, "forbidden")

@@ -7,14 +7,16 @@ from collections.abc import AsyncGenerator, AsyncIterator
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
+from starlette.requests import Request
 
-from core.api.services import Call
+from core.api.streams import RESUMING, Event, EventStream, Missed, last_event_id
 from core.guest import model
 from core.guest.client import Guest
 from core.model.errors import InvalidRequest, NotFound, SandboxGone, Unauthorized
-from core.sandboxes.transcripts import Gap, Transcript
-from core.web.routing import Routes, Strict
-from core.web.sse import RESUMING, Event, EventStream, Missed, last_event_id
+from core.sandboxes.engine import Engine
+from core.sandboxes.traffic import Traffic
+from core.sandboxes.transcripts import Gap, Transcript, Transcripts
+from core.web.routing import Injected, Routes, Strict, TeamId, To
 
 routes = Routes("Commands")
 
@@ -84,8 +86,24 @@ class Exit(Event, tag="exit"):
 CommandEvent = Started | Output | Exit | Missed
 
 
-@routes("POST /v1/sandboxes/{id}/commands")
-async def run_command(call: Call, id: str, body: NewCommand) -> EventStream[CommandEvent]:
+class Guests(Injected):
+    """Reaches into the team's sandboxes."""
+
+    traffic: Traffic
+    team: TeamId
+
+    @contextlib.asynccontextmanager
+    async def of(self, sandbox_id: str) -> AsyncIterator[Guest]:
+        try:
+            yield await self.traffic.own_guest(self.team, sandbox_id)
+        except Unauthorized as error:  # The guest has no such user. The caller's key is fine.
+            raise InvalidRequest(str(error)) from None
+
+
+@routes("POST /v1/sandboxes/{id}/commands", To.OWNER)
+async def run_command(
+    guests: Guests, transcripts: Transcripts, id: str, body: NewCommand
+) -> EventStream[CommandEvent]:
     """Run a command, and stream its output. It carries on if the client leaves."""
     tag = (_TERMINAL if body.terminal else _PIPED) + secrets.token_hex(8)
     tag += _LOSSLESS if body.lossless else ""
@@ -99,28 +117,36 @@ async def run_command(call: Call, id: str, body: NewCommand) -> EventStream[Comm
         terminal=body.terminal.for_guest() if body.terminal else None,
         lifetime=body.timeout,
     )
-    async with in_guest(call, id) as guest:
+    async with guests.of(id) as guest:
         source = guest.start(command)
-        transcript = await call.engine.transcripts.start(id, tag, source, lossless=body.lossless)
+        transcript = await transcripts.start(id, tag, source, lossless=body.lossless)
     return EventStream(_events(tag, transcript, 0))
 
 
-@routes("GET /v1/sandboxes/{id}/commands")
-async def list_commands(call: Call, id: str) -> Commands:
+@routes("GET /v1/sandboxes/{id}/commands", To.OWNER)
+async def list_commands(guests: Guests, id: str) -> Commands:
     """List this API's commands that are still running."""
-    async with in_guest(call, id) as guest, contextlib.aclosing(guest.processes()) as batches:
+    async with guests.of(id) as guest, contextlib.aclosing(guest.processes()) as batches:
         running = [each async for batch in batches for each in batch]
     return Commands([Command(c.tag, c.pid, c.argv) for c in running if c.tag and _is_ours(c.tag)])
 
 
-@routes("GET /v1/sandboxes/{id}/commands/{command}/output", headers=RESUMING)
-async def follow_command(call: Call, id: str, command: str) -> EventStream[CommandEvent]:
+@routes("GET /v1/sandboxes/{id}/commands/{command}/output", To.OWNER, headers=RESUMING)
+async def follow_command(
+    engine: Engine,
+    guests: Guests,
+    transcripts: Transcripts,
+    team: TeamId,
+    request: Request,
+    id: str,
+    command: str,
+) -> EventStream[CommandEvent]:
     """Stream a command's output, from its start or from an event."""
-    after, transcripts = last_event_id(call.request) or 0, call.engine.transcripts
-    await call.engine.get(call.team, id)
+    after = last_event_id(request) or 0
+    await engine.get(team, id)
     if (transcript := transcripts.get(id, _checked(command))) is None or transcript.trouble:
         try:
-            async with in_guest(call, id) as guest:
+            async with guests.of(id) as guest:
                 source, lossless = guest.attach(command), command.endswith(_LOSSLESS)
                 transcript = await transcripts.rejoin(id, command, source, lossless=lossless)
         except (NotFound, SandboxGone) as error:
@@ -131,44 +157,36 @@ async def follow_command(call: Call, id: str, command: str) -> EventStream[Comma
     return EventStream(_events(command, transcript, after))
 
 
-@routes("POST /v1/sandboxes/{id}/commands/{command}/input")
-async def send_input(call: Call, id: str, command: str, content: AsyncIterator[bytes]) -> None:
+@routes("POST /v1/sandboxes/{id}/commands/{command}/input", To.OWNER, body_limit=None)
+async def send_input(guests: Guests, id: str, command: str, content: AsyncIterator[bytes]) -> None:
     """Write to a command's input or terminal. Returns once the command has taken it all."""
     is_terminal = _checked(command).startswith(_TERMINAL)
-    async with in_guest(call, id) as guest:
+    async with guests.of(id) as guest:
         chunk: bytes | None = await anext(content, b"")  # Even nothing needs a command to take it.
         while chunk is not None:
             await guest.send_input(command, chunk, terminal=is_terminal)
             chunk = await anext(content, None)
 
 
-@routes("DELETE /v1/sandboxes/{id}/commands/{command}/input")
-async def close_input(call: Call, id: str, command: str) -> None:
+@routes("DELETE /v1/sandboxes/{id}/commands/{command}/input", To.OWNER)
+async def close_input(guests: Guests, id: str, command: str) -> None:
     """End a command's input."""
-    async with in_guest(call, id) as guest:
+    async with guests.of(id) as guest:
         await guest.close_input(_checked(command))
 
 
-@routes("POST /v1/sandboxes/{id}/commands/{command}/signal")
-async def send_signal(call: Call, id: str, command: str, body: Signal) -> None:
+@routes("POST /v1/sandboxes/{id}/commands/{command}/signal", To.OWNER)
+async def send_signal(guests: Guests, id: str, command: str, body: Signal) -> None:
     """Send a command's own process a signal. Its children get none."""
-    async with in_guest(call, id) as guest:
+    async with guests.of(id) as guest:
         await guest.signal(_checked(command), signal.Signals[body.signal])
 
 
-@routes("PUT /v1/sandboxes/{id}/commands/{command}/size")
-async def resize_terminal(call: Call, id: str, command: str, body: TerminalSize) -> None:
+@routes("PUT /v1/sandboxes/{id}/commands/{command}/size", To.OWNER)
+async def resize_terminal(guests: Guests, id: str, command: str, body: TerminalSize) -> None:
     """Resize a command's terminal."""
-    async with in_guest(call, id) as guest:
+    async with guests.of(id) as guest:
         await guest.resize(_checked(command), body.for_guest())
-
-
-@contextlib.asynccontextmanager
-async def in_guest(call: Call, sandbox_id: str) -> AsyncIterator[Guest]:
-    try:
-        yield await call.services.traffic.own_guest(call.team, sandbox_id)
-    except Unauthorized as error:  # The guest has no such user. The key is fine.
-        raise InvalidRequest(str(error)) from None
 
 
 def _is_ours(tag: str) -> bool:

@@ -5,11 +5,13 @@ from collections.abc import AsyncGenerator
 from typing import Annotated
 
 from msgspec import Meta
+from starlette.requests import Request
 
-from core.api.services import Call
+from core.api.streams import RESUMING, Event, EventStream, Missed, last_event_id
 from core.model import clock
-from core.web.routing import Routes
-from core.web.sse import RESUMING, Event, EventStream, Missed, last_event_id
+from core.sandboxes.events import Events
+from core.web.access import Access
+from core.web.routing import Routes, TeamId, To
 
 routes = Routes("Events")
 
@@ -28,21 +30,23 @@ class Listening(Event, tag="listening"):
 TeamEvent = Listening | StateChange | Missed
 
 
-@routes("GET /v1/events", headers=RESUMING)
-async def follow_events(call: Call) -> EventStream[TeamEvent]:
+@routes("GET /v1/events", To.ANY_NODE, headers=RESUMING)
+async def follow_events(
+    events: Events, access: Access, team: TeamId, request: Request
+) -> EventStream[TeamEvent]:
     """Stream each change of state of the team's sandboxes, from now or from an event."""
-    latest, wanted = await call.engine.events.latest(call.team), last_event_id(call.request)
+    latest, wanted = await events.latest(team), last_event_id(request)
 
-    async def events(after: int) -> AsyncGenerator[tuple[int, TeamEvent], None]:
+    async def changes(after: int) -> AsyncGenerator[tuple[int, TeamEvent], None]:
         checked_at = 0
         yield after, Listening()
-        async for event in call.engine.events.follow(call.team, after):
+        async for event in events.follow(team, after):
             if event.time >= checked_at:  # A key must learn of nothing since it was revoked.
                 checked_at = clock.now()
-                await call.services.access.caller(call.request.headers)
+                await access.caller(request.headers)
             if missed := event.number - after - 1:
                 yield event.number - 1, Missed(missed)
             after, time = event.number, clock.as_datetime(event.time)
             yield after, StateChange(time, event.sandbox_id, event.state, event.previous)
 
-    return EventStream(events(latest if wanted is None else min(wanted, latest)))
+    return EventStream(changes(latest if wanted is None else min(wanted, latest)))

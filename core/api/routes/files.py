@@ -9,11 +9,11 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from core.api.routes.commands import in_guest
-from core.api.services import Call
+from core.api.routes.commands import Guests
+from core.api.streams import Download
 from core.guest import model
 from core.model import clock
-from core.web.routing import Download, Routes, Strict
+from core.web.routing import Routes, Strict, To
 
 routes = Routes("Files")
 
@@ -56,55 +56,55 @@ class Files(Struct):
     items: list[File]
 
 
-@routes("GET /v1/sandboxes/{id}/files/content")
-async def read_file(call: Call, id: str, query: Where) -> Download:
+@routes("GET /v1/sandboxes/{id}/files/content", To.OWNER)
+async def read_file(guests: Guests, id: str, query: Where) -> Download:
     """Download a file."""
-    async with in_guest(call, id) as guest:
+    async with guests.of(id) as guest:
         return Download(*await guest.read(query.user or None, query.path))
 
 
-@routes("PUT /v1/sandboxes/{id}/files/content")
-async def write_file(call: Call, id: str, query: Where, content: AsyncIterator[bytes]) -> File:
+@routes("PUT /v1/sandboxes/{id}/files/content", To.OWNER, body_limit=None)
+async def write_file(guests: Guests, id: str, query: Where, content: AsyncIterator[bytes]) -> File:
     """Upload a file, and make its directories. One that is cut short changes nothing."""
-    async with in_guest(call, id) as guest:
+    async with guests.of(id) as guest:
         path = await guest.write(query.user or None, query.path, content, {})
         return _render(await guest.stat(query.user or None, path))
 
 
-@routes("GET /v1/sandboxes/{id}/files")
-async def describe_file(call: Call, id: str, query: Where) -> File:
+@routes("GET /v1/sandboxes/{id}/files", To.OWNER)
+async def describe_file(guests: Guests, id: str, query: Where) -> File:
     """Describe a file or a directory."""
-    async with in_guest(call, id) as guest:
+    async with guests.of(id) as guest:
         return _render(await guest.stat(query.user or None, query.path))
 
 
-@routes("DELETE /v1/sandboxes/{id}/files")
-async def remove_file(call: Call, id: str, query: Where) -> None:
+@routes("DELETE /v1/sandboxes/{id}/files", To.OWNER)
+async def remove_file(guests: Guests, id: str, query: Where) -> None:
     """Remove a file, or a directory with all that is in it."""
-    async with in_guest(call, id) as guest:
+    async with guests.of(id) as guest:
         await guest.remove(query.user or None, query.path)
 
 
-@routes("POST /v1/sandboxes/{id}/files/move")
-async def move_file(call: Call, id: str, query: Move) -> File:
+@routes("POST /v1/sandboxes/{id}/files/move", To.OWNER)
+async def move_file(guests: Guests, id: str, query: Move) -> File:
     """Move or rename a file or a directory."""
-    async with in_guest(call, id) as guest:
+    async with guests.of(id) as guest:
         return _render(await guest.move(query.user or None, query.path, query.to))
 
 
-@routes("GET /v1/sandboxes/{id}/directories")
-async def list_directory(call: Call, id: str, query: Below) -> Files:
+@routes("GET /v1/sandboxes/{id}/directories", To.OWNER)
+async def list_directory(guests: Guests, id: str, query: Below) -> Files:
     """List a directory."""
-    async with in_guest(call, id) as guest:
+    async with guests.of(id) as guest:
         listing = guest.list_directory(query.user or None, query.path, query.depth)
         async with contextlib.aclosing(listing):
             return Files([_render(entry) async for batch in listing for entry in batch])
 
 
-@routes("POST /v1/sandboxes/{id}/directories", 201)
-async def make_directory(call: Call, id: str, query: Where) -> File:
+@routes("POST /v1/sandboxes/{id}/directories", To.OWNER, 201)
+async def make_directory(guests: Guests, id: str, query: Where) -> File:
     """Make a directory, and those above it."""
-    async with in_guest(call, id) as guest:
+    async with guests.of(id) as guest:
         return _render(await guest.make_directory(query.user or None, query.path))
 
 

@@ -6,13 +6,14 @@ from typing import Annotated
 
 from msgspec import Meta, Struct, structs
 
-from core.api.services import Call
 from core.attachments.egress import audit
 from core.model import clock
 from core.model.errors import NotFound
-from core.sandboxes import journal
+from core.sandboxes.engine import Engine
+from core.sandboxes.journal import Journal, Line, Selection
+from core.sandboxes.metrics import Metrics
 from core.web.paging import Logged, Page
-from core.web.routing import Routes, Strict
+from core.web.routing import Routes, Strict, TeamId, To
 
 routes = Routes("Logs and usage")
 
@@ -65,46 +66,50 @@ class Decision(Struct):
     ]
 
 
-@routes("GET /v1/sandboxes/{id}/logs")
-async def read_log(call: Call, id: str, query: Logged) -> Page[LogLine]:
+@routes("GET /v1/sandboxes/{id}/logs", To.OWNER)
+async def read_log(
+    engine: Engine, journal: Journal, team: TeamId, id: str, query: Logged
+) -> Page[LogLine]:
     """Read what has happened to a sandbox, even after its end."""
-    wanted = journal.Selection(
+    wanted = Selection(
         newest_first=query.order == "newest", limit=query.limit + 1, after=query.number
     )
     try:
-        lines = await call.engine.journal.read(call.team, id, wanted)
+        lines = await journal.read(team, id, wanted)
     except NotFound:
-        await call.engine.get(call.team, id)  # A sandbox can outlast its log.
+        await engine.get(team, id)  # A sandbox can outlast its log.
         lines = []
     return query.page(lines, _line, lambda last: last.id)
 
 
-@routes("GET /v1/sandboxes/{id}/usage")
-async def read_usage(call: Call, id: str, query: Latest) -> Usage:
+@routes("GET /v1/sandboxes/{id}/usage", To.OWNER)
+async def read_usage(
+    engine: Engine, metrics: Metrics, team: TeamId, id: str, query: Latest
+) -> Usage:
     """Read a sandbox's CPU, memory and disk over the last hour, oldest first."""
-    await call.engine.get(call.team, id)
+    await engine.get(team, id)
     return Usage(
         [
             Sample(
                 *(clock.as_datetime(each.time), round(each.cpu_percent, 2)),
                 *(each.memory_used, each.memory_total, each.disk_used, each.disk_total),
             )
-            for each in call.engine.metrics.of(id)[-query.limit :]
+            for each in metrics.of(id)[-query.limit :]
         ]
     )
 
 
-@routes("GET /v1/audit")
-async def read_audit(call: Call, query: AuditSearch) -> Page[Decision]:
+@routes("GET /v1/audit", To.ANY_NODE)
+async def read_audit(log: audit.AuditLog, team: TeamId, query: AuditSearch) -> Page[Decision]:
     """Read what the gateway allowed and refused for the team's sandboxes."""
-    lines = await call.engine.audit.read(
-        *(call.team, query.sandbox or None, query.number, query.limit + 1),
+    lines = await log.read(
+        *(team, query.sandbox or None, query.number, query.limit + 1),
         newest_first=query.order == "newest",
     )
     return query.page(lines, _decision, lambda last: last.id)
 
 
-def _line(line: journal.Line) -> LogLine:
+def _line(line: Line) -> LogLine:
     level = logging.getLevelName(line.level).lower()
     return LogLine(line.id, clock.as_datetime(line.time), level, line.message)
 

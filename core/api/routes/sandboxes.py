@@ -5,20 +5,23 @@ import datetime
 from typing import Annotated, Literal, cast
 
 from msgspec import Meta, Struct
+from starlette.requests import Request
 
 from core.api.routes.network import Network, Ports
-from core.api.services import Call
 from core.model import clock, states
 from core.model import sandbox as model
 from core.model.errors import Conflict, InvalidRequest
+from core.model.settings import Settings
+from core.sandboxes.engine import Engine
 from core.templates.base import BASE
 from core.web import http
 from core.web.paging import Page, Paged
-from core.web.routing import Routes, Strict
+from core.web.routing import Domain, Injected, Placement, Routes, Strict, TeamId, To
 
 routes = Routes("Sandboxes")
 
 DEFAULT_TIMEOUT = 300
+_IDEMPOTENT = {"Idempotency-Key": "A repeat returns the same one."}
 
 State = Literal["running", "paused", "suspended"]
 Seconds = Annotated[int, Meta(ge=1, description="Seconds from now to its deadline.")]
@@ -85,11 +88,52 @@ class Deadline(Strict):
     timeout: Seconds
 
 
-@routes("POST /v1/sandboxes", 201, headers={"Idempotency-Key": "A repeat returns the same one."})
-async def create_sandbox(call: Call, body: NewSandbox) -> Sandbox:
+class SandboxView(Injected):
+    """Shows the team's sandboxes as this API does."""
+
+    engine: Engine
+    settings: Settings
+    domain: Domain
+    team: TeamId
+
+    def capped(self, timeout: int) -> int:
+        """A timeout that the caller did not name is shortened to the limit, and not refused."""
+        return min(timeout, self.settings.max_lifetime)
+
+    async def get(self, sandbox_id: str) -> Sandbox:
+        return self.render(await self.engine.get(self.team, sandbox_id))
+
+    def render(self, sandbox: model.Sandbox) -> Sandbox:
+        is_running = sandbox.state in states.RUNNING_TO_CLIENTS
+        return Sandbox(
+            id=sandbox.id,
+            state=cast(State, sandbox.state.as_seen.value),
+            template=sandbox.alias,
+            cpus=sandbox.size.cpus,
+            memory_mb=sandbox.size.memory_mb,
+            disk_mb=sandbox.size.disk_mb,
+            metadata=dict(sandbox.metadata),
+            started_at=clock.as_datetime(sandbox.started_at),
+            ends_at=clock.as_datetime(sandbox.ends_at) if is_running else None,
+            timeout=self.capped(sandbox.lifecycle.timeout),
+            expires_at=clock.as_datetime(sandbox.expires_at) if sandbox.expires_at else None,
+            has_memory=sandbox.pause is None or sandbox.pause.memory,
+            on_timeout=sandbox.lifecycle.on_timeout,
+            wake_on_traffic=sandbox.lifecycle.auto_resume,
+            network=Network.of(sandbox.egress),
+            ports=Ports.of(sandbox.ingress),
+            host=f"{{port}}-{sandbox.id}.{self.domain}",
+            traffic_token=self.engine.tokens(sandbox).traffic,
+        )
+
+
+@routes("POST /v1/sandboxes", Placement("template"), 201, headers=_IDEMPOTENT)
+async def create_sandbox(
+    engine: Engine, view: SandboxView, team: TeamId, request: Request, body: NewSandbox
+) -> Sandbox:
     """Create a sandbox from a template or a snapshot."""
     lifecycle = model.Lifecycle(
-        body.timeout or _allowed(call, DEFAULT_TIMEOUT),
+        body.timeout or view.capped(DEFAULT_TIMEOUT),
         body.on_timeout,
         auto_resume=body.wake_on_traffic,
         retention=body.retention,
@@ -99,12 +143,14 @@ async def create_sandbox(call: Call, body: NewSandbox) -> Sandbox:
         egress=body.network.for_engine() if body.network else None,
         ingress=body.ports.for_engine() if body.ports else None,
     )
-    key = http.idempotency_key(call.request)
-    return render(call, await call.engine.create(call.team, wanted, key))
+    key = http.idempotency_key(request)
+    return view.render(await engine.create(team, wanted, key))
 
 
-@routes("GET /v1/sandboxes")
-async def list_sandboxes(call: Call, query: Search) -> Page[Sandbox]:
+@routes("GET /v1/sandboxes", To.ANY_NODE)
+async def list_sandboxes(
+    engine: Engine, view: SandboxView, team: TeamId, query: Search
+) -> Page[Sandbox]:
     """List the team's sandboxes, the last started first."""
     metadata = dict(pair.split("=", 1) for pair in query.metadata if "=" in pair)
     if len(metadata) < len(query.metadata):
@@ -119,87 +165,62 @@ async def list_sandboxes(call: Call, query: Search) -> Page[Sandbox]:
         after=query.position,
         limit=query.limit + 1,
     )
-    found = await call.engine.search(call.team, wanted)
-    return query.page(found, lambda each: render(call, each), lambda s: f"{s.started_at}.{s.id}")
+    found = await engine.search(team, wanted)
+    return query.page(found, view.render, lambda s: f"{s.started_at}.{s.id}")
 
 
-@routes("GET /v1/sandboxes/{id}")
-async def get_sandbox(call: Call, id: str) -> Sandbox:
+@routes("GET /v1/sandboxes/{id}", To.ANY_NODE)
+async def get_sandbox(view: SandboxView, id: str) -> Sandbox:
     """Describe a sandbox."""
-    return render(call, await call.engine.get(call.team, id))
+    return await view.get(id)
 
 
-@routes("DELETE /v1/sandboxes/{id}")
-async def kill_sandbox(call: Call, id: str) -> None:
+@routes("DELETE /v1/sandboxes/{id}", To.OWNER)
+async def kill_sandbox(engine: Engine, team: TeamId, id: str) -> None:
     """Delete a sandbox and its files, in whatever state."""
-    await call.engine.kill(call.team, id)
+    await engine.kill(team, id)
 
 
-@routes("POST /v1/sandboxes/{id}/pause")
-async def pause_sandbox(call: Call, id: str) -> Sandbox:
+@routes("POST /v1/sandboxes/{id}/pause", To.OWNER)
+async def pause_sandbox(engine: Engine, view: SandboxView, team: TeamId, id: str) -> Sandbox:
     """Freeze a sandbox in memory. One that is not running stays as it is."""
     with contextlib.suppress(Conflict):
-        await call.engine.pause(call.team, id, memory=True, strict=False)
-    return await get_sandbox(call, id)
+        await engine.pause(team, id, memory=True, strict=False)
+    return await view.get(id)
 
 
-@routes("POST /v1/sandboxes/{id}/suspend")
-async def suspend_sandbox(call: Call, id: str, body: Suspend) -> Sandbox:
+@routes("POST /v1/sandboxes/{id}/suspend", To.OWNER)
+async def suspend_sandbox(
+    engine: Engine, view: SandboxView, team: TeamId, id: str, body: Suspend
+) -> Sandbox:
     """Save a sandbox to disk, and free its CPU and memory."""
-    return render(call, await call.engine.suspend(call.team, id, memory=body.memory))
+    return view.render(await engine.suspend(team, id, memory=body.memory))
 
 
-@routes("POST /v1/sandboxes/{id}/wake")
-async def wake_sandbox(call: Call, id: str, body: Wake) -> Sandbox:
+@routes("POST /v1/sandboxes/{id}/wake", To.OWNER_OR_PLACEMENT)
+async def wake_sandbox(
+    engine: Engine, view: SandboxView, team: TeamId, id: str, body: Wake
+) -> Sandbox:
     """Let a sandbox run again. One that is running lasts for at least the timeout."""
-    how = model.Resume(body.timeout or await own_timeout(call, id), body.memory)
-    sandbox, _ = await call.engine.connect(call.team, id, how)
-    return render(call, sandbox)
+    how = model.Resume(body.timeout or (await view.get(id)).timeout, body.memory)
+    sandbox, _ = await engine.connect(team, id, how)
+    return view.render(sandbox)
 
 
-@routes("PUT /v1/sandboxes/{id}/timeout")
-async def set_timeout(call: Call, id: str, body: Deadline) -> Sandbox:
+@routes("PUT /v1/sandboxes/{id}/timeout", To.OWNER)
+async def set_timeout(
+    engine: Engine, view: SandboxView, team: TeamId, id: str, body: Deadline
+) -> Sandbox:
     """Move a running sandbox's deadline, sooner or later."""
-    if (await call.engine.get(call.team, id)).state not in states.RUNNING_TO_CLIENTS:
+    if (await engine.get(team, id)).state not in states.RUNNING_TO_CLIENTS:
         raise Conflict("only a running sandbox has a deadline. Waking it sets one")
-    return render(call, await call.engine.set_timeout(call.team, id, body.timeout))
+    return view.render(await engine.set_timeout(team, id, body.timeout))
 
 
-@routes("PUT /v1/sandboxes/{id}/network")
-async def set_network(call: Call, id: str, body: Network) -> Sandbox:
+@routes("PUT /v1/sandboxes/{id}/network", To.OWNER)
+async def set_network(
+    engine: Engine, view: SandboxView, team: TeamId, id: str, body: Network
+) -> Sandbox:
     """Replace a running sandbox's policy. Connections that it no longer allows are closed."""
-    await call.engine.set_egress(call.team, id, body.for_engine())
-    return await get_sandbox(call, id)
-
-
-async def own_timeout(call: Call, sandbox_id: str) -> int:
-    return _allowed(call, (await call.engine.get(call.team, sandbox_id)).lifecycle.timeout)
-
-
-def _allowed(call: Call, timeout: int) -> int:
-    """A timeout that the caller did not name is shortened to the server's limit, not refused."""
-    return min(timeout, call.engine.settings.max_lifetime)
-
-
-def render(call: Call, sandbox: model.Sandbox) -> Sandbox:
-    is_running = sandbox.state in states.RUNNING_TO_CLIENTS
-    return Sandbox(
-        id=sandbox.id,
-        state=cast(State, sandbox.state.as_seen.value),
-        template=sandbox.alias,
-        cpus=sandbox.size.cpus,
-        memory_mb=sandbox.size.memory_mb,
-        disk_mb=sandbox.size.disk_mb,
-        metadata=dict(sandbox.metadata),
-        started_at=clock.as_datetime(sandbox.started_at),
-        ends_at=clock.as_datetime(sandbox.ends_at) if is_running else None,
-        timeout=_allowed(call, sandbox.lifecycle.timeout),
-        expires_at=clock.as_datetime(sandbox.expires_at) if sandbox.expires_at else None,
-        has_memory=sandbox.pause is None or sandbox.pause.memory,
-        on_timeout=sandbox.lifecycle.on_timeout,
-        wake_on_traffic=sandbox.lifecycle.auto_resume,
-        network=Network.of(sandbox.egress),
-        ports=Ports.of(sandbox.ingress),
-        host=f"{{port}}-{sandbox.id}.{call.services.domain}",
-        traffic_token=call.engine.tokens(sandbox).traffic,
-    )
+    await engine.set_egress(team, id, body.for_engine())
+    return await view.get(id)

@@ -5,15 +5,17 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from core.api.services import Call
 from core.model import clock
 from core.model.errors import Conflict, InvalidRequest, NotFound
+from core.sandboxes.engine import Engine
 from core.secrets import model
 from core.secrets.model import Pins, Scope
+from core.secrets.store import Secrets
 from core.templates.base import BASE
+from core.templates.catalog import Catalog
 from core.templates.names import Name
 from core.web.paging import Page, Paged
-from core.web.routing import Routes, Strict
+from core.web.routing import Injected, Routes, Strict, TeamId, To
 
 routes = Routes("Secrets")
 
@@ -52,10 +54,32 @@ class Secret(Struct):
     updated_at: datetime.datetime
 
 
-@routes("PUT /v1/secrets/{name}")
-async def set_secret(call: Call, name: str, query: Scoped, body: SecretValue) -> Secret:
+class Scopes(Injected):
+    """Finds the scope that a query names."""
+
+    engine: Engine
+    catalog: Catalog
+    team: TeamId
+
+    async def of(self, query: Scoped | SecretSearch) -> Scope:
+        if query.sandbox and query.template:
+            raise InvalidRequest("a sandbox is a scope by itself: leave the template out")
+        if query.sandbox:
+            return Scope(sandbox_id=(await self.engine.get(self.team, query.sandbox)).id)
+        if query.template in (None, BASE):
+            return Scope(self.team, query.template)
+        name = Name.require(query.template or "")
+        if found := await self.catalog.registry.find(self.team, name):
+            return Scope(self.team, found.entry.id)
+        raise NotFound(f"template {name.name!r} not found")
+
+
+@routes("PUT /v1/secrets/{name}", To.ANY_NODE)
+async def set_secret(
+    store: Secrets, scopes: Scopes, name: str, query: Scoped, body: SecretValue
+) -> Secret:
     """Create or rotate a secret. It applies to the next request."""
-    store, scope = call.services.secrets, await _scope(call, query)
+    scope = await scopes.of(query)
     try:
         old = await store.get(scope, name)
     except NotFound:
@@ -74,37 +98,24 @@ async def set_secret(call: Call, name: str, query: Scoped, body: SecretValue) ->
     return _render(await store.update(scope, name, body.value, body.metadata, pins))
 
 
-@routes("GET /v1/secrets")
-async def list_secrets(call: Call, query: SecretSearch) -> Page[Secret]:
+@routes("GET /v1/secrets", To.ANY_NODE)
+async def list_secrets(store: Secrets, scopes: Scopes, query: SecretSearch) -> Page[Secret]:
     """List the secrets of one scope, by name."""
-    scope = await _scope(call, query)
-    found = await call.services.secrets.page(scope, query.cursor, query.limit + 1)
+    scope = await scopes.of(query)
+    found = await store.page(scope, query.cursor, query.limit + 1)
     return query.page(found, _render, lambda last: last.name)
 
 
-@routes("GET /v1/secrets/{name}")
-async def get_secret(call: Call, name: str, query: Scoped) -> Secret:
+@routes("GET /v1/secrets/{name}", To.ANY_NODE)
+async def get_secret(store: Secrets, scopes: Scopes, name: str, query: Scoped) -> Secret:
     """Describe a secret."""
-    return _render(await call.services.secrets.get(await _scope(call, query), name))
+    return _render(await store.get(await scopes.of(query), name))
 
 
-@routes("DELETE /v1/secrets/{name}")
-async def delete_secret(call: Call, name: str, query: Scoped) -> None:
+@routes("DELETE /v1/secrets/{name}", To.ANY_NODE)
+async def delete_secret(store: Secrets, scopes: Scopes, name: str, query: Scoped) -> None:
     """Delete a secret from one scope."""
-    await call.services.secrets.delete(await _scope(call, query), name)
-
-
-async def _scope(call: Call, query: Scoped | SecretSearch) -> Scope:
-    if query.sandbox and query.template:
-        raise InvalidRequest("a sandbox is a scope by itself: leave the template out")
-    if query.sandbox:
-        return Scope(sandbox_id=(await call.engine.get(call.team, query.sandbox)).id)
-    if query.template in (None, BASE):
-        return Scope(call.team, query.template)
-    name = Name.require(query.template or "")
-    if found := await call.engine.catalog.registry.find(call.team, name):
-        return Scope(call.team, found.entry.id)
-    raise NotFound(f"template {name.name!r} not found")
+    await store.delete(await scopes.of(query), name)
 
 
 def _render(secret: model.Secret) -> Secret:

@@ -8,16 +8,18 @@ from msgspec import Meta, Struct
 
 from core.api.routes.reports import LogLine
 from core.api.routes.sandboxes import Reference
-from core.api.services import Call
 from core.builds import logs
 from core.builds.recipe import MAX_STEPS, Recipe, Step
+from core.builds.service import Builds
 from core.model import clock
 from core.model.errors import InvalidRequest, NotFound
+from core.sandboxes.locks import Locks
 from core.templates import model
 from core.templates.base import BASE
+from core.templates.catalog import Catalog
 from core.templates.names import Name
 from core.web.paging import Page, Paged
-from core.web.routing import Routes, Strict
+from core.web.routing import Routes, Strict, TeamId, To
 
 routes = Routes("Templates")
 
@@ -54,39 +56,40 @@ class NewBuild(Strict):
     memory_mb: int | None = None
 
 
-@routes("GET /v1/templates")
-async def list_templates(call: Call, query: Paged) -> Page[Template]:
+@routes("GET /v1/templates", To.ANY_NODE)
+async def list_templates(catalog: Catalog, team: TeamId, query: Paged) -> Page[Template]:
     """List the team's templates, newest first. The last page adds those of every team."""
-    listing = call.engine.catalog.listing
     page = query.page(
-        await listing.templates(call.team, query.position, query.limit + 1),
-        lambda each: _render(call, each),
+        await catalog.listing.templates(team, query.position, query.limit + 1),
+        lambda each: _render(team, each),
         lambda last: f"{last.entry.created_at}.{last.entry.id}",
     )
     if page.next is None:
-        shared = (_render(call, each) for each in await listing.shared())
+        shared = (_render(team, each) for each in await catalog.listing.shared())
         page.items += [*(each for each in shared if not each.own), _BASE]
     return page
 
 
-@routes("GET /v1/templates/{name}")
-async def get_template(call: Call, name: str) -> Template:
+@routes("GET /v1/templates/{name}", To.ANY_NODE)
+async def get_template(catalog: Catalog, team: TeamId, name: str) -> Template:
     """Describe a template."""
     if (parsed := Name.parse(name)) == Name(None, BASE, None):
         return _BASE
-    if not (parsed and (found := await call.engine.catalog.registry.find(call.team, parsed))):
+    if not (parsed and (found := await catalog.registry.find(team, parsed))):
         raise NotFound(f"template {name[:300]!r} not found")
-    return _render(call, found)
+    return _render(team, found)
 
 
-@routes("DELETE /v1/templates/{name}")
-async def delete_template(call: Call, name: str) -> None:
+@routes("DELETE /v1/templates/{name}", To.ANY_NODE)
+async def delete_template(builds: Builds, team: TeamId, name: str) -> None:
     """Delete a template or a snapshot; with a :tag, that one build. Its sandboxes carry on."""
-    await call.services.builds.delete(call.team, name)
+    await builds.delete(team, name)
 
 
-@routes("POST /v1/templates/{name}/builds", 202)
-async def start_build(call: Call, name: str, body: NewBuild) -> Build:
+@routes("POST /v1/templates/{name}/builds", To.BUILDER, 202)
+async def start_build(
+    builds: Builds, catalog: Catalog, locks: Locks, team: TeamId, name: str, body: NewBuild
+) -> Build:
     """Start to build a template. The SDK can also copy files into one."""
     if "\0" in (body.start or "") + (body.ready or ""):
         raise InvalidRequest("the start or ready command contains a NUL character")
@@ -99,29 +102,30 @@ async def start_build(call: Call, name: str, body: NewBuild) -> Build:
     )
 
     async def begin() -> tuple[model.Entry, model.Build]:
-        builds = call.services.builds
-        entry, build = await builds.register(call.team, name, (), body.cpus, body.memory_mb, None)
+        entry, build = await builds.register(team, name, (), body.cpus, body.memory_mb, None)
         await builds.start(entry, build, recipe)
         return entry, build
 
-    entry, build = await call.engine.locks.finish(begin())
-    return await get_build(call, entry.id, build.id)
+    entry, build = await locks.finish(begin())
+    return await get_build(catalog, team, entry.id, build.id)
 
 
-@routes("GET /v1/templates/{name}/builds/{build}")
-async def get_build(call: Call, name: str, build: str) -> Build:
+@routes("GET /v1/templates/{name}/builds/{build}", To.ANY_NODE)
+async def get_build(catalog: Catalog, team: TeamId, name: str, build: str) -> Build:
     """Describe a build of the team's own."""
-    template = await call.engine.catalog.registry.own(call.team, name)
+    template = await catalog.registry.own(team, name)
     if found := next((each for each in template.builds if each.id == build.lower()), None):
         return _build(template, found)
     raise NotFound(f"build {build[:100]!r} not found")
 
 
-@routes("GET /v1/templates/{name}/builds/{build}/logs")
-async def read_build_log(call: Call, name: str, build: str, query: Paged) -> Page[LogLine]:
+@routes("GET /v1/templates/{name}/builds/{build}/logs", To.ANY_NODE)
+async def read_build_log(
+    builds: Builds, team: TeamId, name: str, build: str, query: Paged
+) -> Page[LogLine]:
     """Read a build's log. A line's id is a cursor too."""
-    builds, offset = call.services.builds, query.number or 0
-    _, found = await builds.find(call.team, name, build)
+    offset = query.number or 0
+    _, found = await builds.find(team, name, build)
     lines = await builds.log_of(found).read(offset, query.limit + 1)
     return query.page(list(enumerate(lines, offset + 1)), _line, lambda last: last[0])
 
@@ -129,9 +133,9 @@ async def read_build_log(call: Call, name: str, build: str, query: Paged) -> Pag
 _BASE = Template(BASE, BASE, False, [])
 
 
-def _render(call: Call, template: model.Overview) -> Template:
+def _render(team: str, template: model.Overview) -> Template:
     """Of another team's, only what can be started."""
-    entry, is_own = template.entry, template.entry.team_id == call.team
+    entry, is_own = template.entry, template.entry.team_id == team
     usable = [b for b in template.builds if b.status is model.Status.READY and not b.inheritance]
     shown = [_build(template, each) for each in (template.builds if is_own else usable)]
     return Template(entry.id, entry.alias, is_own, shown)

@@ -1,4 +1,4 @@
-"""Server-sent events. Each is a Struct, named by its tag, and may have a number to resume from."""
+"""The responses that are streamed: downloads, and server-sent events."""
 
 import asyncio
 import contextlib
@@ -9,12 +9,19 @@ import msgspec
 from starlette.requests import Request
 
 from core.api.errors import Error, describe
+from core.web.exchange import Streamed
 from core.web.http import parse_integer
 
 E = TypeVar("E", bound="Event")
 
 RESUMING = {"Last-Event-ID": "The id of the last event that you have. The stream goes on from it."}
 _KEEPALIVE_SECONDS = 15
+
+
+class Download(Streamed):
+    def __init__(self, size: int | None, chunks: AsyncGenerator[bytes, None]) -> None:
+        length = {} if size is None else {"content-length": str(size)}
+        super().__init__({"content-type": "application/octet-stream", **length}, chunks)
 
 
 class Event(msgspec.Struct, tag_field="type"):
@@ -33,13 +40,18 @@ class Broken(Event, tag="error"):
     error: Error
 
 
-class EventStream(Generic[E]):
-    def __init__(self, events: AsyncGenerator[tuple[int, E], None]) -> None:
-        self._events = events
+class EventStream(Streamed, Generic[E]):
+    """Each event is named by its tag, and comes with a number that a client can resume from."""
 
-    async def frames(self) -> AsyncGenerator[bytes, None]:
-        """With comments in the silences, so that no proxy takes the stream for dead."""
-        async with contextlib.aclosing(self._events) as events:
+    def __init__(self, events: AsyncGenerator[tuple[int, E], None]) -> None:
+        headers = {"content-type": "text/event-stream", "x-accel-buffering": "no"}
+        super().__init__(headers, self._frames(events))
+
+    async def _frames(
+        self, events: AsyncGenerator[tuple[int, E], None]
+    ) -> AsyncGenerator[bytes, None]:
+        """Sends a comment when there are no events, so that no proxy takes the stream for dead."""
+        async with contextlib.aclosing(events):
             while True:
                 coming = asyncio.ensure_future(anext(events, None))
                 try:
