@@ -150,7 +150,9 @@ def _start_worker(job: events.Job, target: Target, log: IO[bytes]) -> subprocess
         for name, value in target.environment(os.environ).items()
         if not name.startswith("PYTEST_") and name not in _CHANGES_THE_RUN
     }
-    # -P keeps the user's directory off the import path.
+    # The worker must import what this process does, not the user's packages of the same names.
+    # It gets this process's import path, and -P keeps the user's directory from going before it.
+    environment["PYTHONPATH"] = os.pathsep.join(sys.path)
     command = [sys.executable, "-P", "-m", "conformance.runner.worker"]
     return subprocess.Popen(
         [*command, msgspec.json.encode(job).decode()],
