@@ -16,7 +16,7 @@ from conformance.bench.client import Client
 from core.admin import setup
 from core.host import checks, linux
 from core.host.cache import Cache
-from core.model import settings
+from space import settings
 from tests.harness.environments import Environments
 from tests.harness.hosts import ThisMachine
 from tests.harness.internet import running_internet

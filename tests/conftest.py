@@ -12,9 +12,9 @@ import pytest
 from core.admin import setup
 from core.host import checks, packages
 from core.host.cache import Cache
-from core.model import settings
 from core.storage.postgres import Postgres
 from core.storage.sqlite import Sqlite
+from space import settings
 from tests.harness import interpreter, registry, stores
 from tests.harness.hosts import ThisMachine
 from tests.harness.internet import running_internet

@@ -1,14 +1,16 @@
-"""The operator's settings. Each is a flag, a `SPACE_*` variable and a key in a TOML file."""
+"""The operator's settings: each one's type, default, help text and parser.
+
+`space/settings.py` loads them. A parser takes the text that the operator wrote, and raises a
+`ValueError` that says what to write instead.
+"""
 
 import contextlib
 import dataclasses
-import difflib
 import ipaddress
 import re
-import tomllib
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 from urllib.parse import urlsplit
 
 from core.model.errors import HostError
@@ -25,7 +27,6 @@ _NEEDED_BY = {
     "node": ("database_url", "cluster_key", "bucket"),
 }
 _ON, _OFF = ("on", "true", "yes", "1"), ("off", "false", "no", "0")
-_BOOLEAN = re.compile(r"(?im)^[ \t\w-]+=[ \t]*(true|false)\b")  # TOML wants them in lower case.
 
 
 class Address(NamedTuple):
@@ -50,9 +51,7 @@ def _address(text: str) -> Address:
     return Address(match[1] or match[2], int(match[3]))
 
 
-def _url(text: str) -> str | None:
-    if not text:
-        return None
+def _url(text: str) -> str:
     url = urlsplit(text)
     origin = f"{url.scheme}://{url.netloc}"
     if not re.fullmatch(r"https?://[\w.:\[\]-]+", origin) or text[len(origin) :].strip("/"):
@@ -63,11 +62,7 @@ def _url(text: str) -> str | None:
 def _path(text: str) -> Path:
     if not text:
         raise ValueError("name a path")
-    return Path(text).expanduser().resolve()
-
-
-def _optional_path(text: str) -> Path | None:
-    return _path(text) if text else None
+    return Path(text)
 
 
 def _targets(text: str) -> tuple[str, ...]:
@@ -80,41 +75,36 @@ def _names(text: str) -> tuple[str, ...]:
     return tuple(map(name_pattern, text.replace(",", " ").split()))
 
 
-def _proxy_url(text: str) -> str | None:
-    with contextlib.suppress(ValueError):  # Its message could quote the password.
+def _proxy_url(text: str) -> str:
+    with contextlib.suppress(ValueError):  # The library's message could quote the password.
         url = urlsplit(text)
-        is_bare = url.port != 0 and not url.path.strip("/")
-        if not text or (url.scheme == "http" and url.hostname and is_bare):
-            return text or None
+        if url.scheme == "http" and url.hostname and url.port != 0 and not url.path.strip("/"):
+            return text
     raise ValueError("write http://HOST:PORT, or http://USER:PASSWORD@HOST:PORT")
 
 
-def _mirror_url(text: str) -> str | None:
-    if text and not re.fullmatch(r"https?://[\w.-]+(:\d{1,5})?(/[\w.-]+)*/?", text):
+def _mirror_url(text: str) -> str:
+    if not re.fullmatch(r"https?://[\w.-]+(:\d{1,5})?(/[\w.-]+)*/?", text):
         raise ValueError("write a URL, such as https://mirror.example.com")
-    return text.rstrip("/") or None
+    return text.rstrip("/")
 
 
-def _optional_address(text: str) -> Address | None:
-    return _address(text) if text else None
-
-
-def _database_url(text: str) -> str | None:
-    if text and not re.fullmatch(r"postgres(ql)?://\S+", text):
+def _database_url(text: str) -> str:
+    if not re.fullmatch(r"postgres(ql)?://\S+", text):
         raise ValueError("write postgresql://USER:PASSWORD@HOST/DATABASE")
-    return text or None
+    return text
 
 
-def _bucket_url(text: str) -> str | None:
-    if text and not re.fullmatch(r"s3://[a-z0-9][a-z0-9.-]{1,62}(/[\w.-]+)*/?", text):
+def _bucket_url(text: str) -> str:
+    if not re.fullmatch(r"s3://[a-z0-9][a-z0-9.-]{1,62}(/[\w.-]+)*/?", text):
         raise ValueError("write s3://BUCKET, or s3://BUCKET/PREFIX")
-    return text.rstrip("/") or None
+    return text.rstrip("/")
 
 
-def _long_key(text: str) -> str | None:
-    if text and len(text) < MIN_CLUSTER_KEY:
+def _long_key(text: str) -> str:
+    if len(text) < MIN_CLUSTER_KEY:
         raise ValueError(f"it takes {MIN_CLUSTER_KEY} characters: try `openssl rand -hex 32`")
-    return text or None
+    return text
 
 
 def _one_of(*choices: str) -> Callable[[str], str]:
@@ -175,12 +165,16 @@ def _setting(default: str, parse: Callable[[str], T], summary: str) -> T:
     return dataclasses.field(default=parse(default), metadata=metadata)
 
 
+def _optional(parse: Callable[[str], T], summary: str) -> T | None:
+    return _setting("", lambda text: parse(text) if text else None, summary)
+
+
 @dataclasses.dataclass(frozen=True)
 class Settings:
     """Sizes are in MiB and durations in seconds."""
 
     listen: Address = _setting("127.0.0.1:7700", _address, "Address to serve on.")
-    public_url: str | None = _setting("", _url, "URL that clients use, if not that address.")
+    public_url: str | None = _optional(_url, "URL that clients use, if not that address.")
     data_dir: Path = _setting("/var/lib/space", _path, "Keys, records and sandbox disks.")
     dedicated_disk: bool = _setting(
         "off", _switch, "on if nothing else writes to the data directory's btrfs or XFS."
@@ -189,8 +183,8 @@ class Settings:
     runtime: str = _setting(
         "auto", _one_of("auto", "firecracker", "container"), "auto, firecracker or container."
     )
-    firecracker_dir: Path | None = _setting(
-        "", _optional_path, "Directory with your own firecracker and jailer."
+    firecracker_dir: Path | None = _optional(
+        _path, "Directory with your own firecracker and jailer."
     )
     cpus: int = _setting("2", count(1, MAX_CPUS), "CPUs of a sandbox that names none.")
     memory: int = _setting("1GiB", mebibytes(MIN_MEMORY_MB), "Memory of a sandbox that names none.")
@@ -214,7 +208,7 @@ class Settings:
     pause_grace: int = _setting(
         "60s", _duration(0), "Time that a paused microVM stays in memory before it is suspended."
     )
-    registry_mirror: str | None = _setting("", _mirror_url, "A registry to try before Docker Hub.")
+    registry_mirror: str | None = _optional(_mirror_url, "A registry to try before Docker Hub.")
     max_template_size: int = _setting(
         "10GiB", mebibytes(16), "Disk for a template's own files, and the largest upload."
     )
@@ -222,8 +216,8 @@ class Settings:
     build_timeout: int = _setting("2h", seconds, "Time that a build gets.")
     ready_timeout: int = _setting("10m", seconds, "Time that its ready command gets.")
     tls: str = _setting("off", _tls, "off, or local for a generated CA.")
-    tls_cert: Path | None = _setting("", _optional_path, "Your own certificate chain, as PEM.")
-    tls_key: Path | None = _setting("", _optional_path, "Its key, if in another file.")
+    tls_cert: Path | None = _optional(_path, "Your own certificate chain, as PEM.")
+    tls_key: Path | None = _optional(_path, "Its key, if in another file.")
     egress_private_allow: tuple[str, ...] = _setting(
         "", _targets, "Private names and ranges that sandboxes may reach."
     )
@@ -233,7 +227,7 @@ class Settings:
     egress_tls_exempt: tuple[str, ...] = _setting(
         "", _names, "Names whose TLS the gateway does not terminate."
     )
-    egress_proxy: str | None = _setting("", _proxy_url, "An HTTP proxy for all outbound traffic.")
+    egress_proxy: str | None = _optional(_proxy_url, "An HTTP proxy for all outbound traffic.")
     egress_max_connections: int = _setting(
         "1024", count(1, 100_000), "Outbound connections of one sandbox at once."
     )
@@ -244,24 +238,24 @@ class Settings:
     role: str = _setting(
         "all", _one_of("all", "api", "node"), "all on one machine; api or node in a cluster."
     )
-    database_url: str | None = _setting("", _database_url, "A cluster's PostgreSQL.")
-    bucket: str | None = _setting("", _bucket_url, "A cluster's S3 bucket, as s3://NAME/PREFIX.")
-    s3_endpoint: str | None = _setting("", _url, "The URL of an S3 server other than Amazon's.")
-    cluster_key: str | None = _setting(
-        "", _long_key, "The secret from which all of a cluster's keys derive."
+    database_url: str | None = _optional(_database_url, "A cluster's PostgreSQL.")
+    bucket: str | None = _optional(_bucket_url, "A cluster's S3 bucket, as s3://NAME/PREFIX.")
+    s3_endpoint: str | None = _optional(_url, "The URL of an S3 server other than Amazon's.")
+    cluster_key: str | None = _optional(
+        _long_key, "The secret from which all of a cluster's keys derive."
     )
     advertise: str = _setting("", str, "The host at which API replicas reach this node.")
     node_name: str = _setting("", str, "What people call this node, if not its host name.")
-    # Nodes cannot renew it while the database fails over, and that may take three minutes.
+    # A node cannot renew its lease while the database fails over, which may take three minutes.
     node_lease: int = _setting("4m", _duration(5), "Silence after which a node counts as lost.")
     drain_timeout: int = _setting(
         "10m", _duration(0), "Time to move a node's sandboxes, or end an API replica's streams."
     )
-    status_listen: Address | None = _setting(
-        "", _optional_address, "A second address, for a cluster's probes and autoscaler."
+    status_listen: Address | None = _optional(
+        _address, "A second address, for a cluster's probes and autoscaler."
     )
-    operator_key: str | None = _setting(
-        "", _long_key, "The key for the operator's routes, in place of the generated one."
+    operator_key: str | None = _optional(
+        _long_key, "The key for the operator's routes, in place of the generated one."
     )
     log_format: str = _setting("text", _one_of("text", "json"), "text or json.")
     log_level: str = _setting(
@@ -287,79 +281,12 @@ CLUSTER_ONLY = (
 )
 
 
-def parse_flag(flag: str, text: str | None, parse: Callable[[str], T]) -> T | None:
-    """For a command's own flags, which are written as settings are."""
-    try:
-        return None if text is None else parse(text.strip())
-    except ValueError as error:
-        raise HostError(f"{flag} cannot be {text!r}: {error}.") from None
-
-
 def required(settings: Settings, name: str) -> str:
+    """Returns a setting that is optional on one machine, and that a cluster cannot do without."""
     if not (value := getattr(settings, name)):
         raise HostError(f"A cluster needs {flag_name(name)}, or SPACE_{name.upper()}.")
     return str(value)
 
 
-def is_list(name: str) -> bool:
-    return FIELDS[name].default == ()
-
-
 def flag_name(name: str) -> str:
     return "--" + name.replace("_", "-")
-
-
-def load(flags: Mapping[str, str], environ: Mapping[str, str], file: Path | None) -> Settings:
-    """A flag beats a variable, which beats the file."""
-    given = {name: (text, f"{name} in {file}") for name, text in _read_file(file).items()}
-    for name in FIELDS:
-        if text := environ.get(variable := f"SPACE_{name.upper()}"):
-            given[name] = (text, variable)
-    given |= {name: (text, flag_name(name)) for name, text in flags.items()}
-
-    values: dict[str, Any] = {}
-    for name, (text, source) in given.items():
-        try:
-            values[name] = FIELDS[name].metadata["parse"](text.strip())
-        except ValueError as error:
-            shown = re.sub(r"(?s)^(\w+://)?.*@", r"\1...@", text)  # A URL may hold a password.
-            shown = "..." if name in ("cluster_key", "operator_key", "database_url") else shown
-            raise HostError(f"{source} cannot be {shown!r}: {error}.") from None
-    return Settings(**values)
-
-
-def misspelt_variables(environ: Mapping[str, str]) -> list[str]:
-    """Warnings, not errors: Kubernetes, for one, sets `SPACE_*` variables of its own."""
-    known = [f"SPACE_{name.upper()}" for name in (*FIELDS, "config")]
-    ours = (name for name in environ if name.upper().startswith("SPACE_") and name not in known)
-    return [
-        f"{name} is not a setting, and has no effect. Did you mean {nearest}?"
-        for name in ours
-        for nearest in difflib.get_close_matches(name.upper(), known, n=1, cutoff=0.85)
-    ]
-
-
-def _read_file(file: Path | None) -> dict[str, str]:
-    if file is None:
-        return {}
-    try:
-        raw = file.read_bytes()
-        encoding = "utf-16" if raw.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig"
-        table = tomllib.loads(_BOOLEAN.sub(lambda match: match[0].lower(), raw.decode(encoding)))
-    except (OSError, ValueError) as error:
-        raise HostError(f"Cannot read the settings in {file}: {error}.") from None
-
-    texts = {}
-    for key, value in table.items():
-        name = key.lower().replace("-", "_")
-        if name not in FIELDS:
-            (nearest,) = difflib.get_close_matches(name, FIELDS, n=1, cutoff=0)
-            raise HostError(f"{file} has an unknown key {key!r}. Did you mean {nearest!r}?")
-        if name in texts:
-            raise HostError(f"{file} sets {name} twice. Keep one.")
-        if is_list(name) and isinstance(value, list):
-            value = ",".join(map(str, value))
-        if type(value) not in (str, int, float, bool):
-            raise HostError(f"{key} in {file} must be a string, a number or a boolean.")
-        texts[name] = str(value)
-    return texts

@@ -10,7 +10,8 @@ from typing import Annotated, Any
 import typer
 
 from core.host import logs
-from core.model import settings
+from core.model.settings import FIELDS, Settings, flag_name
+from space import settings
 
 _Command = Callable[..., None]
 _Config = Annotated[
@@ -44,7 +45,7 @@ def with_settings(*names: str) -> Callable[[_Command], _Command]:
     return decorate
 
 
-def load(flags: Mapping[str, str], config: Path | None) -> settings.Settings:
+def load(flags: Mapping[str, str], config: Path | None) -> Settings:
     """Also sets logging up."""
     loaded = settings.load(flags, os.environ, config)
     _set_up_logging(loaded.log_level, loaded.log_format)
@@ -54,9 +55,9 @@ def load(flags: Mapping[str, str], config: Path | None) -> settings.Settings:
 
 
 def _flag(name: str) -> object:
-    about = settings.FIELDS[name].metadata
+    about = FIELDS[name].metadata
     option = typer.Option(
-        settings.flag_name(name),
+        flag_name(name),
         metavar="VALUE",
         help=about["summary"],
         show_default=about["default"] or False,

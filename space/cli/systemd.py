@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from core.model import settings
+from space import settings
 
 _UNIT = """\
 [Unit]

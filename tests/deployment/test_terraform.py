@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from core.model import settings
+from space import settings
 from tests.harness import conda
 from tests.kubernetes import control_plane
 

@@ -12,7 +12,7 @@ import pytest
 from core.host import programs
 from core.host.cache import Cache
 from core.machines.guest_kit import GuestKit
-from core.model import settings
+from space import settings
 from tests.harness import registry
 from tests.harness.hosts import ThisMachine
 from tests.harness.registry import archive, member

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import rattler
 
-from core.model import settings
+from space import settings
 from tests.harness import unsealed
 
 CHANNEL = "conda-forge"

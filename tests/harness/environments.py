@@ -14,7 +14,7 @@ from pathlib import Path
 
 from core.host import packages
 from core.host.cache import Cache
-from core.model import settings
+from space import settings
 from tests.harness import conda, unsealed
 
 UV = Path(sys.executable).with_name("uv")

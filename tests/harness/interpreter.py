@@ -16,8 +16,8 @@ from e2b import Template
 from core.builds.public.interpreter import template
 from core.host import ext4
 from core.host.cache import Cache
-from core.model import settings
 from core.templates.base import base_template
+from space import settings
 from tests.harness import cluster as clusters
 from tests.harness import package_hosts
 from tests.harness.hosts import ThisMachine

@@ -14,8 +14,8 @@ from pip._internal.models.index import PyPI
 
 from core.host import programs
 from core.host.cache import Cache
-from core.model import settings
 from core.templates.base import base_template
+from space import settings
 
 PIP = [PyPI.netloc, PyPI.file_storage_domain]
 _OWN_RESOLVER = ("unshare", "--mount", "sh", "-c", 'umount /etc/resolv.conf && exec "$@"', "sh")

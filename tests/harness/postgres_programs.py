@@ -8,7 +8,7 @@ import os
 
 from core.host import debian, progress
 from core.host.cache import Cache
-from core.model import settings
+from space import settings
 from tests.harness import unsealed
 
 VERSION = 17

@@ -5,8 +5,8 @@ import os
 from pathlib import Path
 
 from core.host.cache import Cache
-from core.model import settings
 from core.templates.base import base_template
+from space import settings
 
 STORED = Path(__file__).parents[1] / "stored"
 CLUSTER_KEY = "made-for-these-tests-and-protects-nothing"

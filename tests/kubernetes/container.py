@@ -14,7 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from core.host import linux
-from core.model import settings
+from space import settings
 from tests.harness.stores import READS_ALL
 
 ENTRYPOINT = ["space"]

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from core.model import settings
-from space import port
+from core.model.settings import FIELDS, Settings
+from space import port, settings
 from tests.harness.servers import eventually
 from tests.kubernetes.control_plane import PATIENCE
 from tests.kubernetes.helm import CHART, EVERYTHING, EXAMPLES, KIND, REQUIRED
@@ -100,7 +100,7 @@ def test_every_setting_is_the_users_to_give_or_the_charts(release):
     load_balancers = {"tls", "tls_cert", "tls_key"}
     from_a_secret = {"operator_key"}  # Through extraEnv: anyone who can see a pod reads `settings`.
 
-    assert offered | flags | names | load_balancers | from_a_secret == settings.FIELDS.keys()
+    assert offered | flags | names | load_balancers | from_a_secret == FIELDS.keys()
     assert not offered & flags
 
 
@@ -112,7 +112,7 @@ def test_the_program_reads_settings_as_they_were_meant(release, role):
     assert read.audit_max_records == 20_000_000
     assert read.egress_private_allow == ("10.1.0.0/16", "packages.test")
     assert (read.busy_timeout, read.node_lease, read.max_pool_size) == (30, 120, 0)
-    assert read.reserved_memory == settings.Settings().reserved_memory
+    assert read.reserved_memory == Settings().reserved_memory
 
 
 @either_helm
@@ -194,7 +194,7 @@ def test_a_hung_node_is_restarted_within_its_lease(release):
     probe = release.pod_template("node")["spec"]["containers"][0]["livenessProbe"]
     noticed = probe["periodSeconds"] * probe["failureThreshold"] + probe["timeoutSeconds"]
 
-    assert noticed + probe["terminationGracePeriodSeconds"] < settings.Settings().node_lease
+    assert noticed + probe["terminationGracePeriodSeconds"] < Settings().node_lease
 
 
 def test_the_ingress_routes_the_api_and_sandboxes_ports(release):

@@ -15,8 +15,8 @@ from pip._internal.models.index import PyPI
 from core.builds.workshop import script_text
 from core.host import programs
 from core.host.cache import Cache
-from core.model import settings
 from core.templates.base import base_template
+from space import settings
 from tests.harness.hosts import ThisMachine
 
 CLIENT = """

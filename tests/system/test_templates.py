@@ -13,7 +13,7 @@ from e2b import BuildException, SandboxException, Template, wait_for_file, wait_
 from core.host import programs
 from core.host.cache import Cache
 from core.machines.guest_kit import GuestKit
-from core.model import settings
+from space import settings
 from tests.harness import counter, registry
 from tests.harness.hosts import ThisMachine
 from tests.harness.internet import PRIVATE

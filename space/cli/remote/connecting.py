@@ -12,8 +12,9 @@ from typing import Annotated, Any
 import httpx
 import typer
 
-from core.model import settings
 from core.model.errors import HostError
+from core.model.settings import Settings, required
+from space import settings
 from space.cli.remote.client import Client
 
 _Command = Callable[..., None]
@@ -63,7 +64,7 @@ def from_flags(
 
 
 def connect(
-    url: str | None, team: str | None, data_dir: Path | None, local: Callable[[], settings.Settings]
+    url: str | None, team: str | None, data_dir: Path | None, local: Callable[[], Settings]
 ) -> Client:
     if "" in (url, team):  # An unset shell variable must not turn a command on another target.
         raise HostError("--url and --team cannot be empty.")
@@ -92,7 +93,7 @@ def _is_usable(url: str) -> bool:
     return bool(is_plain and parts.host) and (parts.port or 0) <= 65535
 
 
-def _local(chosen: settings.Settings, team: str | None) -> Client:
+def _local(chosen: Settings, team: str | None) -> Client:
     if sys.platform != "linux" or not (chosen.database_url or os.geteuid() == 0):
         raise HostError("Name a server with --url or E2B_API_URL, or use sudo on its machine.")
     from core.admin.keys import Keys, operator_key
@@ -100,7 +101,7 @@ def _local(chosen: settings.Settings, team: str | None) -> Client:
 
     data, trust = DataDir(chosen.data_dir), ssl.create_default_context()
     if chosen.database_url:
-        url = settings.required(chosen, "public_url")
+        url = required(chosen, "public_url")
     elif data.require_used() and data.is_served() and data.url.exists():
         url = data.url.read_text()
     else:

@@ -9,13 +9,14 @@ from typing import Annotated
 
 import typer
 
-from core.model import settings
 from core.model.errors import InvalidRequest, SpaceError
+from core.model.settings import mebibytes, seconds
 from space.cli.printing import AsJson, print_json, print_table, when
 from space.cli.remote import copying, running
 from space.cli.remote.client import Client, Json, Refused, path
 from space.cli.remote.connecting import from_flags, with_client
 from space.cli.remote.logs import Follow, print_log
+from space.settings import parse_flag
 
 app = typer.Typer(
     help="Work with sandboxes, on this machine's server or another.",
@@ -100,7 +101,7 @@ def create(
         "template": template,
         "timeout": _seconds(timeout),
         "cpus": cpus,
-        "memory_mb": settings.parse_flag("--memory", memory, settings.mebibytes(1)),
+        "memory_mb": parse_flag("--memory", memory, mebibytes(1)),
         "env": _pairs(env),
         "metadata": _pairs(metadata),
         "on_timeout": "pause" if pause_on_timeout else "kill",
@@ -274,4 +275,4 @@ def _pairs(given: list[str] | None) -> dict[str, str]:
 
 
 def _seconds(text: str | None) -> int | None:
-    return settings.parse_flag("--timeout", text, settings.seconds)
+    return parse_flag("--timeout", text, seconds)

@@ -2,8 +2,9 @@ from pathlib import Path
 
 import pytest
 
-from core.model import settings
 from core.model.errors import HostError
+from core.model.settings import FIELDS, flag_name
+from space import settings
 
 
 def load(**flags):
@@ -46,7 +47,7 @@ def test_addresses_and_urls():
     ],
 )
 def test_a_bad_value_names_its_flag(name, text):
-    with pytest.raises(HostError, match=f"^{settings.flag_name(name)} cannot be"):
+    with pytest.raises(HostError, match=f"^{flag_name(name)} cannot be"):
         load(**{name: text})
 
 
@@ -55,7 +56,7 @@ def test_a_default_above_its_maximum_is_refused():
         load(memory="16GiB")
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_files_saved_on_windows(tmp_path, encoding):
     file = tmp_path / "space.toml"
     file.write_bytes('cpus = 3\r\nmemory = "2GB"\r\n'.encode(encoding))
@@ -70,7 +71,8 @@ def test_files_saved_on_windows(tmp_path, encoding):
         ("cpus = true", "write a whole number"),
         ("cpus = [1]", "must be a string, a number or a boolean"),
         ("max-cpus = 4\nmax_cpus = 5", "sets max_cpus twice"),
-        ("memory = 2GB", "line 1"),
+        ("memory = 2GB", r"space\.toml .*line 1"),
+        ("cpus = 1\ntls = True", r"space\.toml .*line 2"),
     ],
 )
 def test_a_bad_file_says_why(tmp_path, content, message):
@@ -80,13 +82,26 @@ def test_a_bad_file_says_why(tmp_path, content, message):
         settings.load({}, {}, file)
 
 
+def test_a_file_in_utf16_is_refused_with_the_encoding_to_use(tmp_path):
+    (file := tmp_path / "space.toml").write_text("cpus = 3", "utf-16")
+    with pytest.raises(HostError, match=r"space\.toml as UTF-8"):
+        settings.load({}, {}, file)
+
+
+def test_paths_are_made_absolute_and_their_links_are_followed(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (tmp_path / "link").symlink_to("real")
+    loaded = load(data_dir="link", tls_cert="~/cert.pem", firecracker_dir="")
+    assert (loaded.data_dir, loaded.tls_cert) == (tmp_path / "real", tmp_path / "cert.pem")
+    assert loaded.firecracker_dir is None
+
+
 def test_the_manual_has_every_setting_with_its_default():
-    manual = (Path(__file__).parents[3] / "docs/configuration.md").read_text()
-    for name, field in settings.FIELDS.items():
+    manual = (Path(__file__).parents[2] / "docs/configuration.md").read_text()
+    for name, field in FIELDS.items():
         default = field.metadata["default"]
-        assert (
-            f"| `{settings.flag_name(name)}` | {f'`{default}`' if default else 'none'} |" in manual
-        )
+        assert f"| `{flag_name(name)}` | {f'`{default}`' if default else 'none'} |" in manual
 
 
 def test_lists_as_people_write_them(tmp_path):
@@ -106,7 +121,7 @@ def test_a_bad_proxy_url_is_refused_without_its_password():
 
 @pytest.mark.parametrize(
     ("text", "meant"),
-    [("TRUE", "local"), ("True", "local"), ('"On"', "local"), ("FALSE", "off"), ("0", "off")],
+    [("true", "local"), ('"True"', "local"), ('"On"', "local"), ('"FALSE"', "off"), ("0", "off")],
 )
 def test_booleans_in_any_case(tmp_path, text, meant):
     (file := tmp_path / "space.toml").write_text(f"tls = {text}  # A comment.\r\n")
