@@ -1,1 +1,1 @@
-"""The templates that E2B publishes, and that people therefore expect to find here."""
+"""Counterparts of E2B's public templates: `interpreter`, and `not_built` for the missing ones."""

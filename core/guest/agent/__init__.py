@@ -1,11 +1,12 @@
-"""The guest agent: PID 1 of every sandbox, on both runtimes.
+"""The guest agent, which is PID 1 of every sandbox on both runtimes.
 
-It runs from the tools disk on an interpreter of its own, so it imports the standard library only,
-and little of that: each module costs memory in every sandbox.
+It runs on its own Python from the tools disk, and imports only a little of the standard library,
+because each module costs memory in every sandbox. `main` accepts connections, reaps children and
+enforces deadlines. Each connection (`channel`) gets a thread that serves one call at a time with
+blocking code, so a slow reader or a hung mount stalls only its own call. `wire` is the protocol,
+and `calls` lists the operations. Processes and watchers outlive the connection that made them.
 
-The main thread (`main`) accepts connections, reaps children and enforces deadlines. Each
-connection (`channel`) gets a thread that serves one call at a time with plain blocking code, so a
-slow reader or a hung mount stalls only its own call. `wire` is the protocol. Processes and
-watchers belong to the agent, and carry on when the connection that made them has gone. `launch.c`
-is the one part that is not Python.
+Commands are in `processes`, `process`, `spawn` and `launch.c`. File calls are in `tree`, `entries`,
+`transfers`, `spool` and `turns`, and watches in `watchers` and `inotify`. Pauses and clones use
+`freezer`, `identity` and `connections`. The rest: `accounts`, `disk`, `trust`, `tunnel`, `usage`.
 """

@@ -1,6 +1,6 @@
-"""The image's users and groups.
+"""Looks up the image's users and groups.
 
-Read straight from /etc: `pwd` would load the image's NSS libraries into our own C library.
+The files in /etc are read directly, because `pwd` would load the image's NSS libraries.
 """
 
 import functools
@@ -28,7 +28,7 @@ class Account:
 
 
 def resolve_path(path: str, home: str) -> str:
-    """An absolute path. Relative and empty paths, and `~`, start at the home directory."""
+    """Makes a path absolute. Relative paths, empty paths and `~` start at the home directory."""
     if "\0" in path:
         raise Refusal(Fault.INVALID, "a path cannot contain a NUL character")
     if path == "~" or path.startswith("~/"):

@@ -80,7 +80,7 @@ def serve(channel: Channel, table: Operations) -> None:
     with contextlib.closing(channel), contextlib.suppress(HungUp):
         while True:
             kind, payload = channel.receive()
-            if kind is Kind.CALL:  # Anything else is the rest of a body whose call has failed.
+            if kind is Kind.CALL:  # Other frames are the rest of the body of a call that failed.
                 channel.send_json(*_answer(channel, table, payload))
 
 

@@ -9,11 +9,11 @@ from collections.abc import Iterable, Iterator
 from . import wire
 
 _BATCH_BYTES = 64 * 1024
-_WORTH_COPYING = 32 * 1024  # To save a system call.
+_WORTH_COPYING = 32 * 1024  # Smaller payloads are joined to their header, to save a system call.
 
 
 class HungUp(Exception):
-    """The host has gone. Not an OSError, so that it is never taken for a file's failure."""
+    """The host has disconnected. This is not an OSError, so it is never taken for a file error."""
 
 
 class Channel:
@@ -58,7 +58,7 @@ class Channel:
             self.send(wire.Kind.EVENT, b"[" + batch[1:] + b"]")
 
     def wait(self, descriptor: int | None = None, events: int = 0, timeout: float = -1) -> int:
-        """Returns the events that `descriptor` is ready for, unless the host hangs up first."""
+        """Waits for `events` on `descriptor` and returns them. Raises if the host disconnects."""
         poll = select.poll()
         poll.register(self.socket, select.POLLRDHUP)
         if descriptor is not None:
@@ -74,7 +74,7 @@ class Channel:
 
     def _exactly(self, count: int) -> bytes:
         data = b""
-        while len(data) < count:  # Once, unless a signal or a freeze interrupts it.
+        while len(data) < count:  # This loops only if a signal or a freeze interrupts `recv`.
             if not (more := self.socket.recv(count - len(data), socket.MSG_WAITALL)):
                 raise HungUp
             data += more

@@ -1,6 +1,6 @@
-"""Ending the TCP connections that a restored guest remembers, and their other ends do not.
+"""Aborts the TCP connections that a restored guest remembers but their peers have forgotten.
 
-Left alone, a program that only reads from one would wait for ever.
+Otherwise, a program that only reads from such a connection would wait for ever.
 """
 
 import contextlib
@@ -19,7 +19,7 @@ _MAPPED = bytes(10) + b"\xff\xff"
 
 
 def drop_connections(channel: Channel) -> None:
-    """Aborts every connection that crosses the link, but for the one that asks."""
+    """Aborts every connection to the outside, except the one on which this call arrived."""
     address, port = channel.socket.getsockname()
     asking = struct.pack("!HH", port, channel.socket.getpeername()[1])
     packed = socket.inet_aton(address)

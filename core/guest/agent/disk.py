@@ -1,7 +1,7 @@
-"""The root disk of a guest with its own kernel. The host has no other way to look into it.
+"""Operations on a microVM's root disk, which the host cannot inspect or limit from outside.
 
-Each call holds the disk in a state for as long as the host stays on the line. So neither a server
-that dies nor a snapshot that is restored leaves it that way.
+Each call keeps the disk in a special state only while the host stays connected. The disk therefore
+returns to normal if the server dies, or if a snapshot of that state is restored.
 """
 
 import contextlib
@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from .channel import Channel
 from .wire import Kind
 
-_RESERVED_BLOCKS = "/sys/fs/ext4/vda/reserved_clusters"  # No process may take these.
+_RESERVED_BLOCKS = "/sys/fs/ext4/vda/reserved_clusters"  # No process can allocate these.
 _FREEZE, _THAW, _GET_MAP = 0xC004_5877, 0xC004_5878, 0xC0C0_583B
 _HEAD, _RECORD = struct.Struct("8xII48x"), struct.Struct("IIQQQQ24x")
 _END_OF_DISK = _RECORD.pack(*[2**32 - 1] * 2, *[2**64 - 1] * 3, 0)
@@ -24,7 +24,7 @@ _capping, _freezing = threading.Lock(), threading.Lock()
 
 
 def cap_disk(channel: Channel) -> None:
-    """Makes the disk full, but for whatever is deleted from now on."""
+    """Reserves all free blocks, so that only space that is freed from now on can be written."""
     with _capping, open(_RESERVED_BLOCKS, "r+b", 0) as reserved:
         usual = int(reserved.read())
         os.pwrite(reserved.fileno(), b"%d" % max(os.statvfs("/").f_bfree, usual), 0)
@@ -35,9 +35,9 @@ def cap_disk(channel: Channel) -> None:
 
 
 def free_blocks(channel: Channel) -> None:
-    """Flushes the disk and sends its unused parts. They stay unused until the host ends its body.
+    """Freezes the disk and sends its unused ranges. It stays frozen until the host's body ends.
 
-    Firecracker's block device has no discard, so the host frees them in the disk's file instead.
+    Firecracker's block device has no discard, so the host punches holes in the disk's file instead.
     """
     with _freezing, _frozen("/") as root:
         channel.send_batches(_unused(root))
@@ -56,7 +56,7 @@ def _frozen(mount: str) -> Iterator[int]:
 
 
 def _unused(root: int) -> Iterator[tuple[int, int]]:
-    """Offsets and lengths, in bytes."""
+    """Yields the offset and length of each free extent, in bytes."""
     after = bytes(_RECORD.size)
     while True:
         request = _HEAD.pack(_BATCH, 0) + after + _END_OF_DISK

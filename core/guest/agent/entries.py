@@ -1,4 +1,4 @@
-"""Describing files, and the metadata that they keep in extended attributes."""
+"""Describes files, including the metadata that is kept in their extended attributes."""
 
 import contextlib
 import os
@@ -10,7 +10,7 @@ _METADATA = "user.e2b."  # Programs written for E2B read and set these names the
 
 
 class Describer:
-    """Reads the user and group names once, for any number of files."""
+    """Describes any number of files, reading the user and group names only once."""
 
     def __init__(self) -> None:
         self._users = names_by_id("/etc/passwd", columns=7)

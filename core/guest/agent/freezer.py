@@ -1,7 +1,7 @@
-"""Bringing the user's processes to rest for a pause or a snapshot, and letting them go again.
+"""Freezes the user's processes for a pause or a snapshot, and thaws them afterwards.
 
-The host freezes and flushes a container from outside. Only a guest with its `own_kernel` has to
-do that itself.
+The host freezes and flushes a container from outside. Only a microVM, which has its `own_kernel`,
+must do that itself.
 """
 
 import contextlib
@@ -15,7 +15,7 @@ from .turns import Turns
 from .wire import Fault, Refusal
 
 _WORKLOAD = "/sys/fs/cgroup/workload"
-_LONGEST_WAIT = 2.0  # A process that is stuck in the kernel freezes on its way out.
+_LONGEST_WAIT = 2.0  # Wait no longer: a process stuck in the kernel freezes when it leaves it.
 
 
 class Freezer:
@@ -27,9 +27,9 @@ class Freezer:
     def freeze(self, channel: Channel, own_kernel: bool) -> None:
         self._turns.freeze(channel)
         if own_kernel:
-            os.sync()  # While the servers of FUSE mounts can still answer.
+            os.sync()  # Sync before freezing, while the servers of FUSE mounts can still answer.
         with self._lock:
-            channel.wait(timeout=0)  # A host that gave up waiting may have sent its thaw already.
+            channel.wait(timeout=0)  # Stop if the host gave up. It may have sent its thaw already.
             self._processes.hold_deadlines()
             if own_kernel:
                 _set_frozen(True)
@@ -46,7 +46,7 @@ class Freezer:
 
 
 def _flush_root() -> None:
-    """Unlike `os.sync`, this tells of a write that failed, now or since the last time."""
+    """Flushes the root disk. Unlike `os.sync`, this reports writes that failed since last time."""
     import ctypes  # Too large to load in every sandbox.
 
     root = os.open("/", os.O_RDONLY)
@@ -58,7 +58,7 @@ def _flush_root() -> None:
 
 
 def _set_frozen(frozen: bool) -> None:
-    # The guest's root may have unmounted it. The host stops the whole machine anyway.
+    # The guest's root may have unmounted the cgroup. The host stops the whole machine anyway.
     with contextlib.suppress(OSError), open(f"{_WORKLOAD}/cgroup.freeze", "r+b", 0) as file:
         file.write(b"1" if frozen else b"0")
 

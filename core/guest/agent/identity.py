@@ -1,4 +1,4 @@
-"""What makes this sandbox itself, and not the snapshot that it was cloned from."""
+"""What a sandbox must not inherit from a snapshot: its user, variables, clock and entropy."""
 
 import contextlib
 import fcntl
@@ -11,7 +11,7 @@ from . import wire
 from .accounts import Account
 from .channel import Channel
 
-# For a process that is older than the sandbox, having been started in its template or source.
+# The variables are published here for processes that started in the template or the source sandbox.
 _PUBLISHED = "/run/environment.json"
 _RNDADDENTROPY, _RNDRESEEDCRNG = 0x4008_5203, 0x5207
 

@@ -1,4 +1,4 @@
-"""Changes under one directory, from the kernel's inotify."""
+"""Watches one directory for changes, using the kernel's inotify."""
 
 import contextlib
 import ctypes
@@ -44,7 +44,7 @@ class Inotify:
             raise
 
     def read(self) -> list[tuple[str, str]]:
-        """Some of the waiting changes, as (kind, path). Empty only when none is left."""
+        """Returns some pending changes as (kind, path), or an empty list if there are none."""
         with contextlib.suppress(BlockingIOError):
             while True:
                 if changes := list(self._parse(os.read(self.descriptor, 65536))):
@@ -81,7 +81,7 @@ class Inotify:
         elif mask & (_CREATE | _MOVED_TO):
             try:
                 self._watch(path)
-                # What was made in a new directory before its watch began raised no event.
+                # Files that were created before the directory was watched raised no event.
                 for found in self._watch_below(path):
                     if mask & _CREATE:
                         yield "create", found.path

@@ -1,7 +1,7 @@
-"""The agent's main thread.
+"""The agent's entry point and main thread.
 
-Arguments: the host's address, then two comma-separated lists of open descriptors. Writing to
-those in the first moves a process into the workload's cgroup; the second, into the agent's.
+The arguments are the host's address and two comma-separated lists of open descriptors. Writing to
+the first list moves a process into the workload's cgroup, and to the second into the agent's.
 """
 
 import contextlib
@@ -46,7 +46,7 @@ def main() -> None:
     table = calls.operations(identity, processes)
     listener = _listen()
     while True:
-        # Nothing that a workload exhausts may end PID 1, and the sandbox with it.
+        # If the workload exhausts a resource, PID 1 must survive, or the sandbox would end.
         with contextlib.suppress(OSError, MemoryError, RuntimeError):
             timeout = min(processes.tend(), _LONGEST_SLEEP)
             ready, _, _ = select.select([woken, listener.fileno()], [], [], timeout)

@@ -30,16 +30,16 @@ class Process:
         self._stdio = stdio
         self._status = 0
         self._timed_out = False
-        # Normally the end waits for every holder of the output pipes, not only for the process.
+        # Normally a command ends only when every holder of its output pipes has closed them.
         self._end_on_exit = stdio.is_terminal
         self._listeners: list[Channel] = []
         self._changed = os.eventfd(0)
-        self._descriptors = threading.Lock()  # Held to use or close any of the above.
+        self._descriptors = threading.Lock()  # Guards the use and closing of the descriptors above.
         self._writing = threading.Lock()
 
     @property
     def is_over(self) -> bool:
-        """Even if a listener has yet to take the last of the output."""
+        """Whether the command has ended, even if a listener has not read all of its output yet."""
         return self.reaped.is_set() and self._end_on_exit
 
     def exited(self, status: int) -> None:
@@ -49,7 +49,7 @@ class Process:
             os.eventfd_write(self._changed, 1)
 
     def signal(self, number: int) -> None:
-        """Call with the reaper held off: once reaped, the pid may be someone else's."""
+        """Sends a signal. The caller must block reaping, because a reaped pid can be reused."""
         self._end_on_exit = True
         with self._descriptors:
             if not self.reaped.is_set():
@@ -62,7 +62,7 @@ class Process:
         self.signal(signal.SIGKILL)
 
     def pump(self, channel: Channel) -> dict[str, object]:
-        """Relays output until the end, at the pace of the slowest listener, or to nobody."""
+        """Relays output until the command ends, at the pace of the slowest listener, if any."""
         with contextlib.suppress(HungUp):
             self._listen(channel)
         poll, unfinished = select.poll(), set(self._stdio.outputs)
@@ -138,13 +138,13 @@ class Process:
                 raise self._unread() from None
 
     def _unread(self) -> Refusal:
-        """Clients take a missing process calmly. Its input closes a moment before its end."""
+        """The error for unread input. Waits briefly for the exit, as clients tolerate NOT_FOUND."""
         if self.reaped.wait(_HANG_UP_CHECK):
             return Refusal(Fault.NOT_FOUND, f"process with pid {self.pid} not found: it has ended")
         return Refusal(Fault.FAILED, f"process {self.pid} stopped reading")
 
     def _listen(self, channel: Channel) -> None:
-        with channel.sending:  # The pid goes first, and no output after it is missed.
+        with channel.sending:  # The lock sends the pid first, and loses no output after it.
             self._listeners.append(channel)
             channel.send_json(Kind.EVENT, self.pid)
 
@@ -157,7 +157,7 @@ class Process:
             data = os.read(descriptor, wire.CHUNK)
         except OSError:  # A terminal's EOF is EIO.
             return 0
-        if len(data) == _USUAL_PIPE:  # It was full. Larger frames cost less for each byte.
+        if len(data) == _USUAL_PIPE:  # The pipe was full. Enlarge it, as large frames cost less.
             with contextlib.suppress(OSError):
                 fcntl.fcntl(descriptor, fcntl.F_SETPIPE_SZ, wire.CHUNK)
         for channel in self._listeners.copy() if data else ():

@@ -1,4 +1,4 @@
-"""The table of commands that the host started, and the calls on it."""
+"""Keeps the table of commands that the host has started, and serves the calls about them."""
 
 import collections
 import os
@@ -30,8 +30,8 @@ class Processes:
         self._live: list[Process] = []
         self._ended: collections.deque[Process] = collections.deque(maxlen=MAX_COMMANDS)
         self._held_since: float | None = None
-        self._tend_by = _NEVER  # A later deadline need not wake the main thread.
-        self._lock = threading.Lock()  # Also holds off the reaper until a new child is listed.
+        self._tend_by = _NEVER  # When the main thread will next wake up to check deadlines.
+        self._lock = threading.Lock()  # This also blocks reaping until a new child is listed.
 
     def start(
         self,
@@ -70,7 +70,7 @@ class Processes:
         outcome = process.pump(channel)
         with self._lock:
             self._live.remove(process)
-            process.description = {"tag": tag}  # A command line can be megabytes long.
+            process.description = {"tag": tag}  # Forget the command line, which can be megabytes.
             self._ended.append(process)
         return outcome
 
@@ -103,7 +103,7 @@ class Processes:
         self._find(selector).resize(size)
 
     def hold_deadlines(self) -> None:
-        """Time spent paused does not count against a command."""
+        """Stops the commands' timeouts from running, because time spent paused does not count."""
         with self._lock:
             self._held_since = self._held_since or time.monotonic()
 
@@ -117,7 +117,7 @@ class Processes:
         self._deadline_added()
 
     def tend(self) -> float:
-        """Reaps children, orphans too, and ends overdue ones. Returns the time until next due."""
+        """Reaps children and kills overdue commands. Returns the seconds until it is due again."""
         with self._lock:
             self._reap()
             if self._held_since:

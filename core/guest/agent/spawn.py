@@ -1,4 +1,4 @@
-"""Starting a user's program: its standard streams, and its launch."""
+"""Starts a user's program, and sets up its standard streams."""
 
 import errno
 import fcntl
@@ -13,7 +13,7 @@ from .wire import Fault, Kind, Refusal
 
 
 class Stdio:
-    """Pipes or a terminal: the child's three descriptors, and the agent's ends of them."""
+    """The child's three standard descriptors and the agent's ends of them, as pipes or a PTY."""
 
     def __init__(self, terminal: Sequence[int] | None, stdin: bool, account: Account) -> None:
         self.is_terminal = terminal is not None
@@ -26,7 +26,7 @@ class Stdio:
             else:
                 self._open_terminal(terminal)
             for descriptor in self.child if stdin or terminal else self.child[1:]:
-                os.fchown(descriptor, account.uid, -1)  # Or it could not open /dev/stdout.
+                os.fchown(descriptor, account.uid, -1)  # So that it can reopen /dev/stdout.
         except BaseException:
             self.close()
             raise
@@ -82,13 +82,13 @@ class Launcher:
         """Writing to the `workload` descriptors moves a process into its cgroup."""
         self._workload = workload
         self._path = os.path.join(os.path.dirname(sys.executable), "launch")
-        # The guest's root may mount something else over the tools disk.
+        # Hold the launcher open, because the guest's root may mount over the tools disk.
         self._held = f"/proc/self/fd/{os.open(self._path, os.O_PATH)}"
 
     def spawn(
         self, argv: list[str], env: dict[str, str], cwd: str, account: Account, stdio: Stdio
     ) -> int:
-        """Returns the child's pid. One that cannot run says so and exits 126 or 127."""
+        """Returns the child's pid. If it cannot run, the child says why and exits 126 or 127."""
         numbers = self._workload, [stdio.is_terminal], [account.uid], [account.gid]
         lists = (",".join(f"{n:d}" for n in each) for each in (*numbers, account.groups()))
         directories = [""] if "/" in argv[0] else env.get("PATH", os.defpath).split(":")

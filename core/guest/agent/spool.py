@@ -1,4 +1,4 @@
-"""An upload's content, held in nameless files on the sandbox's disk until all of it has come."""
+"""Holds an upload's content in unnamed files on the sandbox's disk, until all of it has arrived."""
 
 import contextlib
 import errno
@@ -12,12 +12,12 @@ _DRAFT_PREFIX = ".space-upload-"
 
 
 class Spool:
-    """It has segments, each freed once it is copied, so that the disk need not hold it twice."""
+    """Stores content in segments and frees each once it is copied, so it is never on disk twice."""
 
     def __init__(self, head: bytes) -> None:
         self.size = len(head)
-        self._head = head  # So a small upload never touches the disk.
-        self._segments: dict[range, int] = {}  # Each one's place in the content: its descriptor.
+        self._head = head  # This stays in memory, so a small upload never touches the disk.
+        self._segments: dict[range, int] = {}  # Maps a range of the content to its descriptor.
 
     def receive(self, chunks: Iterable[bytes]) -> None:
         span = range(0)
@@ -32,12 +32,12 @@ class Spool:
             write_all(descriptor, chunk)
 
     def adopt(self, descriptor: int) -> None:
-        """Takes the whole content from a file that is already written, and that stays open."""
+        """Uses an already written file as the whole content. The caller's descriptor stays open."""
         self._head, self.size = b"", os.fstat(descriptor).st_size
         self._segments = {range(self.size): os.dup(descriptor)}
 
     def copy(self, target: int, start: int, stop: int) -> None:
-        """Writes the slice `[start:stop]` at the target's present offset. Only once for each."""
+        """Writes `[start:stop]` at the target's current offset. Copy each byte only once."""
         write_all(target, self._head[start:stop])
         for span, descriptor in list(self._segments.items()):
             first, end = max(start, span.start), min(stop, span.stop)
@@ -53,9 +53,9 @@ class Spool:
 
 
 class Draft:
-    """A file with no name yet. It is in the root directory, so that few watchers hear of it.
+    """A file that has no name yet. It is created in the root directory, where few watchers see it.
 
-    Overlayfs has nameless files only from Linux 6.10 on. Before that, a draft has a hidden name.
+    Overlayfs supports unnamed files only from Linux 6.10. Before that, a draft has a hidden name.
     """
 
     def __init__(self) -> None:
@@ -69,9 +69,9 @@ class Draft:
             self.descriptor = os.open(self._name, os.O_CREAT | os.O_EXCL | os.O_RDWR, 0o644)
 
     def link(self, path: str) -> bool:
-        """False if the path is taken, or on another mount."""
+        """Gives the file a name. Returns False if the path exists or is on another mount."""
         try:
-            # Python follows the link in /proc only if it is given a directory, which is ignored.
+            # Python follows the link in /proc only if `src_dir_fd` is given. Its value is ignored.
             os.link(f"/proc/self/fd/{self.descriptor}", path, src_dir_fd=self.descriptor)
         except OSError:
             return False
@@ -85,7 +85,7 @@ class Draft:
 
 
 def remove_old_drafts() -> None:
-    """A disk that was saved in the middle of an upload may have some."""
+    """Removes the drafts that remain on a disk that was saved in the middle of an upload."""
     with contextlib.suppress(OSError):
         for name in os.listdir("/"):
             if name.startswith(_DRAFT_PREFIX):

@@ -1,8 +1,8 @@
-"""Reading and writing the contents of files.
+"""Reads and writes the contents of files.
 
-An upload never replaces a file by another: hard links, open descriptors and watchers would be left
-with the old one. It waits in a `spool` until it is whole, and then takes its turn to be copied over
-the old content. A large new file is spared that copy: it is written with no name, and then linked.
+An upload overwrites a file in place, because a rename would leave hard links, open descriptors and
+watchers with the old file. It waits in a `spool` until it is complete, and is then copied under a
+lock. A large new file skips that copy: it is written without a name, and then linked into place.
 """
 
 import contextlib
@@ -30,13 +30,13 @@ class Transfers:
     def __init__(self, identity: Identity, turns: Turns) -> None:
         self._identity = identity
         self._turns = turns
-        self._downloads: dict[Channel, _Inode] = {}  # Until an upload changes the file.
+        self._downloads: dict[Channel, _Inode] = {}  # An overwrite removes its file's entries.
         remove_old_drafts()
 
     def read(
         self, channel: Channel, user: str | None, path: str, start: int | None, stop: int | None
     ) -> None:
-        """Sends the file's size, then the slice `[start:stop]`; or null, then all that there is."""
+        """Sends the file's size and `[start:stop]`, or null and everything if it has no size."""
         path = self._identity.account(user).resolve(path)
         if not _is_regular_file(path):
             raise Refusal(Fault.NOT_FOUND, f"path '{path}' does not exist")
@@ -44,7 +44,7 @@ class Transfers:
             with self._turns.at(channel, inode := _inode(file.fileno())):
                 self._downloads[channel] = inode
                 end.callback(self._downloads.pop, channel, None)
-                # Files in /proc and /sys misstate their size, so believe it only of a large file.
+                # Files in /proc and /sys misreport their size, so trust it only for a large file.
                 try:
                     head = file.read(wire.CHUNK) or b""
                 except OSError as error:
@@ -70,7 +70,7 @@ class Transfers:
                 channel.send(Kind.DATA, chunk)
 
     def write(self, channel: Channel, user: str | None, path: str, metadata: dict[str, str]) -> str:
-        """An upload that breaks off, or for which there is no room, leaves the file as it was."""
+        """Writes a file. If the upload is cut off or runs out of space, the file is unchanged."""
         account = self._identity.account(user)
         path = account.resolve(path)
         is_new, target = not _is_regular_file(path), os.path.realpath(path)
@@ -88,7 +88,7 @@ class Transfers:
                     return path
                 spool.adopt(draft.descriptor)
             else:
-                if is_new:  # The sandbox's own disk may be too small to hold it on its way.
+                if is_new:  # Skip the spool, which might not fit on the sandbox's own disk.
                     with self._turns.at(channel, target):
                         make_directories(os.path.dirname(path), account)
                         if _create(target, itertools.chain([head], body), account, metadata):
@@ -107,9 +107,9 @@ class Transfers:
         owner: Account,
         metadata: dict[str, str],
     ) -> None:
-        """`target` is where the symlinks in `path` lead."""
+        """Copies the spool over the file. `target` is `path` with its symlinks resolved."""
         with contextlib.ExitStack() as held:
-            if _is_on_own_disk(target):  # No snapshot has the others, and they may hang.
+            if _is_on_own_disk(target):  # Other mounts are in no snapshot, and may hang.
                 held.enter_context(self._turns.between_freezes(channel))
             if is_new := not _is_regular_file(path):
                 make_directories(os.path.dirname(path), owner)
@@ -127,9 +127,9 @@ class Transfers:
 
 
 def _prepare(descriptor: int, spool: Spool, owner: Account, metadata: dict[str, str]) -> int:
-    """Takes every step of an overwrite that needs room, or none. All old bytes are still there.
+    """Does every step of an overwrite that needs disk space, or none, and keeps the old bytes.
 
-    Returns how many bytes are left to write, from the start of the file and over old ones.
+    Returns how many bytes are left to write over the old ones, from the start of the file.
     """
     old, old_metadata = os.fstat(descriptor), read_metadata(descriptor)
     overlap = min(old.st_size, spool.size)
@@ -145,7 +145,7 @@ def _prepare(descriptor: int, spool: Spool, owner: Account, metadata: dict[str, 
             if os.fstat(descriptor).st_size > old.st_size:
                 os.ftruncate(descriptor, old.st_size)
             os.fchown(descriptor, old.st_uid, old.st_gid)
-            os.fchmod(descriptor, stat.S_IMODE(old.st_mode))  # A chown takes the set-id bits.
+            os.fchmod(descriptor, stat.S_IMODE(old.st_mode))  # chown clears the set-id bits.
             os.utime(descriptor, ns=(old.st_atime_ns, old.st_mtime_ns))
             replace_metadata(descriptor, old_metadata)
         raise
@@ -155,7 +155,7 @@ def _prepare(descriptor: int, spool: Spool, owner: Account, metadata: dict[str, 
 
 
 def _fill_holes(descriptor: int, length: int) -> None:
-    """Writing over a hole takes room. A file system that cannot tell of holes is left alone."""
+    """Allocates the file's holes, which need space to overwrite, if the file system shows them."""
     try:
         if os.lseek(descriptor, 0, os.SEEK_HOLE) < length:
             os.posix_fallocate(descriptor, 0, length)
@@ -165,7 +165,7 @@ def _fill_holes(descriptor: int, length: int) -> None:
 
 
 def _create(path: str, chunks: Iterable[bytes], owner: Account, metadata: dict[str, str]) -> bool:
-    """False, with `chunks` untouched, if the file exists."""
+    """Writes a new file. If the file exists, returns False without consuming `chunks`."""
     try:
         descriptor = _open_without_waiting(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL)
     except FileExistsError:
@@ -187,12 +187,12 @@ def _fill(
 def _can_be_linked(path: str) -> bool:
     with contextlib.suppress(OSError):
         os.getxattr(_nearest_directory(path), "system.posix_acl_default")
-        return False  # Only a file that is made there inherits that.
+        return False  # A draft, which is made elsewhere, would not inherit the default ACL.
     return _is_on_own_disk(path)
 
 
 def _announce(path: str, owner: Account, head: bytes) -> None:
-    """Changes nothing, but gives watchers the events of a file that was written under its name."""
+    """Changes nothing, but gives watchers the events that an ordinary write would have caused."""
     flags = os.O_WRONLY | os.O_NOFOLLOW
     with contextlib.suppress(OSError), io.FileIO(_open_without_waiting(path, flags), "w") as file:
         _give_to(file.fileno(), owner)
@@ -221,7 +221,7 @@ def _nearest_directory(path: str) -> str:
 
 
 def _is_on_own_disk(path: str) -> bool:
-    """By its directory, since overlayfs may give files the device of a layer."""
+    """Checks the path's directory, because overlayfs may give a file the device of a layer."""
     return os.stat(_nearest_directory(path)).st_dev == os.stat("/").st_dev
 
 
@@ -231,7 +231,7 @@ def _inode(descriptor: int) -> _Inode:
 
 
 def _is_regular_file(path: str) -> bool:
-    """False if there is nothing at the path. Anything else there is refused."""
+    """Returns False if the path does not exist, and raises if it is not a regular file."""
     try:
         status = os.stat(path)
     except (FileNotFoundError, NotADirectoryError):
@@ -253,7 +253,7 @@ def _chunks(file: io.BufferedIOBase) -> Iterator[bytes]:
 
 
 def _take(body: Iterator[bytes], size: int) -> bytes:
-    """At least `size` bytes, unless the body ends first."""
+    """Reads more than `size` bytes, unless the body ends first."""
     taken = bytearray()
     for chunk in body:
         taken += chunk

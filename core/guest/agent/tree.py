@@ -1,4 +1,4 @@
-"""Calls on the file tree. They act as root; the user only sets the home and new files' owner."""
+"""Calls on the file tree. They run as root: `user` only sets the home and new files' owner."""
 
 import contextlib
 import os
@@ -76,7 +76,7 @@ def require_directory(path: str) -> str:
 
 
 def walk(root: str, depth: float = float("inf")) -> Iterator[os.DirEntry[str]]:
-    """Depth first, in name order. Follows no symlink below the root."""
+    """Walks a tree depth first and in name order, following no symlink below the root."""
     stack = [_children(root)]
     while stack:
         if (found := next(stack[-1], None)) is None:

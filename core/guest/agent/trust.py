@@ -1,4 +1,4 @@
-"""Making the guest's programs trust the gateway's certificate authority."""
+"""Makes the guest's programs trust the egress gateway's certificate authority."""
 
 import contextlib
 import json
@@ -7,7 +7,7 @@ import os
 from .channel import Channel
 
 BUNDLE = "/etc/ssl/certs/ca-certificates.crt"
-_SOURCE = "/usr/local/share/ca-certificates/space.crt"  # Outlasts update-ca-certificates.
+_SOURCE = "/usr/local/share/ca-certificates/space.crt"  # update-ca-certificates reads it.
 _LARGEST_BUNDLE = 4 * 1024 * 1024
 _BROWSER_POLICIES = ("/etc/chromium", "/etc/opt/chrome", "/etc/opt/chrome_for_testing")
 
@@ -28,7 +28,7 @@ def trust(_: Channel, certificate: str) -> None:
 
 def _write(path: str, text: str, mode: str) -> None:
     with contextlib.suppress(FileNotFoundError), open(path, "rb") as existing:
-        if text.strip().encode() in existing.read(_LARGEST_BUNDLE):  # From an earlier start.
+        if text.strip().encode() in existing.read(_LARGEST_BUNDLE):  # It is already there.
             return
     os.makedirs(os.path.dirname(path), exist_ok=True)
     with open(path, mode) as file:

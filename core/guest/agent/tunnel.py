@@ -1,4 +1,4 @@
-"""Joining the host to a service that listens on the guest's loopback alone."""
+"""Connects the host to a service that listens only on the guest's loopback address."""
 
 import contextlib
 import socket

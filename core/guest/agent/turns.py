@@ -1,4 +1,4 @@
-"""Keeping calls that touch one file apart."""
+"""Locks that keep calls on one file apart, and keep a freeze from interrupting an overwrite."""
 
 import contextlib
 import threading
@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 
 from .channel import Channel
 
-_BETWEEN_CHECKS = 1.0  # Of whether a waiting call's host is still there.
+_BETWEEN_CHECKS = 1.0  # Seconds between checks that a waiting call's host is still connected.
 
 
 class Turns:
@@ -18,7 +18,7 @@ class Turns:
 
     @contextlib.contextmanager
     def at(self, channel: Channel, key: object) -> Iterator[None]:
-        """One call at a time is in this block for each key."""
+        """Holds an exclusive lock on `key`."""
         with self._changed:
             self._wait(channel, lambda: key not in self._taken)
             self._taken.add(key)
@@ -31,7 +31,7 @@ class Turns:
 
     @contextlib.contextmanager
     def between_freezes(self, channel: Channel) -> Iterator[None]:
-        """No pause or snapshot saves the disk while a call is in this block."""
+        """Delays any pause or snapshot until the block has ended."""
         with self._changed:
             self._wait(channel, lambda: not self._is_frozen)
             self._rewrites += 1
@@ -44,7 +44,7 @@ class Turns:
 
     def freeze(self, channel: Channel) -> None:
         with self._changed:
-            channel.wait(timeout=0)  # A host that gave up waiting may have sent its thaw already.
+            channel.wait(timeout=0)  # Stop if the host gave up. It may have sent its thaw already.
             self._is_frozen = True
             self._wait(channel, lambda: not self._rewrites)
 
@@ -54,7 +54,7 @@ class Turns:
             self._changed.notify_all()
 
     def _wait(self, channel: Channel, is_ready: Callable[[], bool]) -> None:
-        """A call that was cancelled while it waited must not undo a later one."""
+        """Waits, but raises if the call is cancelled, so that it cannot undo a later call."""
         while not is_ready():
             self._changed.wait(_BETWEEN_CHECKS)
             channel.wait(timeout=0)

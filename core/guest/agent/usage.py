@@ -1,4 +1,4 @@
-"""What a guest with a kernel of its own is using, as that kernel counts it."""
+"""A microVM's use of CPU, memory and disk, as its own kernel counts it."""
 
 import os
 

@@ -36,7 +36,7 @@ class Watcher:
 
     def collect(self) -> None:
         with self._lock:
-            for _ in range(32):  # More than the kernel's queue holds; a busy writer refills it.
+            for _ in range(32):  # This empties the kernel's queue, unless a writer refills it.
                 if self._closed or not (changes := self._inotify.read()):
                     break
                 for change in changes:

@@ -1,4 +1,4 @@
-"""`code-interpreter-v1`: an ordinary template, whose files are in `guest`."""
+"""The recipe for `code-interpreter-v1`, an ordinary template whose files are in `guest`."""
 
 import hashlib
 import io
@@ -16,7 +16,7 @@ _HOME = "/opt/interpreter"
 
 
 def archive() -> tuple[str, bytes]:
-    """With its hash. The same files always give the same bytes, so that a rebuild is cached."""
+    """Returns the hash and bytes of a reproducible tar of `guest`, so that rebuilds are cached."""
     root, buffer = Path(__file__).with_name("guest"), io.BytesIO()
     with tarfile.open(fileobj=buffer, mode="w") as tar:
         for path in sorted(root.rglob("*")):

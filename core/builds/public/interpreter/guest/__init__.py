@@ -1,16 +1,13 @@
-"""The code interpreter, as it runs inside a sandbox. The host copies this folder and imports none.
+"""The code interpreter as it runs in a sandbox. The host copies this folder and never imports it.
 
-`install.sh` makes the folder importable as `space_interpreter`, and `start.sh` runs `server`.
+`install.sh` makes the folder importable as `space_interpreter`, and `start.sh` runs `server`, which
+serves port 49999. `bodies` validates requests, and `errors` and `limits` define the refusals.
 
-    server      the routes of port 49999
-    contexts    which contexts exist, and the default of each language
-    context     one context: its queue of cells, interrupts, and replacing a dead kernel
-    kernel      one Jupyter kernel's process and sockets
-    cell        one run, and its output on the way to the client
-    events      Jupyter's messages as the lines that the SDKs read
-    languages   each language's names, and the command that starts its kernel
+`contexts` keeps each `context`, which queues runs of code (`cell`) for one Jupyter `kernel`.
+`languages` says how each kernel starts, `events` translates its messages for the SDKs, and `pipes`
+collects the output of its child processes.
 
-`kernels/` (Python, Bash) and `node/` (JavaScript, TypeScript) run in the kernels' own processes.
-A kernel takes a run's variables from the request's metadata, so it needs no hidden cells. Before
-each cell it reads the sandbox's variables, and thereby notices that it has been cloned.
+`kernels/` (Python, Bash) and `node/` (JavaScript, TypeScript) run in the kernels' own processes. A
+kernel takes a run's variables from the request's metadata, so it needs no hidden cells. Before each
+cell it reads the sandbox's variables (`environment`), to notice whether it has been cloned.
 """

@@ -1,4 +1,4 @@
-"""The bodies of requests, checked."""
+"""Parses and validates the bodies of requests."""
 
 from typing import TypeVar
 

@@ -1,4 +1,4 @@
-"""One run, and its output on the way to the client."""
+"""One run of code, and the buffer that holds its output until the client reads it."""
 
 import asyncio
 import contextlib
@@ -25,8 +25,8 @@ class Cell:
         self._news = asyncio.Event()
 
     def emit(self, event: events.Event) -> None:
-        """Never waits: a kernel drops the messages of a reader that is slow."""
-        is_error = event["type"] == "error"  # Always sent, or a failure would pass for a success.
+        """Buffers an event without waiting, because a kernel drops messages for a slow reader."""
+        is_error = event["type"] == "error"  # Errors are always sent, or a failure would be hidden.
         if self.is_abandoned or (self._room < 0 and not is_error):
             return
         line = events.line(event)

@@ -1,4 +1,4 @@
-"""One context: its queue of cells, interrupts, and replacing a dead kernel."""
+"""One context: it queues cells for a kernel, interrupts them, and replaces a dead kernel."""
 
 import asyncio
 import contextlib
@@ -43,7 +43,7 @@ class Context:
                 f"This context already has {limits.QUEUED_CELLS} cells running or waiting. "
                 "Wait for them, or create another context."
             )
-        # A task of its own, since the kernel must come to rest even when the client has gone.
+        # Use a separate task, because the kernel must become idle even if the client disconnects.
         run = asyncio.create_task(self._run(cell))
         self._runs[run] = cell
         run.add_done_callback(self._runs.pop)
@@ -73,14 +73,14 @@ class Context:
                 kernel.kill("An abandoned cell did not stop when it was interrupted.")
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(kernel.idle.wait(), _LOOK_SECONDS)
-        if kernel.fate and not cell.is_abandoned:  # Otherwise the next cell tells of the loss.
+        if kernel.fate and not cell.is_abandoned:  # Otherwise the next cell reports the loss.
             self._kernel = None
             raise KernelFailed(
                 f"The kernel ended during this cell; its state is lost. {kernel.fate}"
             )
 
     async def _interrupt(self, kernel: Kernel) -> float:
-        """Returns when the cell should have stopped."""
+        """Interrupts the running cell, and returns the time by which it should have stopped."""
         deadline = time.monotonic() + limits.INTERRUPT_SECONDS
         while not kernel.idle.is_set() and time.monotonic() < deadline:
             if kernel.is_executing:

@@ -1,4 +1,4 @@
-"""Which contexts exist, and the default of each language."""
+"""Keeps the sandbox's contexts, including the default context of each language."""
 
 from collections.abc import Iterator
 
@@ -21,7 +21,7 @@ class Contexts:
         return iter(self._by_id.values())
 
     def default(self, language: Language) -> Context:
-        """Its kernel starts with its first cell."""
+        """Returns the language's default context, whose kernel starts when its first cell runs."""
         if language.family not in self._defaults:
             context = Context(languages.FAMILIES[language.family], HOME)
             self._defaults[language.family] = self._by_id[context.id] = context

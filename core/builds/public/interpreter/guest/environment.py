@@ -1,4 +1,4 @@
-"""The sandbox's variables, which a process that started at build time did not inherit."""
+"""Reads the sandbox's variables, which a process that started at build time did not inherit."""
 
 import json
 from pathlib import Path
@@ -23,7 +23,7 @@ class CloneWatch:
         self._seen: dict[str, str] = {}
 
     def changes(self) -> Changes:
-        """What to apply if this is another sandbox than at the last call. Otherwise empty."""
+        """Returns the variables to change, if the sandbox's id has changed since the last call."""
         current = read(self._file)
         if current.get(_ID) in (None, self._seen.get(_ID)):
             return {}

@@ -1,4 +1,4 @@
-"""Why a request is refused."""
+"""The reasons for refusing a request, each with its HTTP status."""
 
 
 class Refusal(Exception):

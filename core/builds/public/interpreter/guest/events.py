@@ -1,4 +1,4 @@
-"""Jupyter's messages as the lines that the SDKs read."""
+"""Translates Jupyter's messages into the JSON lines that the SDKs read."""
 
 import json
 import time

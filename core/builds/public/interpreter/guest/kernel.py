@@ -30,7 +30,7 @@ _log = logging.getLogger(__name__)
 
 
 class Kernel:
-    """Runs one cell at a time. `start` it once; it cleans up when its process ends."""
+    """Runs one cell at a time. Call `start` once. The kernel cleans up when its process ends."""
 
     def __init__(self, language: Language, cwd: str) -> None:
         self._language = language
@@ -40,16 +40,16 @@ class Kernel:
         self._cell: Cell | None = None
         self._request_id = ""
         self._pipes: dict[str, OutputPipe] = {}
-        self.is_executing = False  # Until then, a kernel ignores interrupts.
-        self.idle = asyncio.Event()  # Set too when the process has ended.
-        self.fate: str | None = None  # Why it ended.
+        self.is_executing = False  # A kernel ignores interrupts until it is executing.
+        self.idle = asyncio.Event()  # This is also set when the process has ended.
+        self.fate: str | None = None  # The reason why the process ended.
 
     async def start(self) -> None:
         try:
             await self._launch()
             async with asyncio.timeout(limits.START_SECONDS):
-                # What is published before our subscription arrives is lost, so ask until heard.
-                # Ever more rarely, since the kernel must answer each before its first cell.
+                # Messages that are published before we subscribe are lost, so ask until one comes.
+                # Back off, since the kernel must answer every request before its first cell.
                 began = next_ask = time.monotonic()
                 while not (self._is_heard.is_set() or self.fate):
                     if (now := time.monotonic()) >= next_ask:
@@ -137,7 +137,7 @@ class Kernel:
         self, process: asyncio.subprocess.Process, resources: contextlib.ExitStack
     ) -> None:
         with resources:
-            # Both are read at all times, since a thread may print long after its cell has ended.
+            # Always read both channels, because a thread may print long after its cell has ended.
             channels = (self._client.iopub_channel, self._client.shell_channel)
             readers = [asyncio.create_task(self._read(channel)) for channel in channels]
             status = await process.wait()
@@ -162,7 +162,7 @@ class Kernel:
             self._is_heard.set()
         if not self._cell or message["parent_header"].get("msg_id") != self._request_id:
             return
-        if kind != "stream":  # Whatever a child wrote came before a result, and before the end.
+        if kind != "stream":  # Send children's output before a result or the end of the cell.
             self._drain_pipes()
         if event := events.from_message(kind, content):
             self._cell.emit(event)

@@ -11,7 +11,7 @@ from .errors import BadInput
 class Language:
     name: str
     family: str  # Languages of one family share a default context.
-    command: tuple[str, ...]  # The connection file's path follows.
+    command: tuple[str, ...]  # The connection file's path is appended to this.
     reports_children: bool = True  # Whether the kernel itself sends its child processes' output.
 
 

@@ -1,4 +1,4 @@
-"""What a kernel's child processes write to the standard streams that they inherit."""
+"""Collects what a kernel's child processes write to the standard streams that they inherit."""
 
 import asyncio
 import codecs
@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 
 class OutputPipe:
-    """It is read at all times, so that no writer ever waits for a cell."""
+    """A pipe that is read even between cells, so that no writer blocks on it."""
 
     def __init__(self, on_text: Callable[[str], None]) -> None:
         self._reading, self.writing = os.pipe()

@@ -110,7 +110,7 @@ def main() -> None:
     web.run_app(
         _application(),
         port=PORT,
-        handler_cancellation=True,  # How a client's disconnect reaches its cell.
+        handler_cancellation=True,  # This is how a cell learns that its client has disconnected.
         shutdown_timeout=1,
         access_log=None,
         print=None,

@@ -25,11 +25,11 @@ class BashKernel(Kernel):
         super().__init__(**options)
         self.language_info = {"name": "bash"}
         self._bash: Shell | None = None
-        # Bash shares our process group, and gets the interrupt itself. It would inherit SIG_IGN.
+        # Bash shares our process group and gets SIGINT itself. Avoid SIG_IGN, which it inherits.
         signal.signal(signal.SIGINT, lambda *_: None)
 
     def pre_handler_hook(self) -> None:
-        """Leaves the handler of SIGINT as it is."""
+        """Overrides the hook that would replace the SIGINT handler."""
 
     post_handler_hook = pre_handler_hook
 

@@ -39,7 +39,7 @@ class PythonKernel(IPythonKernel):
         if changes := self._clone_watch.changes():
             _apply(changes)
             _reseed()
-        if "" not in sys.path:  # Left out while the kernel started.
+        if "" not in sys.path:  # `-P` left the working directory out while the kernel started.
             sys.path.insert(0, "")
         importlib.invalidate_caches()  # A command may just have installed a package.
         variables = self.get_parent()["metadata"].get("variables", {})
@@ -79,7 +79,7 @@ def _reseed() -> None:
 
 def main() -> None:
     config = Config()
-    config.HistoryManager.enabled = False  # Cells may hold secrets, and would be kept on disk.
+    config.HistoryManager.enabled = False  # History is kept on disk, and cells may hold secrets.
     config.InteractiveShell.colors = "nocolor"
     config.PlainTextFormatter.max_seq_length = 0
     IPKernelApp.launch_instance(kernel_class=PythonKernel, config=config)

@@ -1,6 +1,6 @@
-"""Data frames as columns, figures as charts, and saved images as results.
+"""Adds results for data frames (as columns), figures (as charts) and saved images.
 
-pandas and matplotlib take seconds to import, so they are looked at only once a cell has done so.
+pandas and matplotlib take seconds to import, so they are used only after a cell has imported them.
 """
 
 import datetime
@@ -47,7 +47,7 @@ class _ChartFormatter(BaseFormatter):
             from e2b_charts import chart_figure_to_dict
 
             return _plain(chart_figure_to_dict(value)) or None
-        except Exception:  # It fails on some figures, and their image is still a result.
+        except Exception:  # e2b-charts fails on some figures, which still have their image.
             return None
 
 
@@ -56,7 +56,7 @@ def _is_a(value: Any, module: str, name: str) -> bool:
 
 
 def _plain(value: Any) -> Any:
-    """The value as strict JSON can hold it. JavaScript's parser refuses NaN."""
+    """Converts a value to one that strict JSON can hold. JavaScript's parser refuses NaN."""
     match value:
         case enum.Enum():
             return _plain(value.value)

@@ -1,7 +1,7 @@
-"""A lasting Bash process that runs one script at a time.
+"""A persistent Bash process that runs one script at a time.
 
-It is interactive, so that an interrupt ends the script and not the shell. It has pipes for a
-terminal, so that stderr stays apart and no program pages, colours or waits for an answer.
+The shell is interactive, so that an interrupt ends the script and not the shell. It has pipes
+instead of a terminal, so that stderr stays separate and no program pages, colours or prompts.
 """
 
 import asyncio
@@ -20,7 +20,7 @@ unset HISTFILE; PS2=
 __report() {{ echo "$__run $?" >&{reports}; set +e; PS1=; PROMPT_COMMAND='{report}'; }}
 exec 2>&{stderr}
 """
-_LOWEST_FD = 100  # Clear of those that scripts redirect.
+_LOWEST_FD = 100  # Above the descriptors that scripts usually redirect.
 _PIPE_BYTES = 1024 * 1024
 
 
@@ -41,7 +41,7 @@ class Shell:
             _BASH,
             stdin=commands,
             stdout=stdout,
-            stderr=subprocess.DEVNULL,  # Until the prompt is gone.
+            stderr=subprocess.DEVNULL,  # This hides the prompt, until `_SETUP` redirects it.
             pass_fds=(stderr, reports),
         )
         for fd in (commands, stdout, stderr, reports):
@@ -58,7 +58,7 @@ class Shell:
         self._script_file.write_text(script + "\n", encoding="utf-8")
         self._runs += 1
         self._status = self._loop.create_future()
-        # An interrupt skips the rest of the line. The prompt's command reports then.
+        # An interrupt skips the rest of this line, and PROMPT_COMMAND then reports the status.
         line = f"__run={self._runs}; source {self._script_file} < /dev/null; {_REPORT}\n"
         with contextlib.suppress(BrokenPipeError):
             os.write(self._commands, line.encode())
