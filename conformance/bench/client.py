@@ -1,4 +1,4 @@
-"""The sandboxes of one run, and their removal."""
+"""Creates the sandboxes of one benchmark run, and removes them afterwards."""
 
 import contextlib
 import uuid
@@ -33,13 +33,13 @@ class Client:
         return Sandbox.create(self._template, LIFETIME, self._label, **self._options, **more)
 
     def ready(self, **more: Any) -> Sandbox:
-        """A sandbox that has finished its first command."""
+        """Creates a sandbox and waits for its first command to finish."""
         sandbox = self.create(**more)
         sandbox.commands.run("true", timeout=PATIENCE)
         return sandbox
 
     def source(self, sandbox: Sandbox) -> Source:
-        """From the sandbox's log, in which only SPACE says."""
+        """Reads from the sandbox's log whether it came from the warm pool. Only SPACE logs that."""
         with contextlib.suppress(httpx.HTTPError):
             log = self._api.get(f"/v2/sandboxes/{quote(sandbox.sandbox_id)}/logs").text
             for source, words in _TOLD_BY.items():
@@ -48,11 +48,11 @@ class Client:
         return "pool unknown"
 
     def clear(self) -> None:
-        """Goes by the label, so it also finds a sandbox whose create lost its reply."""
+        """Kills every sandbox with this run's label, even one whose create got no response."""
         pages, found = Sandbox.list(SandboxQuery(metadata=self._label), **self._options), []
         while pages.has_next:
             found += pages.next_items()
         for each in found:
-            # A server that ignored the filter must not cost its users their sandboxes.
+            # Check the label again, so that a server that ignores the filter loses no sandboxes.
             if each.metadata.get("bench") == self._label["bench"]:
                 Sandbox.kill(each.sandbox_id, **self._options)

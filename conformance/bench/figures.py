@@ -1,4 +1,4 @@
-"""From samples to a median and its tail, and from those to a table or JSON."""
+"""Summarises samples as a median and percentiles, and renders those as a table or JSON."""
 
 import math
 import statistics
@@ -14,12 +14,12 @@ FORMAT = 1
 
 
 def percentile(samples: Sequence[float], percent: int) -> float:
-    """By nearest rank, so it is always a value that was seen."""
+    """Uses the nearest-rank method, so the result is always one of the samples."""
     return sorted(samples)[math.ceil(len(samples) * percent / 100) - 1]
 
 
 class Figure(msgspec.Struct, frozen=True):
-    """The tail is always the slow one: 90% of transfers reached a rate's `p90`."""
+    """Percentiles describe the slow end. For a rate, 90% of transfers reached `p90` or more."""
 
     name: str
     unit: Literal["ms", "MiB/s"]

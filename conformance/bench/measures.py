@@ -1,4 +1,4 @@
-"""What is timed. Each time is the client's, from the SDK's call to its return."""
+"""The operations that are timed. Each is timed in the client, from the SDK's call to its return."""
 
 import collections
 import concurrent.futures
@@ -24,7 +24,7 @@ _IN_A_ROW = 10
 
 
 class WrongResult(Exception):
-    """A fast answer counts only if it is right."""
+    """The server answered incorrectly, so its time does not count."""
 
 
 def timed(call: Callable[[], T]) -> tuple[float, T]:
@@ -71,7 +71,7 @@ class Measures:
         }
 
     def _serial_creates(self) -> Iterator[Figure]:
-        """Half come with a rest in which a pool can refill, and half in rows that drain it."""
+        """Times half of the creates after a wait that refills the pool, and half back to back."""
         rest, _ = timed(self.client.ready)  # Not counted: it opens the connections.
         starts = []
         for _ in range(math.ceil(self.samples / 2)):

@@ -1,13 +1,11 @@
 """Runs the suite against one server, and reports on it. `space conformance` is its command line.
 
-    target      where the server is, and the variables that send an SDK there and nowhere else
-    preflight   finds out within seconds whether it answers, and how its sandboxes are reached
-    selection   which cases run
-    session     starts `worker`, a pytest process with nothing of the user's configuration, and
-                turns the `events` of its `plugin` into a `report`
-    terminal, junit, page and diff show reports
+`target` describes the server, `preflight` checks that it is usable, and `selection` says which
+cases run. `session` starts `worker`, a pytest process that ignores the user's configuration, and
+turns the `events` that its `plugin` sends into a `report`. `terminal`, `junit` and `page` render a
+report, and `diff` compares two. `text` makes a server's untrusted text safe to show, and `errors`
+has the exception that stops a run.
 
-A server's text is not trusted: `text` makes it safe to show. This file imports nothing, so that
-`report` and `diff` load without the `conformance` extra. All of the package runs on any system and
-without root.
+This file imports nothing, so that `report` and `diff` load without the `conformance` extra. The
+whole package runs on any operating system, and without root.
 """

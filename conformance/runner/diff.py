@@ -1,4 +1,4 @@
-"""Where two reports differ. Outcomes count; the wording of a failure and its time do not."""
+"""Compares two reports by their outcomes, ignoring timings and the wording of failures."""
 
 from dataclasses import dataclass
 
@@ -26,7 +26,7 @@ def between(a: Report, b: Report) -> list[Difference]:
 
 
 def _agree(a: Case, b: Case) -> bool:
-    """A variant that only one release of the suite has counts through its case's outcome."""
+    """Compares the cases' outcomes, and the outcomes of the variants that both reports have."""
     in_a = {variant.name: variant.outcome for variant in a.variants}
     shared = (in_a[each.name] is each.outcome for each in b.variants if each.name in in_a)
     return a.outcome is b.outcome and all(shared)

@@ -2,4 +2,4 @@
 
 
 class CannotRun(Exception):
-    """There will be no result. The message names the cause and the next step."""
+    """The run cannot take place. The message names the cause and the next step."""

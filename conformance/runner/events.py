@@ -1,7 +1,7 @@
-"""What the session and its worker say to each other, as JSON.
+"""The JSON messages between the session and its worker process.
 
-The worker gets a `Job` as its argument and prints one `Event` on each line. The end of its standard
-input tells it to stop, so it also cleans up when the session's process is killed.
+The worker gets a `Job` as its argument and prints one `Event` on each line. It stops when its
+standard input closes, so it also cleans up when the session's process is killed.
 """
 
 import msgspec
@@ -10,7 +10,7 @@ from conformance.runner.report import Case, Variant
 from conformance.runner.selection import Selection
 
 Position = tuple[int, int]
-"""Of a case in the plan, and of a variant in that case."""
+"""The index of a case in the plan, and the index of a variant in that case."""
 
 
 class Job(msgspec.Struct):

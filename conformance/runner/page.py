@@ -36,7 +36,7 @@ def _sentence(name: str) -> str:
 
 
 def _prose(docstring: str) -> Markup:
-    """Sets what stands between backticks as code."""
+    """Renders text between backticks as HTML code elements."""
     parts = enumerate(plain(docstring).split("`"))
     return Markup().join(Markup("<code>{}</code>").format(p) if n % 2 else p for n, p in parts)
 

@@ -1,4 +1,4 @@
-"""The pytest plugin: it chooses the cases, tells of each result, and stops without leftovers."""
+"""The pytest plugin that selects the cases, reports each result, and cleans up when stopped."""
 
 import contextlib
 import signal
@@ -33,26 +33,26 @@ class Plugin:
         self._in_test_body = False
 
     def stop(self) -> None:
-        """Called from another thread, which it keeps until the process ends.
+        """Stops the run. Call this from a separate thread, because it never returns.
 
-        A case gets a moment to finish, since a create that is cut short can land after the sweep.
+        The current case gets time to finish, since an interrupted create could outlast the cleanup.
         """
         self._must_stop = True
         while True:
             time.sleep(_SECONDS_TO_FINISH)
-            if hasattr(signal, "pthread_kill"):  # Which also ends a system call that blocks.
+            if hasattr(signal, "pthread_kill"):  # This also interrupts a blocking system call.
                 signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
             else:
                 signal.raise_signal(signal.SIGINT)
             time.sleep(_SECONDS_TO_NOTICE)
             if self._in_test_body:
-                # The sync SDK waits in native code, where no handler runs until something arrives.
-                # A command's end is something, and leaves the sandbox for the fixtures' teardown.
+                # The sync SDK waits in native code, where no signal handler runs until data comes.
+                # Killing its command ends the wait, and leaves the sandbox to the fixtures.
                 with contextlib.suppress(Exception):  # The next round tries again.
                     kill_every_command()
 
     def on_signal(self, *_: object) -> None:
-        """Never breaks into a fixture, which is where things are made and removed."""
+        """Interrupts only a test's body, never a fixture that is creating or removing things."""
         self._must_stop = True
         if self._in_test_body:
             self._in_test_body = False
@@ -108,9 +108,9 @@ class Plugin:
         report = yield
         _, variant = self._plan[item]
         variant.seconds = round(variant.seconds + call.duration, 3)
-        if variant.outcome is not Outcome.FAILED:  # The first failure is the cause of any other.
+        if variant.outcome is not Outcome.FAILED:  # Keep the first failure, which caused the rest.
             self._record(variant, report, call)
-        # Set before the teardown, this has pytest tear down the shared fixtures with it.
+        # If this is set before the teardown, pytest tears down the shared fixtures too.
         if not item.session.shouldstop and (reason := self._reason_to_stop(report)):
             item.session.shouldstop = reason
             self._tell(events.Stopped(reason))
@@ -158,7 +158,7 @@ class Plugin:
 
 
 def _cases(items: list[pytest.Function]) -> Iterator[tuple[Case, list[pytest.Function]]]:
-    """A function with only some variants marked `extension` gives a case to each group."""
+    """Groups variants into cases. A function's `extension` variants form a case of their own."""
     functions: dict[tuple[str, str], dict[bool, list[pytest.Function]]] = {}
     for item in items:
         classes = [node.name for node in item.listchain() if isinstance(node, pytest.Class)]
@@ -181,7 +181,7 @@ def _describe(error: BaseException) -> str:
 
 
 def _trace(error: BaseException, suite: Path) -> str:
-    """The suite's own frames. The SDK's would add little but the paths of the user's machine."""
+    """Formats only the suite's frames. The SDK's would add little but the user's local paths."""
     return "\n".join(
         f"{Path(frame.filename).name}:{frame.lineno}: {frame.line}"
         for frame in traceback.extract_tb(error.__traceback__)

@@ -1,7 +1,7 @@
-"""Finds a wrong address or key within seconds, and says which it is.
+"""Checks a server before the run, to report a wrong address or key within seconds.
 
-It speaks plain HTTP, because the SDK retries and then hides the cause. It asks as little as it can:
-a server that answers wrongly should get as far as a report.
+This module makes its own HTTP requests, because the SDK retries and then hides the cause. It checks
+as little as possible, so that a server that answers wrongly still gets a report.
 """
 
 import contextlib
@@ -29,7 +29,7 @@ _ENVD_PORT = 49983
 
 
 def check(target: Target) -> Target:
-    """Creates one sandbox, calls it and kills it. Returns the target with the way that worked."""
+    """Creates, calls and kills one sandbox. Returns the target with the routing that worked."""
     check_api(target)
     faults = []
     with _trial_sandbox(target) as sandbox:
@@ -74,7 +74,7 @@ class _Reply:
 
 @contextlib.contextmanager
 def _trial_sandbox(target: Target) -> Iterator[dict[str, Any]]:
-    # If the reply is lost, the sandbox's timeout ends it.
+    # If the response is lost, the sandbox still ends at its timeout.
     order = {"templateID": "base", "timeout": 60, "metadata": {"conformance": uuid.uuid4().hex}}
     reply = _call_api(target, "POST", "/v2/sandboxes", order, seconds=PATIENCE)
     if not (isinstance(reply.json, dict) and isinstance(reply.json.get("sandboxID"), str)):
@@ -111,7 +111,7 @@ def _call_sandbox(target: Target, sandbox: dict[str, Any]) -> None:
 
 
 def _url_by_name(target: Target, sandbox: dict[str, Any]) -> str:
-    """As the SDK does it: a domain in the server's reply wins over ours."""
+    """Builds the URL as the SDK does: a domain in the server's response overrides the target's."""
     domain = str(sandbox.get("domain") or target.sandbox_domain)
     if _is_e2bs(domain) and not _is_e2bs(urlsplit(target.url).netloc):
         raise CannotRun(f"Their domain is given as {line(domain)}, which is E2B's own: not tried.")
@@ -144,7 +144,7 @@ def _call(
     deadline, content = time.monotonic() + seconds, b""
     try:
         with (
-            # A transport of our own keeps the machine's proxy away from a server on loopback.
+            # An explicit transport makes httpx ignore the proxy variables for a server on loopback.
             httpx.Client(transport=httpx.HTTPTransport() if target.is_local else None) as client,
             client.stream(method, url + path, headers=headers, json=body, timeout=seconds) as reply,
         ):

@@ -38,7 +38,7 @@ class Outcome(enum.StrEnum):
 
 
 class Variant(msgspec.Struct):
-    """A case with one set of parameters, such as through the async SDK."""
+    """One run of a case with one set of parameters, for example through the async SDK."""
 
     name: str
     outcome: Outcome = Outcome.NOT_RUN
@@ -139,7 +139,7 @@ def load(path: Path) -> Report:
     if len(content) > _FILE_LIMIT:
         raise refuse(f"it is over {_FILE_LIMIT >> 20} MiB")
     try:
-        fields = json.loads(content)  # Which also reads UTF-16 and a BOM, as Windows saves them.
+        fields = json.loads(content)  # This also accepts UTF-16 and a BOM, from Windows.
     except (ValueError, RecursionError) as error:
         raise refuse(f"it is not JSON ({error})" if content.strip() else "it is empty") from None
     version = fields.get("format_version") if isinstance(fields, dict) else None

@@ -1,4 +1,4 @@
-"""Which cases run. A case is chosen whole, with all its variants."""
+"""Selects the cases to run. A selected case always runs with all of its variants."""
 
 import difflib
 import fnmatch
@@ -46,7 +46,7 @@ def feature_of(module: Path) -> str:
 
 
 def features_named(typed: Iterable[str]) -> tuple[str, ...]:
-    """Each of `typed` is one name, or several with commas between them."""
+    """Parses feature names. Each item of `typed` is one name or a comma-separated list."""
     known = list(_modules(SUITE))
     names = [name.strip().lower().replace("-", "_") for each in typed for name in each.split(",")]
     for name in names:

@@ -24,7 +24,7 @@ from conformance.runner.selection import SUITE, Selection
 from conformance.runner.target import Target
 from conformance.runner.text import MESSAGE_LIMIT, plain, without_credentials
 
-# Python would drop assertions or raise warnings, and pytest would compute far longer differences.
+# These variables make Python drop assertions or raise warnings, or make pytest compute long diffs.
 _CHANGES_THE_RUN = ("PYTHONOPTIMIZE", "PYTHONWARNINGS", "PYTHONINSPECT", "CI", "BUILD_NUMBER")
 _ORDERLY_STATUSES = (0, 1, 5)  # All passed, some failed, none chosen.
 _ABANDONED = "The run was interrupted twice, so some of what it made may be left on the server."
@@ -45,7 +45,7 @@ def run(
     fail_fast: bool = False,
     suite: Path = SUITE,
 ) -> Report:
-    """An interrupt ends the run early, with a report. A second one does not wait for cleaning."""
+    """Runs the suite. An interrupt ends it early with a report, and a second skips the cleanup."""
     started_at, began = datetime.now(UTC).replace(microsecond=0), time.monotonic()
     results = _Results(progress)
     interrupts: list[int] = []
@@ -88,7 +88,7 @@ def run(
 
 @contextlib.contextmanager
 def on_interrupt(handler: "signal._HANDLER") -> Iterator[None]:
-    """Handles Ctrl+C and what a supervisor or a closing terminal sends, unless it is ignored."""
+    """Installs `handler` for Ctrl+C and for termination signals, except those that are ignored."""
     with contextlib.ExitStack() as handlers:
         for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK"):
             number = getattr(signal, name, None)
@@ -160,14 +160,14 @@ def _start_worker(job: events.Job, target: Target, log: IO[bytes]) -> subprocess
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=log,
-        # The terminal's Ctrl+C is for us alone. Each system ignores the other's way to say so.
+        # Keep the terminal's Ctrl+C from the worker. One option is for POSIX, and one for Windows.
         start_new_session=True,
         creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
     )
 
 
 def _events_and_ticks(pipe: IO[bytes]) -> Iterator[events.Event | None]:
-    """Reads in a thread, because on Windows a read from a pipe holds up signal handlers."""
+    """Yields each event, or None after 0.1 s. A thread reads, as pipes block signals on Windows."""
     lines: queue.SimpleQueue[bytes] = queue.SimpleQueue()
 
     def read() -> None:

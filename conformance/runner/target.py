@@ -13,12 +13,12 @@ from conformance.runner.text import line
 
 @dataclass(frozen=True)
 class Target:
-    """With neither `sandbox_url` nor `domain`, `preflight.check` finds the way to sandboxes."""
+    """Without `sandbox_url` or `domain`, `preflight.check` works out how to reach sandboxes."""
 
     url: str
     api_key: str = field(repr=False)
     sandbox_url: str | None = None
-    """One address for every sandbox, which headers tell apart."""
+    """One address that serves every sandbox. Headers identify the sandbox."""
     domain: str | None = None
     """Without `sandbox_url`, a sandbox is at `https://{port}-{id}.{domain}`."""
 
@@ -30,7 +30,7 @@ class Target:
         sandbox_url: str | None = None,
         domain: str | None = None,
     ) -> Self:
-        """Takes addresses as people type them, and nothing but the key from `environ`."""
+        """Parses addresses as people type them. Only the API key is taken from `environ`."""
         return cls(
             url=_address(url, "--url"),
             api_key=_key(environ),
@@ -53,11 +53,11 @@ class Target:
 
     @property
     def sandbox_domain(self) -> str:
-        """What the SDK uses when the server's reply names no domain."""
+        """The domain that the SDK uses when the server's response names none."""
         return self.domain or urlsplit(self.url).netloc.removeprefix("api.")
 
     def environment(self, inherited: Mapping[str, str]) -> dict[str, str]:
-        """For a process that uses the SDK. A missing variable would mean E2B's own domain."""
+        """The environment for an SDK process. It sets every URL, or the SDK would call E2B."""
 
         def misleads(name: str) -> bool:
             return name.startswith("E2B_") or (self.is_local and name.endswith("_PROXY"))
@@ -83,7 +83,7 @@ def _key(environ: Mapping[str, str]) -> str:
 
 def _address(typed: str, flag: str) -> str:
     typed = typed.strip()
-    if re.search(r"[@?#]", typed):  # Not shown, since these parts may hold a password.
+    if re.search(r"[@?#]", typed):  # Do not echo the URL, which may hold a password.
         raise CannotRun(f"{flag} takes no user, query or fragment. The key goes in E2B_API_KEY.")
     advice = f"{flag} cannot be '{line(typed)}'. Write it like https://sandboxes.example.com:7700"
     try:

@@ -1,4 +1,4 @@
-"""Progress and tables. rich gets a server's text as `Text`, in which it looks for no markup."""
+"""Prints progress and results. A server's text goes to rich as `Text`, so it is never markup."""
 
 import contextlib
 from collections.abc import Iterator
@@ -17,7 +17,7 @@ _COLOURS = {Outcome.PASSED: "green", Outcome.FAILED: "bold red", Outcome.NOT_RUN
 
 
 class Terminal:
-    """A live bar on a terminal, and elsewhere a line for each case."""
+    """Shows a live progress bar on a terminal, and otherwise prints a line for each case."""
 
     def __init__(self) -> None:
         self._console = _Console(markup=False, emoji=False, highlight=False)
@@ -105,7 +105,7 @@ class Terminal:
 
 class _Console(Console):
     def on_broken_pipe(self) -> None:
-        """Carries on in silence, so that `| head` costs neither the cleaning nor the reports."""
+        """Continues silently, so that after `| head` the run still cleans up and writes reports."""
         self.quiet = True
 
 

@@ -20,7 +20,7 @@ _CHANGE_OF_KIND = re.compile(r"[a-z](?=[A-Z0-9])|[A-Z](?=[0-9])|[0-9](?=[A-Za-z]
 
 
 def plain(text: str, limit: int = MESSAGE_LIMIT) -> str:
-    """Spells out whatever could steer a terminal or break XML. Line breaks stay."""
+    """Escapes characters that could control a terminal or break XML, but keeps line breaks."""
     shown = "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text[:limit])
     return shown if max(len(text), len(shown)) <= limit else shown[: limit - 6] + " [cut]"
 
@@ -30,7 +30,7 @@ def line(text: str, limit: int = LINE_LIMIT) -> str:
 
 
 def without_credentials(text: str, api_key: str) -> str:
-    """A server chooses the form of its tokens, so they are known by name or by looking random."""
+    """Hides the API key, and any token that is recognisable by its name or by looking random."""
 
     def unless_secret(found: re.Match[str]) -> str:
         word = found[0]
@@ -39,6 +39,6 @@ def without_credentials(text: str, api_key: str) -> str:
         return HIDDEN if is_random or is_of_the_key else word
 
     text = re.sub(rf"(?<![A-Za-z0-9]){re.escape(api_key)}(?![A-Za-z0-9])", HIDDEN, text)
-    if len(api_key) >= 8:  # A shorter key is also a part of ordinary words.
+    if len(api_key) >= 8:  # A shorter key could also occur inside ordinary words.
         text = text.replace(api_key, HIDDEN)
     return _WORD.sub(unless_secret, _NAMED_CREDENTIAL.sub(rf"\1{HIDDEN}", text))

@@ -18,12 +18,12 @@ from conformance.runner.target import Target
 
 def main() -> int:
     job = msgspec.json.decode(sys.argv[1], type=Job)
-    # pytest takes over the standard streams, and whatever it prints is no event.
+    # pytest takes over the standard streams, so keep copies that its own output cannot reach.
     orders, channel = os.dup(0), os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
 
     def tell(event: Event) -> None:
-        with contextlib.suppress(OSError):  # With nobody listening there is still cleaning to do.
+        with contextlib.suppress(OSError):  # If the session has gone, carry on to clean up.
             channel.write(msgspec.json.encode(event) + b"\n")
             channel.flush()
 

@@ -18,7 +18,7 @@ from core.guest.agent.wire import Kind
 from core.guest.connection import PATIENCE, Connection, Pool, decode, nonsense
 from core.model.errors import GuestError, TooLarge
 
-PROTOCOLS = (1, 2)  # Every released one: a snapshot keeps its agent for as long as it is kept.
+PROTOCOLS = (1, 2)  # Every released version, because a snapshot keeps the agent that made it.
 MAX_LISTING_BYTES = 32 * 1024 * 1024  # About 150,000 files.
 _MOST_FREE_SPANS = 2**20
 _CLOCK_TOLERANCE = 0.2
@@ -32,7 +32,7 @@ _STREAMS: dict[Kind, Literal["stdout", "stderr", "terminal"]] = {
 class Guest:
     def __init__(self, pool: Pool) -> None:
         self._pool = pool
-        self.report: Callable[[str], None] = lambda _: None  # Told of commands' starts and ends.
+        self.report: Callable[[str], None] = lambda _: None  # Logs each command's start and end.
 
     # The sandbox as a whole
 
@@ -54,7 +54,7 @@ class Guest:
         await self._ask("reseed", None, seed=os.urandom(64).hex())
 
     async def set_clock(self) -> None:
-        for _ in range(3):  # The clock is behind by however long the call took to arrive.
+        for _ in range(3):  # A slow call leaves the clock behind, so try again.
             sent = time.monotonic()
             await self._ask("set_clock", None, nanoseconds=time.time_ns())
             if time.monotonic() - sent < _CLOCK_TOLERANCE:
@@ -74,15 +74,15 @@ class Guest:
         return usage
 
     async def cap_disk(self) -> None:
-        """Keeps its disk full until cancelled. Since protocol 2."""
+        """Keeps the guest's disk full until this call is cancelled. Needs protocol 2."""
         async with self._pool.call("cap_disk") as call:
             await call.expect(Kind.DONE, None, patience=None)
 
     @contextlib.asynccontextmanager
     async def free_blocks(self) -> AsyncIterator[tuple[list[range], socket.socket]]:
-        """Flushes its disk, and yields the parts that no file uses. Since protocol 2.
+        """Freezes the guest's disk, and yields its unused ranges and the socket. Needs protocol 2.
 
-        They stay unused in the block. If that fails, they do while a copy of the socket is open.
+        It stays frozen during the block or, if the block fails, while a copy of the socket is open.
         """
         spans: list[range] = []
         async with self._pool.call("free_blocks") as call:
@@ -114,7 +114,7 @@ class Guest:
         await self._ask("signal", None, selector=selector, number=number)
 
     async def send_input(self, selector: model.Selector, data: bytes, *, terminal: bool) -> None:
-        """Returns once the process has taken the data, however long it leaves its input unread."""
+        """Returns once the process has accepted the data, however long that takes."""
         async with self._pool.call("input", selector=selector, terminal=terminal) as call:
             await call.send_body(_once(data), patience=None)
             await call.expect(Kind.DONE, None, patience=None)
@@ -147,7 +147,7 @@ class Guest:
     async def read(
         self, user: str | None, path: str, part: slice = slice(None)
     ) -> tuple[int | None, AsyncGenerator[bytes, None]]:
-        """The file's size and the bytes of `part`; or None and every byte, if it has no size."""
+        """Returns the file's size and the bytes of `part`, or None and all if it has no size."""
         stream = self._read(user, path, part)
         return await anext(stream), stream
 
@@ -163,7 +163,7 @@ class Guest:
     # Watchers
 
     async def watch(self, watch: model.Watch) -> AsyncGenerator[list[model.Change], None]:
-        """The first batch is empty, and says that watching has begun."""
+        """Yields batches of changes. The first is empty, and signals that the watch has begun."""
         async with self._pool.call("watch", **asdict(watch)) as call:
             yield await call.expect(Kind.EVENT, list[model.Change])
             while True:

@@ -14,7 +14,7 @@ from core.guest.agent.wire import Fault, Kind
 from core.model import errors
 
 MAX_CALLS = 512
-PATIENCE = 120.0  # For an agent that should be answering.
+PATIENCE = 120.0  # Seconds to wait for an agent that should answer promptly.
 _IDLE_KEPT = 4
 _FRAMES_PER_TURN = 16
 _MESSAGE_LIMIT = 8192
@@ -102,7 +102,7 @@ class Connection(asyncio.Protocol):
         self._write(Kind.CALL, call)
 
     async def send_body(self, body: AsyncIterable[bytes], patience: float | None) -> None:
-        """Stops early if the agent answers, which it does when it has failed."""
+        """Sends a call's body. It stops early if the agent answers, which means a failure."""
         async for chunk in body:
             view = memoryview(chunk)
             for offset in range(0, len(view), wire.CHUNK):
@@ -116,7 +116,7 @@ class Connection(asyncio.Protocol):
         self._write(Kind.END, b"")
 
     async def receive(self, patience: float | None) -> tuple[Kind, bytes]:
-        """The next frame. A FAIL is raised as the engine's own error."""
+        """Returns the next frame, or raises a FAIL frame as the matching `SpaceError`."""
         self._received += 1
         if self._received % _FRAMES_PER_TURN == 0:
             await asyncio.sleep(0)  # A flood of tiny frames must not hold the event loop.
@@ -140,7 +140,7 @@ class Connection(asyncio.Protocol):
         return decode(payload, shape)
 
     async def until_done(self, kind: Kind, patience: float | None = PATIENCE) -> bytes | None:
-        """The payload of the next frame, which must be of `kind`; or None once the call is done."""
+        """Returns the next frame's payload, which must be of `kind`, or None at the call's end."""
         found, payload = await self.receive(patience)
         if found not in (kind, Kind.DONE):
             raise nonsense(f"{found.name} in place of {kind.name}")
@@ -183,7 +183,7 @@ class Pool:
         call = msgspec.json.encode({"op": op, **arguments})
         if len(call) > wire.MAX_PAYLOAD:
             raise errors.TooLarge(f"the request is over the limit of {wire.MAX_PAYLOAD} bytes")
-        # A signal is how the owner frees the others, so it has some room of its own.
+        # Signals get extra slots, because killing commands is how the owner frees the others.
         if self._calls >= MAX_CALLS + (16 if op == "signal" else 0):
             raise errors.Exhausted(f"this sandbox already has {MAX_CALLS} calls and streams open")
         self._calls += 1
@@ -232,7 +232,7 @@ class Pool:
         loop = asyncio.get_running_loop()
         with contextlib.ExitStack() as on_failure:
             sock = on_failure.enter_context(self._open_socket())
-            # Closing resets: a lingering socket would keep the sandbox's namespace alive.
+            # Close with a reset, since a lingering socket would keep the namespace alive.
             sock.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
             for buffer in (socket.SO_SNDBUF, socket.SO_RCVBUF):
                 sock.setsockopt(socket.SOL_SOCKET, buffer, wire.CHUNK)

@@ -71,7 +71,7 @@ class Output(Struct, frozen=True):
 
 
 class Ended(Struct, frozen=True):
-    status: Annotated[int, Meta(ge=-64, le=255)]  # Negative: the signal that ended it.
+    status: Annotated[int, Meta(ge=-64, le=255)]  # If negative, the signal that ended it.
     timed_out: bool
 
 
@@ -87,7 +87,7 @@ class Usage(Struct, frozen=True):
     memory_total: Size
     disk_used: Size
     disk_total: Size
-    unflushed: Size = 0  # Known only to a guest with its own kernel.
+    unflushed: Size = 0  # Only a microVM reports this.
 
 
 class Entry(Struct, frozen=True):

@@ -1,8 +1,7 @@
-"""The machine that the server runs on.
+"""The machine that the server runs on. The calls here block, so make them through a thread.
 
-`linux`, `cgroups`, `uids` and `programs` are the kernel's interfaces. `checks` finds what is wrong
-with a host and `packages` installs what it lacks. `guest_kit` and `firecracker_release` build or
-download the files that sandboxes run on, into the `cache`.
-
-Everything here blocks, so the event loop calls it through a thread.
+The kernel's interfaces are `linux`, `cgroups`, `uids`, `loop`, `btrfs` and `files`. `programs` runs
+host programs, such as those behind `ext4` and `debian`, whose images go in the `cache`. `checks`
+finds what a host lacks, and `packages` installs it. `logs`, `progress` and `telemetry` report to
+the operator, and `periodic` repeats background work on the event loop.
 """

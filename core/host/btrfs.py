@@ -1,4 +1,4 @@
-"""What btrfs knows of its own space, and `statvfs` leaves out."""
+"""Reads the details of btrfs's space accounting that `statvfs` leaves out."""
 
 import fcntl
 import uuid
@@ -29,21 +29,21 @@ class Btrfs:
         return [Path("/dev", device.name) for device in (self._sysfs / "devices").iterdir()]
 
     def uncommitted(self) -> int:
-        """A write counts as used only at the next commit, up to 30 s later."""
+        """Bytes that are written but not counted as used until the next commit, within 30 s."""
         return self._count("data/bytes_may_use") + self._count("data/bytes_reserved")
 
     def metadata_size(self) -> int:
         return self._count("metadata/total_bytes")
 
     def usable(self, free: int, size: int) -> int:
-        """How much of the `free` bytes data can count on, given what metadata needs."""
+        """How many of the `free` bytes data can rely on, after allowing for metadata."""
         on_disk, metadata = self._count("metadata/disk_total"), self.metadata_size()
         copies = on_disk // metadata
         unallocated = max(0, size - on_disk - self._count("data/disk_total"))
-        # It may take its next chunk from one moment to the next.
+        # btrfs may allocate another metadata chunk at any moment.
         chunk = min(_GIB if size > 50 * _GIB else 256 * _MIB, size // 10) * copies
         taken = self._count("metadata/bytes_used") + self._count("global_rsv_size")
-        # When it reserves metadata for a write, it leaves the next chunk of data out of account.
+        # When btrfs reserves metadata for a write, it sets aside space for the next data chunk.
         for_metadata = metadata - taken + max(0, unallocated - min(_GIB, size // 10)) // copies
         return min(free - min(chunk, unallocated), for_metadata * _DATA_PER_METADATA)
 

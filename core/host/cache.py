@@ -38,7 +38,7 @@ class Entry:
 
     @property
     def identity(self) -> str:
-        """Differs between builds whose top-level files differ. Put it in a dependent's recipe."""
+        """A hash of the top-level files. Put it in the recipe of an entry that depends on this."""
         return (self.path / _DIGESTS).read_text()
 
 
@@ -50,7 +50,7 @@ class Cache:
         self._built: set[Path] = set()
 
     def entry(self, name: str, recipe: Iterable[str], build: Callable[[Path], None]) -> Entry:
-        """The directory that `build` fills, built only if no entry has the same recipe."""
+        """Returns the entry for `recipe`. If there is none, `build` fills a new directory."""
         key = hashlib.sha256(json.dumps(list(recipe)).encode()).hexdigest()[:16]
         shelf = self._directory / name
         shelf.mkdir(mode=0o700, parents=True, exist_ok=True)  # Builds hold setuid programs.

@@ -1,4 +1,4 @@
-"""Control groups, v1 and v2. They limit a sandbox, and are how its processes are found."""
+"""Control groups, v1 and v2. The server uses them to limit a sandbox and to find its processes."""
 
 import contextlib
 import dataclasses
@@ -15,7 +15,7 @@ ROOT = Path("/sys/fs/cgroup")
 CONTROLLERS = ("cpu", "memory", "pids")
 _PERIOD = 100_000
 _EMPTYING_TIMEOUT = 120
-_FREEZING_TIMEOUT = 2  # A process that is stuck in the kernel freezes on its way out.
+_FREEZING_TIMEOUT = 2  # Wait no longer: a process stuck in the kernel freezes when it leaves it.
 
 
 def is_v2() -> bool:
@@ -23,7 +23,7 @@ def is_v2() -> bool:
 
 
 def root_is_occupied() -> bool:
-    """In a container, v2's apparent root cannot pass controllers on while it holds processes."""
+    """Whether this is a container's v2 root with processes, which cannot delegate controllers."""
     return (ROOT / "cgroup.type").exists() and bool((ROOT / "cgroup.procs").read_text())
 
 
@@ -61,7 +61,7 @@ class Cgroup:
         return {child.name for directory in self._everywhere() for child in _below(directory)}
 
     def create(self, limits: Limits = UNLIMITED) -> None:
-        # From the root down, each time: systemd withdraws a controller that nothing is using.
+        # Enable the controllers from the root down every time, as systemd withdraws unused ones.
         for ancestor in reversed(Path(self.name).parents) if is_v2() else ():
             control = ROOT / ancestor / "cgroup.subtree_control"
             if not set(CONTROLLERS) <= set(control.read_text().split()):
@@ -74,7 +74,7 @@ class Cgroup:
         if limits.memory_mb:
             size = limits.memory_mb * 2**20
             if (with_swap := self._file("memory.memsw.limit_in_bytes")).exists():
-                with_swap.write_text("-1")  # v1 refuses a memory limit above this one.
+                with_swap.write_text("-1")  # v1 refuses a memory limit above the limit with swap.
             self._set("memory.max", size, "memory.limit_in_bytes", size)
             with contextlib.suppress(PermissionError):  # The kernel may not account for swap.
                 self._set("memory.swap.max", 0, "memory.memsw.limit_in_bytes", size)
@@ -82,12 +82,12 @@ class Cgroup:
             self._file("pids.max").write_text(str(limits.processes))
 
     def entry_files(self) -> list[Path]:
-        """A single-threaded process joins by writing 0 to each of these."""
+        """The files to each of which a single-threaded process writes 0 to join this cgroup."""
         # On v1, moving one thread skips a system-wide lock that takes milliseconds.
         return [d / ("cgroup.procs" if is_v2() else "tasks") for d in self._directories()]
 
     def wrap(self, *command: str | Path) -> list[str | Path]:
-        """A command line that joins this cgroup before it runs, so that nothing ever escapes."""
+        """Wraps a command so that it joins this cgroup before it runs, and no child can escape."""
         script = 'while [ "$1" != -- ]; do echo 0 > "$1" || exit; shift; done; shift; exec "$@"'
         return ["sh", "-c", script, "sh", *self.entry_files(), "--", *command]
 
@@ -95,7 +95,7 @@ class Cgroup:
         return _pids(self._file("cgroup.procs", "pids"))
 
     def freeze(self) -> None:
-        """On v1 this takes a cgroup that runc has made in the freezer's hierarchy."""
+        """Freezes the cgroup and waits. On v1, it must exist in the freezer's hierarchy."""
         self.begin_to_freeze()
         state = self._file("cgroup.events" if is_v2() else "freezer.state")
         deadline = time.monotonic() + _FREEZING_TIMEOUT
@@ -111,14 +111,14 @@ class Cgroup:
         self._set("cgroup.freeze", 1, "freezer.state", "FROZEN")
 
     def freezer(self) -> tuple[Path, str]:
-        """The file that `freeze` writes, which this makes if need be, and what it writes."""
+        """Returns the file and the value that freeze this cgroup, creating the file if needed."""
         if is_v2():
             return self._file("cgroup.freeze"), "1"
         (state := self._file("freezer.state")).parent.mkdir(exist_ok=True)
         return state, "FROZEN"
 
     def kill(self) -> None:
-        """All that is in this cgroup or below. On v1, a frozen process dies once it is thawed."""
+        """Kills every process in this cgroup and below. On v1, a frozen one dies when thawed."""
         if (kill := ROOT / self.name / "cgroup.kill").exists():
             kill.write_text("1")
         else:
@@ -127,7 +127,7 @@ class Cgroup:
                     self._kill(pid)
 
     def kill_others(self) -> None:
-        """All that is in this cgroup but the caller."""
+        """Kills every process in this cgroup except the caller."""
         for pid in set(self.pids()) - {os.getpid()}:
             self._kill(pid)
 
@@ -137,7 +137,7 @@ class Cgroup:
         return int(self._file("cpuacct.usage").read_text()) / 1e9
 
     def memory(self) -> Memory:
-        """Files in tmpfs count as used: the kernel cannot drop them."""
+        """Counts files in tmpfs as used and not as cache, because the kernel cannot drop them."""
         counts = self._statistics("memory.stat")
         names = (
             ("anon", "file", "shmem") if is_v2() else ("total_rss", "total_cache", "total_shmem")
@@ -146,7 +146,7 @@ class Cgroup:
         return Memory(private + shared, max(0, cached - shared))
 
     def unflushed(self) -> int:
-        """Bytes that its processes have written, and that are still in memory alone."""
+        """Bytes that this cgroup's processes have written, but that have not reached the disk."""
         counts, prefix = self._statistics("memory.stat"), "file" if is_v2() else "total"
         return counts[f"{prefix}_dirty"] + counts[f"{prefix}_writeback"]
 
@@ -154,7 +154,7 @@ class Cgroup:
         return int(self._file("memory.max" if is_v2() else "memory.limit_in_bytes").read_text())
 
     def peak_memory(self) -> int | None:
-        """With its cache. Linux before 5.19 does not say, on v2."""
+        """The peak use, including the page cache. On v2, Linux before 5.19 does not report it."""
         file = self._file("memory.peak" if is_v2() else "memory.max_usage_in_bytes")
         return int(file.read_text()) if file.exists() else None
 
@@ -185,7 +185,7 @@ class Cgroup:
     def _kill(self, pid: int) -> None:
         with contextlib.suppress(ProcessLookupError, FileNotFoundError):
             handle = os.pidfd_open(pid)
-            try:  # The pid may have gone to a stranger since it was listed.
+            try:  # The pid may have been reused since it was listed.
                 groups = Path(f"/proc/{pid}/cgroup").read_text().split()
                 if any(f":/{self.name}/" in f"{group}/" for group in groups):
                     signal.pidfd_send_signal(handle, signal.SIGKILL)
@@ -196,7 +196,7 @@ class Cgroup:
         return [ROOT / self.name] if is_v2() else [ROOT / c / self.name for c in CONTROLLERS]
 
     def _everywhere(self) -> list[Path]:
-        """On v1, runc also makes the cgroup in the hierarchies that we do not use."""
+        """This cgroup's directory in every hierarchy. On v1, runc also uses ones that we do not."""
         roots = [ROOT] if is_v2() else _below(ROOT)
         return [root / self.name for root in roots if (root / self.name).exists()]
 

@@ -1,4 +1,4 @@
-"""Whether this machine can run sandboxes, and what to do where it cannot."""
+"""Checks whether this machine can run sandboxes, and gives a remedy for each failure."""
 
 import dataclasses
 import os
@@ -12,7 +12,7 @@ from core.host import cgroups, linux, packages
 from core.model.errors import HostError
 from core.model.settings import Settings
 
-_OLDEST_KERNEL = {"firecracker": (5, 10), "container": (5, 19)}  # Id-mapped overlay layers.
+_OLDEST_KERNEL = {"firecracker": (5, 10), "container": (5, 19)}  # For id-mapped overlay layers.
 _FREE_DISK_GB = {"data": 2, "cache": 3}
 
 

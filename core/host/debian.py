@@ -1,4 +1,4 @@
-"""File trees made from Debian's archive, the source of everything that runs in a guest."""
+"""Builds file trees from Debian's archive, which is the source of the built-in images."""
 
 from collections.abc import Callable, Iterable
 from pathlib import Path

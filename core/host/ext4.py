@@ -1,4 +1,4 @@
-"""Making ext4 images. Never point these at a disk that a guest has written."""
+"""Creates and grows ext4 images. Never use these functions on a disk that a guest has written."""
 
 import os
 import re
@@ -38,5 +38,5 @@ def grow(image: Path, free_mb: int) -> None:
 
 
 def _with_overhead(size_mb: int) -> int:
-    """Inode tables and bitmaps take about a thirtieth."""
+    """Adds space for inode tables and bitmaps, which take about a thirtieth of an image."""
     return size_mb + size_mb // 24

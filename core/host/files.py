@@ -1,6 +1,6 @@
-"""Files that appear whole or not at all, even across a power cut: write, fsync, rename.
+"""Writes files atomically, even across a power cut, by write, fsync and rename.
 
-A path may have one writer at a time.
+Only one writer may use a path at a time.
 """
 
 import contextlib

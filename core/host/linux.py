@@ -70,7 +70,7 @@ def mount(source: str | Path, target: Path, kind: str, flags: int = 0, options: 
 
 
 def unshare_mounts() -> None:
-    """Gives this thread mounts of its own, which nobody else sees and which end with it."""
+    """Gives this thread a private mount namespace, whose mounts end with the thread."""
     recursive_slave = 0x4000 | 0x80000
     unshare(CLONE_NEWNS)
     mount("none", Path("/"), "", recursive_slave)
@@ -84,7 +84,7 @@ def mount_points() -> list[Path]:
 
 
 def unmount(point: Path) -> None:
-    """Whoever is using it carries on."""
+    """Unmounts lazily, so that processes that are using the mount can carry on."""
     detach = 2
     _call("umount2", point, detach)
 
@@ -100,14 +100,14 @@ def sync_file_system(descriptor: int) -> None:
 
 
 def slow_ioctl(descriptor: int, request: int, argument: bytes) -> bytes:
-    """For an argument of over 1 KiB, with which `fcntl.ioctl` would hold up every other thread."""
+    """An ioctl for an argument over 1 KiB, for which `fcntl.ioctl` would keep holding the GIL."""
     buffer = ctypes.create_string_buffer(argument, len(argument))
     _call("ioctl", descriptor, request, ctypes.addressof(buffer))
     return buffer.raw
 
 
 def punch_hole(descriptor: int, span: range) -> None:
-    """Frees that part of a file, which then reads as zeros."""
+    """Frees the `span` of a file, which then reads as zeros."""
     keep_size, punch = 1, 2
     _call("fallocate", descriptor, keep_size | punch, span.start, len(span))
 
@@ -125,14 +125,14 @@ def mounted_nowhere(device: Path, kind: str) -> Iterator[int]:
 
 
 def bind_into(mount_namespace: int, source: Path, target: Path) -> None:
-    """Shows `source` at `target` in another mount namespace, and leaves this thread in that."""
+    """Bind-mounts `source` at `target` in another mount namespace, and leaves this thread there."""
     with _detached_copy(source) as tree:
         setns(mount_namespace)
         _attach(tree, target)
 
 
 def bind_idmapped(source: Path, target: Path, user_namespace: int) -> None:
-    """Shows `source` at `target` with its owners shifted into the user namespace's range."""
+    """Bind-mounts `source` at `target`, with its owners mapped into the user namespace's range."""
     empty_path, idmap = 0x1000, 0x10_0000
     with _detached_copy(source) as tree:
         attributes = struct.pack("4Q", idmap, 0, 0, user_namespace)
@@ -171,7 +171,7 @@ def filesystem_identity(uid: int) -> Iterator[None]:
 
 
 def reset_reserved_signals() -> None:
-    """`make` leaves the C library's two signals ignored, and containers would inherit that."""
+    """Resets the C library's two signals, which `make` ignores and containers would inherit."""
     status = Path("/proc/self/status").read_text(errors="replace")
     (ignored,) = re.findall(r"^SigIgn:\s+(\w+)$", status, re.MULTILINE)
     for number in (32, 33):
@@ -185,7 +185,7 @@ def signal_at_parents_end(number: int) -> None:
 
 
 def become(uid: int) -> None:
-    """Makes the whole process `uid` and its group, for good."""
+    """Drops privileges for good: the whole process gets `uid` as its user and group id."""
     set_no_new_privileges = 38
     _call("prctl", set_no_new_privileges, 1, 0, 0, 0)
     os.setgroups([])
@@ -213,7 +213,7 @@ def mount_image(image: Path, target: Path, kind: str, flags: int = 0, options: s
 
 
 def overwrite_in_place(directory: Path) -> None:
-    """On btrfs, lets the directory's future files be rewritten even when the disk is full."""
+    """Turns off btrfs's copy-on-write for new files, so that they can be rewritten when full."""
     get_flags, set_flags, no_copy_on_write = 0x8008_6601, 0x4008_6602, 0x80_0000
     with contextlib.suppress(OSError), opened(directory) as descriptor:
         (flags,) = struct.unpack("I4x", fcntl.ioctl(descriptor, get_flags, bytes(8)))
@@ -226,12 +226,12 @@ def meminfo_mb(key: str) -> int:
 
 
 def cpuinfo() -> dict[str, str]:
-    """What the kernel says of the first processor."""
+    """The fields of the first processor in /proc/cpuinfo."""
     with open("/proc/cpuinfo") as file:
         lines = iter(file.readline, "\n")
         return {key.strip(): value.strip() for key, _, value in (x.partition(":") for x in lines)}
 
 
 def cpu_model() -> str:
-    """A memory image is restored only on the model that saved it."""
+    """Identifies the CPU model. A memory image is restored only on the model that saved it."""
     return "{vendor_id} family {cpu family} model {model}".format_map(cpuinfo())

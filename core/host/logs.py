@@ -28,10 +28,10 @@ class Trace:
     id: str
     sandbox_id: str | None
     began: float = dataclasses.field(default_factory=time.monotonic)
-    is_over: bool = False  # Work that it set off may go on for long after.
+    is_over: bool = False  # Tasks that the request started may outlive it.
 
     def answered(self, method: str, route: str, status: int) -> None:
-        """Takes the route's pattern, since a URL can hold a credential."""
+        """Logs the response. `route` is a pattern, because a URL can hold a credential."""
         ms = round(1000 * (time.monotonic() - self.began), 1)
         fields = {"method": method, "route": route, "status": status, "ms": ms}
         log.debug("%s %s: %d in %s ms", *fields.values(), extra={"fields": fields})
@@ -42,7 +42,7 @@ _trace: contextvars.ContextVar[Trace | None] = contextvars.ContextVar("trace", d
 
 @contextlib.contextmanager
 def tracing(wanted_id: str, about: str) -> Iterator[Trace]:
-    """`about` is any text that may name a sandbox."""
+    """Tags the block's log lines with a request id, and with any sandbox id found in `about`."""
     request_id = wanted_id if _USABLE_ID.fullmatch(wanted_id) else secrets.token_hex(8)
     _trace.set(trace := Trace(request_id, _sandbox_in(about)))
     try:
@@ -52,13 +52,13 @@ def tracing(wanted_id: str, about: str) -> Iterator[Trace]:
 
 
 def printable(text: object) -> str:
-    """Tenants and guests choose some text, and it must not steer a terminal or forge a line."""
+    """Escapes control characters, so that untrusted text cannot forge lines or drive terminals."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
 
 
 class _Formatter(logging.Formatter):
     def formatException(self, ei: Any) -> str:
-        """Indented, since an error's message can have line breaks of a guest's choosing."""
+        """Indents the traceback, because a guest may have put line breaks in the message."""
         first, *rest = map(printable, super().formatException(ei).split("\n"))
         return "\n  ".join([first, *rest])
 

@@ -14,9 +14,9 @@ _STATUS = struct.Struct("QQ216x")  # The device and the inode of the backing fil
 
 
 def candidates() -> dict[str, list[Path]]:
-    """Each device in use, by the name of its file's directory. Check one with `opened`.
+    """Lists loop devices by the name of their file's directory. Confirm a match with `opened`.
 
-    The rest of a file's path depends on the namespace that mounted it.
+    The rest of the file's path is no use, because it depends on the namespace that mounted it.
     """
     found: dict[str, list[Path]] = {}
     for name in os.listdir("/sys/block"):
@@ -28,7 +28,7 @@ def candidates() -> dict[str, list[Path]]:
 
 @contextlib.contextmanager
 def opened(image: Path, among: dict[str, list[Path]] | None = None) -> Iterator[Path]:
-    """The image's device. In the block it cannot pass to another file."""
+    """Yields the image's loop device, and holds it open so that no other file can take it."""
     wanted = image.stat()
     for device in (candidates() if among is None else among).get(image.parent.name, ()):
         with linux.opened(device) as descriptor:
@@ -40,6 +40,6 @@ def opened(image: Path, among: dict[str, list[Path]] | None = None) -> Iterator[
 
 
 def follow_size(device: Path) -> None:
-    """After its file has grown or shrunk."""
+    """Updates a loop device's size after its file has grown or shrunk."""
     with linux.opened(device) as descriptor:
         fcntl.ioctl(descriptor, _SET_CAPACITY)

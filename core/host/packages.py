@@ -7,7 +7,7 @@ from pathlib import Path
 from core.host import programs, progress
 from core.model.errors import HostError
 
-# Program or file: the Debian and Ubuntu package that has it.
+# Maps each program or file to the Debian and Ubuntu package that provides it.
 REQUIRED = {
     "ip": "iproute2",
     "nft": "nftables",

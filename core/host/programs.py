@@ -24,12 +24,12 @@ def find(program: str) -> str | None:
 
 
 def bare_environment() -> dict[str, str]:
-    """For programs that end up beside a sandbox: nothing of the server's own environment."""
+    """An environment with nothing of the server's own, for programs that run near a sandbox."""
     return {"PATH": _search_path()}
 
 
 def python_command(module: str) -> list[str]:
-    """Runs a module's `main` from this very source tree, whatever `PYTHONPATH` says."""
+    """A command that runs a module's `main` from this source tree, whatever `PYTHONPATH` says."""
     program = f"import sys; sys.path[:0] = [sys.argv.pop(1)]; import {module} as m; m.main()"
     return [sys.executable, "-Ic", program, str(Path(__file__).parents[2])]
 

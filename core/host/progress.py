@@ -1,4 +1,4 @@
-"""Telling the operator that a long step is still going, in a terminal and in a log alike."""
+"""Tells the operator that a long step is still running, in a way that suits terminals and logs."""
 
 import contextlib
 import logging

@@ -1,4 +1,4 @@
-"""What this process counts for Prometheus. No label's value comes from a team or a guest."""
+"""This process's Prometheus metrics. No label's value comes from a team or a guest."""
 
 import collections
 import itertools
@@ -68,6 +68,6 @@ class Reading:
         return self._gauges
 
     def render(self) -> bytes:
-        """With the counters, and the process's own figures. Blocks."""
+        """Renders these gauges together with the counters and the process's own metrics. Blocks."""
         (own := CollectorRegistry()).register(self)
         return b"".join(map(prometheus_client.generate_latest, (own, REGISTRY)))

@@ -1,7 +1,7 @@
-"""A range of user ids for each sandbox, shared with no other sandbox of any server on the machine.
+"""Gives each sandbox a range of user ids that no other sandbox on the machine has.
 
-A claim is a symlink from the range's number to its owner's directory. Making one is atomic, and a
-reboot, which ends every sandbox's processes, clears them all.
+A claim is a symlink in /run, from the range's number to its owner's directory. Creating a symlink
+is atomic, and a reboot clears all claims as it ends all sandboxes' processes.
 """
 
 import contextlib

@@ -1,5 +1,5 @@
-"""A sandbox's network: one link, whose host end is alone in a `namespace` that has no uplink.
+"""A sandbox's network: one `link`, whose host end is alone in a `namespace` that has no uplink.
 
-The host reaches a guest by opening a socket inside that namespace. The machine's own firewall,
-routes and forwarding are never touched.
+The host reaches a guest from a socket inside that namespace, and never changes its own firewall or
+routes. `streams`, `splicing` and `http1` carry traffic, and `authority` issues TLS certificates.
 """

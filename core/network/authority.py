@@ -1,4 +1,4 @@
-"""A certificate authority of the deployment's own."""
+"""A private certificate authority."""
 
 import datetime
 import hashlib
@@ -22,10 +22,10 @@ _PEM = serialization.Encoding.PEM
 
 class Authority:
     def __init__(self, source: Path | bytes, title: str, only_for: Sequence[str] = ()) -> None:
-        """Loads the key and certificate in a file, making them if it is new. Blocks.
+        """Loads the CA's key and certificate from a file, creating the file if needed. Blocks.
 
-        Bytes are a seed instead, from which every process makes the very same authority. With
-        `only_for`, clients accept nothing from it outside those names and addresses.
+        If `source` is bytes, it is a seed from which every process derives the same CA. With
+        `only_for`, clients accept the CA's certificates only for those names and addresses.
         """
         if isinstance(source, bytes):
             pem = _new_authority(title, only_for, source, _SEEDED_SINCE)
@@ -40,7 +40,7 @@ class Authority:
         self.certificate = self._certificate.public_bytes(_PEM).decode()
 
     def issue(self, host: str, days: int = LEAF_DAYS, *, client: bool = False) -> bytes:
-        """A new key and its certificate, as PEM."""
+        """Returns a new key and its certificate for `host`, as PEM."""
         key = ec.generate_private_key(ec.SECP256R1())
         issuer = x509.AuthorityKeyIdentifier.from_issuer_public_key(self._key.public_key())
         use = x509.OID_CLIENT_AUTH if client else x509.OID_SERVER_AUTH

@@ -18,7 +18,7 @@ class Http1:
         self.state = h11.Connection(role, max_incomplete_event_size=MAX_HEAD)
 
     async def receive(self) -> h11.Event:
-        await asyncio.sleep(0)  # One read can hold thousands of tiny chunks.
+        await asyncio.sleep(0)  # Yield, because one read can hold thousands of tiny chunks.
         while (event := self.state.next_event()) is h11.NEED_DATA:
             self.state.receive_data(await self.stream.receive())
         # h11 applies its limit only to a head that is still incomplete.
@@ -29,7 +29,7 @@ class Http1:
         return event
 
     async def body(self) -> AsyncIterator[bytes]:
-        """Trailers are dropped."""
+        """Yields the chunks of the message's body, and drops any trailers."""
         while isinstance(event := await self.receive(), h11.Data):
             yield bytes(event.data)
 

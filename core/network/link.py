@@ -1,4 +1,4 @@
-"""The link between host and guest. It is the same in every sandbox, so a snapshot fits anywhere."""
+"""The link between host and guest. It is the same everywhere, so snapshots restore anywhere."""
 
 import socket
 from collections.abc import Iterator
@@ -12,8 +12,8 @@ PREFIX_LENGTH = 30
 
 _GATEWAY_PORT = 1
 
-# Forged sources, IPv6 and all but TCP and UDP end here. Each new connection goes to the gateway's
-# listener. UDP has only a raw socket, and the kernel's complaints of a closed port are dropped.
+# These rules drop forged sources, IPv6, and everything but TCP and UDP. TCP is redirected to the
+# gateway's listener. UDP goes to a raw socket, so the kernel's "port unreachable" is dropped.
 _RULES = f"""
 table inet space {{
     chain from_guest {{
@@ -40,7 +40,7 @@ _DELIVER_LOCALLY = (
 
 
 def open_gateway_sockets() -> Iterator[socket.socket]:
-    """The sockets that get all of a guest's TCP and UDP. Call inside the host side's namespace."""
+    """Opens the sockets that get all of a guest's TCP and UDP. Call in the host end's namespace."""
     yield socket.create_server((HOST_ADDRESS, _GATEWAY_PORT), backlog=1024)
     yield (raw := socket.socket(socket.AF_INET, socket.SOCK_RAW, socket.IPPROTO_UDP))
     raw.setsockopt(socket.IPPROTO_IP, socket.IP_TRANSPARENT, 1)  # To answer as any address.
@@ -77,7 +77,7 @@ def _add_host_end(*create: str) -> None:
 
 
 def _raise(device: str, address: str, peer_address: str, peer_mac: str) -> list[str]:
-    # Learned neighbours share one small table across all namespaces; permanent ones are exempt.
+    # Make the neighbour permanent, as learned ones share one small table across all namespaces.
     return [
         f"link set {device} addrgenmode none",
         f"address add {address}/{PREFIX_LENGTH} dev {device}",

@@ -11,7 +11,7 @@ _CURRENT = "/proc/thread-self/ns/net"
 
 
 class NetworkNamespace:
-    """Held by descriptor and not by a mount: every host mount slows the jailer and runc."""
+    """Holds the namespace by a descriptor, because each mount on the host slows jailer and runc."""
 
     def __init__(self, path: str) -> None:
         self.descriptor = os.open(path, os.O_RDONLY)
@@ -28,18 +28,18 @@ class NetworkNamespace:
 
     @contextlib.contextmanager
     def entered(self) -> Iterator[None]:
-        """Moves this thread, and the programs that it starts, inside. Never await in the block."""
+        """Moves this thread into the namespace for the block. Never await inside the block."""
         with _returning():
             linux.setns(self.descriptor)
             yield
 
     def tcp_socket(self) -> socket.socket:
-        """A socket that belongs to the namespace from whichever thread it is used."""
+        """Creates a socket in the namespace. It stays there, whichever thread uses it."""
         with self.entered():
             return socket.socket(socket.AF_INET, socket.SOCK_STREAM | socket.SOCK_NONBLOCK)
 
     def close(self) -> None:
-        descriptor, self.descriptor = self.descriptor, -1  # Never enter a reused number.
+        descriptor, self.descriptor = self.descriptor, -1  # The number may be reused.
         os.close(descriptor)
 
 

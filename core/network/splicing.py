@@ -15,7 +15,7 @@ _PIPE_BYTES = 2**20
 
 
 async def splice(one: Stream, other: Stream) -> None:
-    """Both ways, until both have ended. A stream that is not a bare socket is copied."""
+    """Relays both ways until both have ended. Streams that are not plain sockets are copied."""
     if isinstance(one, SocketStream) and isinstance(other, SocketStream):
         await together(_pour(one, other), _pour(other, one))
     else:
@@ -40,14 +40,14 @@ async def _pour(source: SocketStream, target: SocketStream) -> None:
 
 
 def _move(source: socket.socket, target: socket.socket) -> tuple[int, bytes]:
-    """Returns how much left `source`, and the end of that, for which `target` had no room.
+    """Returns the number of bytes taken from `source`, and those that `target` had no room for.
 
-    All connections share one pipe, so this leaves it empty, or else throws it away.
+    All connections share one pipe, so this function must either leave it empty or discard it.
     """
     (out, into), taken = _pipe(), 0
     with contextlib.suppress(BlockingIOError):
         taken = os.splice(source.fileno(), into, _room_in(target), flags=os.SPLICE_F_NONBLOCK)
-    if not taken:  # A splice also stops at an urgent byte, which a read steps over.
+    if not taken:  # A splice also stops at TCP's urgent byte, which `recv` skips.
         data = source.recv(CHUNK)
         return len(data), data
     left, rest = taken, b""
@@ -66,7 +66,7 @@ def _move(source: socket.socket, target: socket.socket) -> tuple[int, bytes]:
 
 
 def _room_in(target: socket.socket) -> int:
-    """Taking more would only pile bytes up here, for each connection whose reader has stalled."""
+    """How much to take for `target`. More would pile up here whenever its reader stalls."""
     capacity = target.getsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF) // 2
     queued = int.from_bytes(fcntl.ioctl(target.fileno(), termios.TIOCOUTQ, bytes(4)), sys.byteorder)
     return min(max(capacity - queued, CHUNK), _PIPE_BYTES)
@@ -75,6 +75,6 @@ def _room_in(target: socket.socket) -> int:
 @functools.cache
 def _pipe() -> tuple[int, int]:
     out, into = os.pipe2(os.O_CLOEXEC | os.O_NONBLOCK)
-    with contextlib.suppress(PermissionError):  # The host's limit is lower, and will do.
+    with contextlib.suppress(PermissionError):  # The host's lower limit is good enough.
         fcntl.fcntl(into, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
     return out, into

@@ -1,4 +1,4 @@
-"""Byte streams on plain sockets, with TLS as a layer that can go on any of them, even twice.
+"""Byte streams on plain sockets, with TLS as a layer that can wrap any stream, even a TLS one.
 
 Nothing is read until it is asked for, so back-pressure needs no code, and cancelling a `receive`
 loses nothing. Every failure is an OSError.
@@ -20,7 +20,7 @@ CHUNK = 128 * 1024
 
 class Stream(Protocol):
     async def receive(self) -> bytes:
-        """Some bytes, or none at the end."""
+        """Returns some bytes, or empty bytes at the end of the stream."""
 
     def unread(self, data: bytes) -> None:
         """Puts bytes back, for the next `receive`."""
@@ -38,7 +38,7 @@ class SocketStream:
         self.sent = self.received = 0
         self._unread = b""
         self._sending = asyncio.Lock()
-        self._waits: dict[bool, asyncio.Future[None]] = {}  # By whether it is for writing.
+        self._waits: dict[bool, asyncio.Future[None]] = {}  # The key is True for writing.
 
     async def connect(self, address: tuple[str, int]) -> None:
         try:
@@ -57,7 +57,7 @@ class SocketStream:
         return data
 
     async def peek(self) -> bytes:
-        """The next byte, which stays in the socket."""
+        """Returns the next byte without removing it from the socket."""
         return await self._recv(1, socket.MSG_PEEK)
 
     def unread(self, data: bytes) -> None:
@@ -91,11 +91,11 @@ class SocketStream:
     def close(self) -> None:
         for writing in list(self._waits):
             if not (wait := self._stop_waiting(writing)).done():
-                wait.set_result(None)  # Its next call on the socket fails.
+                wait.set_result(None)  # The waiter wakes, and its next call on the socket fails.
         self.socket.close()
 
     def abort(self) -> None:
-        """Closes with a reset, so the peer cannot take it for a clean end and nothing lingers."""
+        """Closes with a reset, so that the peer sees a failure and the socket does not linger."""
         with contextlib.suppress(OSError):
             self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
         self.close()
@@ -134,7 +134,7 @@ class TlsStream:
 
     @classmethod
     async def over(cls, inner: Stream, context: ssl.SSLContext, name: str | None) -> "TlsStream":
-        """Shakes hands: as the client of `name`, or as a server if `context` is a server's."""
+        """Performs the handshake, as a client of `name` unless `context` is a server's."""
         stream = cls(inner, context, name)
         await stream._drive(stream._tls.do_handshake)
         await stream._flush()
@@ -150,7 +150,7 @@ class TlsStream:
             return data
         try:
             records = [await self._drive(lambda: self._tls.read(CHUNK))]
-        except (ssl.SSLZeroReturnError, ssl.SSLEOFError):  # HTTP's own framing shows truncation.
+        except (ssl.SSLZeroReturnError, ssl.SSLEOFError):  # HTTP's framing detects truncation.
             return b""
         with contextlib.suppress(ssl.SSLWantReadError, ssl.SSLZeroReturnError):
             while self._incoming.pending and records[-1]:
@@ -187,7 +187,7 @@ class TlsStream:
 
 
 class Reader:
-    """For a handshake that must take exact amounts. `rest` is what arrived beyond them."""
+    """Reads exact amounts, for a handshake. `rest` holds the bytes that arrived beyond them."""
 
     def __init__(self, stream: Stream) -> None:
         self._stream = stream
@@ -203,7 +203,7 @@ class Reader:
 
 
 async def copy(source: Stream, target: Stream, edit: Callable[[bytes], bytes] = bytes) -> None:
-    """`edit` also sees the end, as empty bytes, and may return what it held back."""
+    """Copies through `edit`, which gets empty bytes at the end to release what it held back."""
     while data := await source.receive():
         await target.send(edit(data))
     await target.send(edit(b""))
@@ -213,7 +213,7 @@ async def copy(source: Stream, target: Stream, edit: Callable[[bytes], bytes] = 
 async def together(
     *work: Coroutine[Any, Any, object], until: str = asyncio.FIRST_EXCEPTION
 ) -> None:
-    """Runs all of `work`. None of it outlives the call, and the first failure is raised."""
+    """Runs `work` concurrently. Unfinished tasks are cancelled, and the first failure is raised."""
     tasks = [asyncio.create_task(each) for each in work]
     try:
         done, _ = await asyncio.wait(tasks, return_when=until)

@@ -1,7 +1,7 @@
-"""What the server keeps on disk.
+"""What the server stores. `data_dir` is the layout on disk, and `keyring` holds keys there.
 
-`data_dir` is the layout. Records go in the `database`, whose tables are in `schema`. Disks and
-memory images go in the `store`, a file system that can clone a file without copying it. It is
-usually in an `image`, and `room` says how much more it can take. A `pack` is such files on their
-way to a cluster's bucket, and a `backup` is all of it in an `archive`.
+Records go in the `database` (`sqlite` or `postgres`, with `schema` and `migrations`). Log rows wait
+for it in a `backlog` and its `backlog_file`, and `pruning` deletes old ones. Disks go in the
+`store`, usually a btrfs `image`, and `room` tracks its free space. `extents` finds shared blocks,
+for backups (`sharing`) and for the `pack` format that goes to a cluster's `bucket`.
 """

@@ -1,11 +1,11 @@
-"""Rows on their way to a log's table. Each is written once, or is counted in a row that says so.
+"""Queues rows for a log's table. Each row is written once, or is counted in a row about the gap.
 
-Rows wait in memory, under the key of whoever caused them, for as long as the database fails. Each
-key's are written in order, and the keys take turns, so that nobody waits behind another's flood.
+Rows wait in memory for as long as the database fails. They are queued by a key, such as the sandbox
+that caused them, and the keys are served round-robin so that none waits behind another's flood.
 
-A backlog that has been opened also keeps a copy in a file, from which the next server carries on.
-A transaction leaves a receipt that names its parcels, in case the server dies before the file says
-that they are written.
+A backlog that has been opened also keeps a copy in a file, from which the next server continues.
+Each transaction records the ids of its parcels (batches of rows) in a receipt, so that they are not
+written twice if the server dies before it updates the file.
 """
 
 import asyncio
@@ -40,9 +40,9 @@ _BATCH = 500
 _PARCEL_OVERHEAD = 250
 _SAVE_DELAY = 0.05
 _SAVE_RETRY = 5.0
-_SLACK = 2**20  # How much of the file may be out of date, beyond as much again as is waiting.
+_SLACK = 2**20  # The file is rewritten when it exceeds twice the waiting bytes plus this.
 _LAST_CHANCE = 5.0
-# Trying these again would only hold up the rows behind them.
+# These errors are caused by the rows, so a retry would only hold up the rows behind them.
 _THE_ROWS_FAULT = (exc.IntegrityError, exc.DataError, InvalidRequest, TooLarge, OverflowError)
 _LEAVE_RECEIPT = text(
     "INSERT INTO receipts (writer, last_write, time) VALUES (:writer, :ids, :time) "
@@ -61,10 +61,10 @@ class Backlog:
         write: Callable[[Connection, Rows], object],
         describe_gap: Callable[[Row, int, str], Row],
     ) -> None:
-        """`describe_gap` gets the first of some missing rows, their number and the reason."""
+        """`describe_gap` makes a row about missing rows, from the first, a count and a reason."""
         self._database, self._name = database, name
         self._write, self._describe_gap = write, describe_gap
-        self._queues: dict[str, collections.deque[Parcel]] = {}  # Whose turn is next comes first.
+        self._queues: dict[str, collections.deque[Parcel]] = {}  # In the order of writing.
         self._bytes: collections.Counter[str] = collections.Counter()
         self._all_bytes = 0
         self._being_written: set[str] = set()
@@ -78,7 +78,7 @@ class Backlog:
         self._next_save = 0.0
 
     async def open(self, directory: Path, node_id: str | None) -> set[str]:
-        """Takes over the last server's rows. Returns the ids of the last parcels that it had."""
+        """Loads the rows that the previous server left. Returns the ids of its last parcels."""
         file, self._writer = BacklogFile(directory / self._name), f"{self._name} of {node_id}"
         changes = await asyncio.to_thread(file.read)
         receipt = select(receipts.c.last_write).where(receipts.c.writer == self._writer)
@@ -88,7 +88,7 @@ class Backlog:
         for parcel in parcels.values():
             if parcel.id not in written:
                 self._hold(parcel)
-        self._file, self._must_rewrite = file, True  # Nothing may follow a torn end.
+        self._file, self._must_rewrite = file, True  # Never append after a torn last record.
         await self.save()
         return written | parcels.keys()
 
@@ -113,13 +113,13 @@ class Backlog:
             self._hold(Parcel(parcel_id, key, 1, msgspec.msgpack.encode(rows[:1]), len(rows)))
 
     async def flush(self, key: str | None = None) -> None:
-        """Writes the rows that are waiting now: those of one key, or as many as all have.
+        """Writes the rows that are waiting now for `key`, or for all keys if it is None.
 
-        Raises `Unavailable`, and keeps them, if the database fails.
+        If the database fails, this raises `Unavailable` and keeps the rows.
         """
         due = sum(len(self._queues.get(each, ())) for each in self._keys(key))
         while due > 0 and self._keys(key):
-            # In a task, since a transaction goes on when whoever waits for it is cancelled.
+            # Use a shielded task, because a transaction continues even if its caller is cancelled.
             writing = asyncio.create_task(self._write_some(key))
             self._keep(writing)
             due -= await asyncio.shield(writing)
@@ -131,12 +131,12 @@ class Backlog:
                 await self.flush(key)
 
     async def save(self) -> None:
-        """Brings the file up to date. If the disk is full, the rows are in memory alone."""
+        """Brings the file up to date. If the disk is full, the rows stay in memory only."""
         async with self._saving:
             changes, self._unsaved = self._unsaved, []
             if self._file is None or await self._try_to_save(self._file, changes):
                 return
-            if any(isinstance(each, str) for each in changes):  # They would be written twice.
+            if any(isinstance(each, str) for each in changes):  # A stale file would repeat rows.
                 await asyncio.to_thread(self._file.remove)
 
     async def _try_to_save(self, file: BacklogFile, changes: list[Change]) -> bool:
@@ -205,7 +205,7 @@ class Backlog:
                 if not self._is_failing:
                     cause = getattr(error, "orig", error)
                     log.error("Holding %s records until they can be written: %s", self._name, cause)
-                    self._is_failing = self._must_rewrite = True  # Which makes the file durable.
+                    self._is_failing = self._must_rewrite = True  # A rewrite syncs the file.
                 await self.save()
                 raise Unavailable("the database cannot be written") from None
             finally:
@@ -213,7 +213,7 @@ class Backlog:
             self._is_failing = False
             for parcel in batch:
                 self._let_go(parcel)
-            await self.save()  # Before the next transaction replaces the receipt.
+            await self.save()  # This must precede the next transaction, which replaces the receipt.
             return len(batch)
 
     def _next_batch(self, key: str | None) -> list[Parcel]:

@@ -1,4 +1,4 @@
-"""A backlog's copy on this machine's disk, for the next server. Everything here blocks."""
+"""The copy of a backlog on disk, which the next server reads. Everything here blocks."""
 
 import contextlib
 import os
@@ -12,7 +12,7 @@ from core.host import files
 
 
 class Parcel(Struct, frozen=True, array_like=True, gc=False):
-    """Rows that are written together. Or, if `missing`, the first of so many that were not kept."""
+    """Rows that are written together, or else the first of `missing` rows that were dropped."""
 
     id: str
     key: str
@@ -27,14 +27,14 @@ _decode = msgspec.msgpack.Decoder(Change).decode
 
 
 class BacklogFile:
-    """Changes, each after its length. A later parcel replaces an earlier one with its id."""
+    """A series of length-prefixed changes. A later parcel replaces an earlier one with its id."""
 
     def __init__(self, path: Path) -> None:
         self.size = 0
         self._path = path
 
     def read(self) -> list[Change]:
-        """A crash may have cut the last one short."""
+        """Returns the complete changes. A crash may have cut the last one short."""
         changes: list[Change] = []
         self._path.parent.mkdir(mode=0o700, exist_ok=True)
         with (

@@ -1,4 +1,4 @@
-"""Packs in S3. Every method blocks."""
+"""Stores packs of files in a cluster's S3 bucket. Every method blocks."""
 
 import contextlib
 import datetime
@@ -17,7 +17,7 @@ from core.storage import pack
 
 log = logging.getLogger(__name__)
 
-_PIECE = 16 * 2**20  # S3 takes 10,000 of them, so 156 GiB when compressed.
+_PIECE = 16 * 2**20  # S3 allows 10,000 parts in an upload, so a pack is at most 156 GiB.
 
 
 class Bucket:
@@ -39,7 +39,7 @@ class Bucket:
             raise HostError(f"Cannot use --bucket: {_cause(error)}") from None
 
     def check(self, key: str) -> None:
-        """Raises if S3 refuses us, which the operator must mend. An outage may pass by itself."""
+        """Raises if S3 rejects the credentials or the bucket. An outage is only logged."""
         try:
             obstore.put(self._impatient, key, b"")
             obstore.get(self._impatient, key).bytes()
@@ -54,7 +54,7 @@ class Bucket:
             )
 
     def put(self, key: str, parts: Sequence[pack.Part]) -> str:
-        """Returns the object's SHA-256."""
+        """Uploads the files as one pack, and returns the object's SHA-256."""
         with _failures_named():
             writer = obstore.open_writer(self._store, key, buffer_size=_PIECE, max_concurrency=2)
         hashed = _Hashed(writer)
@@ -66,7 +66,7 @@ class Bucket:
     def get(
         self, key: str, sha256: str, parts: Sequence[pack.Part], make_room: Callable[[], None]
     ) -> None:
-        """If this raises, throw the files away."""
+        """Downloads and unpacks a pack. If this raises, the caller must discard the files."""
         with _failures_named():
             hashed = _Hashed(obstore.open_reader(self._store, key, buffer_size=_PIECE))
         pack.read(cast(IO[bytes], hashed), parts, make_room)
@@ -81,7 +81,7 @@ class Bucket:
 
 
 class _Hashed:
-    """An open object, and the hash of all that has gone to it or come from it."""
+    """Wraps an open object, and hashes all that is written to it or read from it."""
 
     def __init__(self, remote: Any) -> None:
         self.sha256 = hashlib.sha256()

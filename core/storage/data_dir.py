@@ -64,7 +64,7 @@ class DataDir:
 
     @property
     def client_ca_bundle(self) -> Path:
-        """Outside the directory, because clients do not run as root."""
+        """This file is outside the data directory, because clients do not run as root."""
         return uids.RUN_DIRECTORY / f"{self.cgroup.name}.pem"
 
     @property
@@ -72,7 +72,7 @@ class DataDir:
         return self.path / "first-api-key"
 
     def key_files(self) -> list[Path]:
-        """Those that exist."""
+        """Returns the key files that exist."""
         named = (self.token_keys, self.secret_keys, self.egress_ca, self.first_api_key)
         return [*filter(Path.exists, named), *self.path.glob(self.local_ca("*").name)]
 
@@ -94,7 +94,7 @@ class DataDir:
 
     @property
     def cgroup(self) -> Cgroup:
-        """Named after the path, so that its sandboxes can be found even with no record of them."""
+        """The sandboxes' cgroup. It is named after the path, so it can be found with no records."""
         return Cgroup(f"space-{hashlib.sha256(os.fsencode(self.path)).hexdigest()[:12]}")
 
     @property
@@ -132,7 +132,7 @@ class DataDir:
         return marker.runtime
 
     def require_used(self) -> str:
-        """By a server on one machine. Returns the runtime."""
+        """Raises unless a single server has used this directory. Returns its runtime."""
         if (runtime := self.runtime()) is None:
             raise HostError(
                 f"No server has used {self.path}. Start `space serve`, or name its --data-dir."
@@ -151,7 +151,7 @@ class DataDir:
                 f"{self.path} belongs to the {recorded} runtime. "
                 f"Use --runtime {recorded}, or another --data-dir."
             )
-        # Either would find no record of the other's sandboxes, and remove them.
+        # A node and a single server have separate records, and would kill each other's sandboxes.
         if (self.database if as_node else self.node_id).exists():
             theirs = "all" if as_node else "node"
             raise HostError(f"{self.path} belongs to --role {theirs}. Name another --data-dir.")
@@ -160,7 +160,7 @@ class DataDir:
 
     @contextlib.contextmanager
     def restoring(self, runtime: str) -> Iterator[None]:
-        """Nothing will use the directory unless the block succeeds. If it fails, all is undone."""
+        """Marks the directory as unusable until the block succeeds. A failure undoes everything."""
         if self.runtime() or self.cgroup.children():
             raise HostError(
                 f"A server has used {self.path}. Name an empty --data-dir, "
@@ -230,7 +230,7 @@ class DataDir:
             raise HostError(f"{self.path} holds other files. Name an empty --data-dir.")
 
     def _remove_children(self, but: Container[str] = ()) -> None:
-        """The marker goes last, so that an interrupted run can be repeated."""
+        """Removes the marker last, so that an interrupted removal can be repeated."""
         doomed = (child for child in self.path.iterdir() if child.name not in but)
         for child in sorted(doomed, key=lambda child: child == self._marker):
             if child.is_dir() and not child.is_symlink():

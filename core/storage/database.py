@@ -18,17 +18,17 @@ _MIGRATIONS = "core.storage:migrations"
 
 class Database(Protocol):
     async def run(self, transaction: Callable[[Connection], T], *, durably: bool = True) -> T:
-        """Commits what `transaction` does, as if it ran alone. If this raises, it did nothing.
+        """Commits what `transaction` does, as if it ran alone. If this raises, nothing changed.
 
-        It runs off the event loop, and may run more than once. What is not committed `durably` can
-        be lost in a power cut, until a later commit is.
+        `transaction` runs off the event loop, and may run more than once. If not `durably`, a power
+        cut can lose the commit, until a later durable commit.
         """
 
     def close(self) -> None: ...
 
 
 def as_dict(row: Row[Any]) -> dict[str, Any]:
-    """With plain strings for keys, as msgspec wants them."""
+    """Converts a row to a dict whose keys are plain strings, as msgspec requires."""
     return {str(name): value for name, value in row._mapping.items()}
 
 
@@ -37,7 +37,7 @@ def migrate(connection: Connection) -> None:
     config.set_main_option("script_location", _MIGRATIONS)
     try:
         alembic.script.ScriptDirectory.from_config(config)
-    except alembic.util.CommandError:  # From `upgrade`, it would pass for the database's fault.
+    except alembic.util.CommandError:  # `upgrade` would blame the database for this error.
         raise HostError(
             "SPACE cannot read its own migrations. Install it where this user can read it."
         ) from None

@@ -1,4 +1,4 @@
-"""Where a file lies on the disk, which shows what it shares with others without reading any."""
+"""Finds where a file's blocks are on the disk, to see which are shared without reading them."""
 
 import itertools
 import struct
@@ -15,11 +15,11 @@ _LAST, _MERGED, _SHARED = 0x1, 0x1000, 0x2000
 class Extent(NamedTuple):
     start: int
     end: int
-    shift: int | None  # From an offset in the file to its place on the disk, if that is known.
+    shift: int | None  # Add this to an offset in the file to get its position on the disk.
 
 
 def unshared(file: int, basis: int | None, size: int) -> Iterator[range]:
-    """All of `file` but the blocks that it shares with `basis`, and the holes that both have."""
+    """Yields the ranges of `file`, except blocks shared with `basis` and holes that both have."""
     ours, theirs = of(file), [] if basis is None else of(basis)
     edges = sorted({min(edge, size) for each in (*ours, *theirs) for edge in each[:2]})
     pieces = itertools.pairwise(edges), _covering(ours, edges), _covering(theirs, edges)
@@ -46,7 +46,7 @@ def of(file: int) -> list[Extent]:
         count = _REQUEST.unpack_from(reply)[3]
         batch = reply[_REQUEST.size :][: count * _EXTENT.size]
         for logical, physical, length, flags in _EXTENT.iter_unpack(batch):
-            # The place of a compressed, inline or unwritten extent says nothing of its content.
+            # The position of a compressed, inline or unwritten extent does not identify its data.
             is_plain = not flags & ~(_LAST | _MERGED | _SHARED)
             found.append(
                 Extent(logical, logical + length, physical - logical if is_plain else None)

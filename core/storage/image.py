@@ -1,7 +1,7 @@
 """The btrfs image that holds the store. Every method blocks.
 
-All of it is allocated, in steps, ahead of need. So a program that fills the host's disk takes no
-room that a sandbox is counting on, and btrfs, which would turn read-only, never sees a write fail.
+The image is fully allocated, and grows in steps before the space is needed. Another program that
+fills the host's disk therefore cannot make btrfs's writes fail, which would turn it read-only.
 """
 
 import contextlib
@@ -20,7 +20,7 @@ _MIB, _GIB = 2**20, 2**30
 STEP = 2 * _GIB
 _LEAST_STEP, _FIRST_SIZE, _LEAST_SIZE = 128 * _MIB, 4 * _GIB, 2 * _GIB
 _LEAST_METADATA = 64 * _MIB
-_LEFT_FOR_RECORDS = 192 * _MIB, _GIB  # A sixteenth of the disk, within these.
+_LEFT_FOR_RECORDS = 192 * _MIB, _GIB  # The database gets a sixteenth of the disk, within these.
 # Discarding would make the image sparse again. Without the ratio, data takes every block group of
 # a nearly full image, and then not even an empty file can be made.
 _MOUNT_OPTIONS = "nodiscard,metadata_ratio=6"
@@ -49,10 +49,10 @@ class Image:
     def mount(self) -> None:
         if not self._mount.is_mount():
             linux.mount_image(self._file, self._mount, "btrfs", linux.MS_NOATIME, _MOUNT_OPTIONS)
-        # mkfs gives metadata 8 MiB, with which writes fail once data has most of the rest. A
-        # balance moves it to a chunk of full size.
+        # mkfs gives metadata only 8 MiB, so writes would fail once data has most of the rest. A
+        # balance moves the metadata to a chunk of full size.
         if self._btrfs().metadata_size() < _LEAST_METADATA:
-            with contextlib.suppress(HostError):  # It is full already.
+            with contextlib.suppress(HostError):  # The image may be too full to balance.
                 programs.run("btrfs", "balance", "start", "-m", self._mount)
 
     def possible_growth(self) -> int:
@@ -61,9 +61,9 @@ class Image:
         return growth if growth >= _LEAST_STEP else 0
 
     def grow(self) -> bool:
-        """By a step. False if the host's disk has no more to give."""
+        """Grows the image by one step. Returns False if the host's disk has no more space."""
         with self._locked() as file:
-            # Space that a failed resize left unused comes first, or retries would eat the disk.
+            # First use any space that a failed resize left, or retries would fill the disk.
             if (size := os.fstat(file).st_size) <= self._size():
                 if not (step := min(STEP, self.possible_growth())):
                     return False
@@ -78,7 +78,7 @@ class Image:
         return True
 
     def shrink(self) -> None:
-        """By a step, which goes back to the host. btrfs first moves whatever lies there."""
+        """Returns one step of space to the host. btrfs first moves any data out of that part."""
         with self._locked() as file:
             if (size := self._size() - STEP) >= _FIRST_SIZE:
                 self._resize(str(size))
@@ -100,7 +100,7 @@ class Image:
 
     @contextlib.contextmanager
     def _locked(self) -> Iterator[int]:
-        """The server and the guard both resize it."""
+        """Locks the image, because both the server and the disk guard resize it."""
         with linux.opened(self._file, os.O_WRONLY) as file:
             fcntl.flock(file, fcntl.LOCK_EX)
             yield file

@@ -1,8 +1,8 @@
-"""Files as compressed differences, each from a basis of its own or from nothing. All blocks.
+"""A format for files as compressed differences from an optional basis file. Everything blocks.
 
-A pack is a line that names its format, and then one zstd stream. For each file that holds its size
-and a series of runs, ended by an empty one. A run is an offset, a length and whether it is all
-zeros, followed by its bytes if it is not.
+A pack is a line that names its format, followed by one zstd stream. For each file, the stream has
+the file's size and a series of runs, ended by an empty run. A run is an offset, a length and a flag
+that says whether it is all zeros. Unless it is, its bytes follow.
 """
 
 import contextlib
@@ -44,7 +44,7 @@ def write(parts: Sequence[Part], sink: IO[bytes]) -> None:
 
 
 def read(source: IO[bytes], parts: Sequence[Part], make_room: Callable[[], None]) -> None:
-    """Makes each file, as a reflink of its basis and then the changes. Nothing is flushed."""
+    """Creates each file as a reflink of its basis, and applies the changes. Nothing is flushed."""
     if source.read(len(FORMAT)) != FORMAT:
         raise Unrestorable("its stored copy is damaged, or from a later release of SPACE")
     try:

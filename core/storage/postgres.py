@@ -1,4 +1,4 @@
-"""A cluster's records. Transactions are serializable, and one that loses a race runs again."""
+"""A cluster's database. Transactions are serializable, and are retried when they conflict."""
 
 import asyncio
 import concurrent.futures
@@ -25,13 +25,13 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
-_PATIENCE = 15  # For a connection to come free, and again for a race to be won.
-_REST_AFTER_FAILURE = 0.5  # In which calls fail at once, so that none queues behind a timeout.
+_PATIENCE = 15  # Seconds to wait for a free connection, and also to retry a conflict.
+_REST_AFTER_FAILURE = 0.5  # Calls fail at once for this long, so none queues behind a timeout.
 _LOST_A_RACE = ("40001", "40P01")
 _READ_ONLY = "25006"
 _TOO_LARGE = ("54", "")  # For the server, or for the driver.
 _MIGRATING = 0x5AACE
-# A peer that has vanished must hold up neither us nor, through our locks, the others.
+# These keep a vanished peer from blocking this process, or others through this one's locks.
 _TIMEOUTS = {
     "connect_timeout": "5",
     "tcp_user_timeout": "10000",
@@ -39,14 +39,14 @@ _TIMEOUTS = {
     "keepalives_interval": "2",
     "options": "-c idle_in_transaction_session_timeout=10s",
 }
-# Each thread has a row that names its last write. A transaction's own id would not do: after a
-# crash, PostgreSQL gives out again the ids that had not reached its log.
+# Each thread keeps a receipt, a row that names its last write. The transaction's id would not work,
+# because after a crash PostgreSQL reuses the ids that had not reached its log.
 _LEAVE_RECEIPT = text(
     "INSERT INTO receipts SELECT :writer, :write, :time "
     "WHERE pg_current_xact_id_if_assigned() IS NOT NULL "
     "ON CONFLICT (writer) DO UPDATE SET last_write = excluded.last_write, time = excluded.time"
 )
-# As a write that is rolled back, because that waits for a commit that is still on its way.
+# The receipt is read by a write that is rolled back, because a write waits for a pending commit.
 _READ_RECEIPT = text(
     "INSERT INTO receipts VALUES (:writer, '', :time) "
     "ON CONFLICT (writer) DO UPDATE SET time = excluded.time RETURNING last_write"
@@ -74,7 +74,7 @@ class Postgres:
         self._id = secrets.token_hex(8)
         try:
             with self._engine.connect() as db:
-                # So that it sees what the last holder of the lock did.
+                # This level shows the migrations that the lock's previous holder committed.
                 db.execution_options(isolation_level="READ COMMITTED")
                 db.execute(sqlalchemy.func.pg_advisory_xact_lock(_MIGRATING).select())
                 migrate(db)
@@ -126,7 +126,7 @@ class Postgres:
         return result
 
     def _commit(self, db: Connection) -> None:
-        """If the answer is lost, asks until it knows: a wrong guess could run a sandbox twice."""
+        """Commits. If the reply is lost it finds out, since a guess could run a sandbox twice."""
         writer = f"{self._id}-{threading.get_ident()}"
         receipt = {"writer": writer, "write": secrets.token_hex(8), "time": clock.now()}
         has_written = db.execute(_LEAVE_RECEIPT, receipt).rowcount
@@ -143,12 +143,12 @@ class Postgres:
                 self._engine.connect() as db,
             ):
                 return bool(db.scalar(_READ_RECEIPT, receipt) == receipt["write"])
-            self._engine.dispose()  # They may lead to a server that is no longer the primary.
+            self._engine.dispose()  # The pooled connections may lead to a former primary.
             if self._closing.wait(_REST_AFTER_FAILURE):
                 raise Unavailable("the database cannot be reached")
 
     def _explain(self, error: exc.DBAPIError) -> Exception:
-        """No request may pass for an outage, which would fail other teams' calls too."""
+        """Classifies an error. A bad request must not pass for an outage, which fails all calls."""
         if (state := _state(error)) in _LOST_A_RACE:
             return Unavailable("the database is too busy")
         if state == _READ_ONLY:  # As after a failover.

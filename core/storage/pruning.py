@@ -1,4 +1,4 @@
-"""Keeping a log's table within its limits."""
+"""Keeps a log's table within its limits."""
 
 from sqlalchemy import Connection, Table, select
 
@@ -6,7 +6,7 @@ from core.storage.schema import teams
 
 
 def prune(db: Connection, table: Table, before: int, keep_per_team: int) -> None:
-    """By team, so that one team's noise cannot push out another's records."""
+    """Deletes old rows, and limits each team separately so that none can push out another's."""
     column = table.c
     db.execute(table.delete().where(column.time < before))
     for team_id in db.scalars(select(teams.c.id)).all():

@@ -1,7 +1,7 @@
-"""How much more the store can take. Every method blocks.
+"""Tracks the free space in the store. Every method blocks.
 
-A guest acknowledges a write long before the store sees it, so the store must never run out. Its
-last `RESERVE` bytes are therefore no part of its room: the guard stops every writer within them.
+A guest acknowledges a write long before the store sees it, so the store must never run out. The
+last `RESERVE` bytes do not count as free, and the disk guard stops all writers before they run out.
 """
 
 import contextlib
@@ -19,26 +19,26 @@ from core.storage.data_dir import DataDir
 from core.storage.image import STEP, Image
 
 _MIB = 2**20
-# More cores write more in the moment that it takes to stop them.
+# More cores can write more in the time that it takes to stop them.
 RESERVE = (192 + 48 * min(os.cpu_count() or 1, 32)) * _MIB
-_HEADROOM = max(3 * 2**30, 3 * RESERVE)  # How far an image keeps ahead.
+_HEADROOM = max(3 * 2**30, 3 * RESERVE)  # The free space that an image grows to keep.
 
 
 class Level(NamedTuple):
-    spare: int  # Free in the store as it is, less all that is on its way there.
-    growth: int  # What its image could still take from the host.
-    promised: int  # To the server's own writes.
-    size: int = 0  # Of the store as it is.
+    spare: int  # The store's free bytes, less the writes that have not reached it yet.
+    growth: int  # The bytes by which the store's image could still grow.
+    promised: int  # The bytes reserved for the server's own writes.
+    size: int = 0  # The store's current size.
 
     @property
     def room(self) -> int:
-        """Negative within the reserve."""
+        """The bytes that sandboxes may still use. This is negative once the reserve is in use."""
         return self.spare + self.growth - self.promised - RESERVE
 
 
 class Room:
     def __init__(self, data: DataDir, containers: Cgroup | None) -> None:
-        """What `containers` write waits in the host's memory, where the store does not count it."""
+        """`containers` is the cgroup whose unflushed writes must also count as used space."""
         self.promised = 0
         self.on_promise: Callable[[], None] = lambda: None
         self._path = data.store
@@ -48,7 +48,7 @@ class Room:
         self._promising = threading.Lock()
 
     def level(self) -> Level:
-        # In the order in which a write passes through them, so that none is missed.
+        # Read the stages in the order in which a write passes through them, so that none is missed.
         coming = 0
         with contextlib.suppress(FileNotFoundError):  # The cgroup has yet to be made.
             coming += self._containers.unflushed() if self._containers else 0
@@ -71,9 +71,9 @@ class Room:
 
     @contextlib.contextmanager
     def reserved(self, size: int, purpose: str) -> Iterator[None]:
-        """Keeps that much from sandboxes, for the server to write in the block."""
+        """Reserves `size` bytes for the server to write during the block."""
         self.require(size, purpose)
-        with self._promising:  # Again, for those that passed together.
+        with self._promising:  # Check again, in case concurrent callers all passed.
             if self.left() < size:
                 raise DiskFull(f"the room for {purpose} has just been taken")
             self.promised += size
@@ -87,12 +87,12 @@ class Room:
             self.on_promise()
 
     def commit(self) -> None:
-        """What has been deleted counts as free only after this."""
+        """Syncs the store. Deleted files count as free space only after this."""
         with linux.opened(self._path) as root:
             linux.sync_file_system(root)
 
     def grow(self) -> None:
-        """Keeps an image ahead of need."""
+        """Grows the store's image, if it has one, until it has enough free space."""
         while self._image and self._surplus() < 0 and self._image.grow():
             pass
 

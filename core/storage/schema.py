@@ -17,7 +17,7 @@ from sqlalchemy import (
 
 tables = MetaData()
 
-# Times are milliseconds since the epoch.
+# All times are milliseconds since the epoch.
 
 teams = Table(
     "teams",
@@ -225,10 +225,10 @@ egress_audit = Table(
     Column("secrets", JSON, nullable=False),
     Index("egress_audit_by_team", "team_id", "id"),
     Index("egress_audit_by_sandbox", "sandbox_id", "id"),
-    sqlite_autoincrement=True,  # A reader's place must stay valid when old rows go.
+    sqlite_autoincrement=True,  # A reader's cursor must stay valid when old rows are deleted.
 )
 
-# But for `receipts`, the rest stay empty on one machine.
+# The remaining tables are for clusters. A single server uses only `receipts`.
 
 cluster_facts = Table(
     "cluster_facts",
@@ -262,7 +262,7 @@ objects = Table(
     Column("kind", Text, nullable=False),
     Column("name", Text, nullable=False),
     Column("manifest", JSON(none_as_null=True)),
-    Column("sha256", Text),  # Once it is whole.
+    Column("sha256", Text),  # This is set when the upload is complete.
     Column("created_at", BigInteger, nullable=False),
     Column("held_until", BigInteger, nullable=False),
     Index("objects_by_name", "kind", "name"),

@@ -1,7 +1,7 @@
-"""Carrying reflinks through an archive, which would otherwise hold a shared block once per file.
+"""Preserves reflinks in a backup, which would otherwise hold a shared block once for each file.
 
-Before packing, each such block is left in one file and punched out of the others. A list says where
-it was, and after unpacking it is cloned back there. All blocks.
+Before packing, each shared block is left in one file and punched out of the others. A list records
+where it was, and after unpacking it is cloned back there. Everything here blocks.
 """
 
 import bisect
@@ -28,7 +28,7 @@ _BLOCK = 4096
 
 
 class _Reflink(NamedTuple):
-    """Files are known by their place in `_List.files`."""
+    """`target` and `source` are indexes into `_List.files`."""
 
     target: int
     offset: int
@@ -43,14 +43,14 @@ class _List(msgspec.Struct):
 
 
 class _Piece(NamedTuple):
-    start: int  # On the disk, as is `end`.
+    start: int  # `start` and `end` are positions on the disk.
     file: int
     end: int
     offset: int
 
 
 def take_apart(directory: Path) -> None:
-    """Its files must not be changing. Their links elsewhere are left as they are."""
+    """Punches out the shared blocks of unchanging files. Hard links elsewhere are not affected."""
     by_inode: dict[int, list[Path]] = {}
     for path in sorted(filter(Path.is_file, directory.rglob("*"))):
         by_inode.setdefault(path.stat().st_ino, []).append(path)
@@ -91,7 +91,7 @@ def _pieces(file: int, path: Path) -> Iterator[_Piece]:
 
 
 def _repeats(pieces: list[_Piece]) -> Iterator[_Reflink]:
-    """Takes them in their order on the disk. The first to cover a block keeps it."""
+    """Finds repeats in pieces sorted by disk position. The first piece with a block keeps it."""
     kept: list[_Piece] = []
     for start, file, end, offset in pieces:
         index = bisect.bisect_right(kept, start, key=lambda piece: piece.end)
@@ -117,7 +117,7 @@ def _made_private(links: list[Path]) -> Path:
 
 @contextlib.contextmanager
 def _opened_keeping_times(path: Path) -> Iterator[int]:
-    """A memory image whose time has changed counts as damaged."""
+    """Keeps the modification time, because a memory image whose time changes counts as damaged."""
     before = path.stat()
     with linux.opened(path, os.O_WRONLY) as descriptor:
         yield descriptor

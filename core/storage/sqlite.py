@@ -1,4 +1,4 @@
-"""One machine's records. Transactions run one at a time, on a thread of their own."""
+"""A single server's database. Transactions run one at a time, on a dedicated thread."""
 
 import asyncio
 import concurrent.futures
@@ -51,7 +51,7 @@ class Sqlite:
         self._engine.dispose()
 
     def _transact(self, transaction: Callable[[Connection], T], durably: bool = True) -> T:
-        """Another program may fill the disk, and even killing a sandbox takes a write."""
+        """Runs a transaction, freeing ballast if the disk is full: even a kill needs a write."""
         if not self._has_ballast and shutil.disk_usage(self._ballast.parent).free > 2 * _BALLAST:
             with contextlib.suppress(OSError), self._ballast.open("ab") as file:
                 os.posix_fallocate(file.fileno(), 0, _BALLAST)
@@ -69,10 +69,10 @@ class Sqlite:
                     raise DiskFull("the disk that holds the server's records is full") from None
                 raise
             finally:
-                self._connection.connection.rollback()  # A failed commit may leave it open.
+                self._connection.connection.rollback()  # A failed commit may still be open.
 
     def _shed_ballast(self) -> bool:
-        """A part at a time, because whatever filled the disk takes the rest of each."""
+        """Frees part of the ballast. Whatever filled the disk would take it all if it were free."""
         self._has_ballast = False
         if not self._ballast.exists() or not (size := self._ballast.stat().st_size):
             return False
@@ -81,7 +81,7 @@ class Sqlite:
 
 
 def _configure(connection: sqlite3.Connection, _: object) -> None:
-    connection.isolation_level = None  # The driver's own BEGIN leaves out reads and migrations.
+    connection.isolation_level = None  # The driver's own BEGIN does not cover reads or migrations.
     for pragma in ("busy_timeout=30000", "journal_mode=WAL", "foreign_keys=ON"):
         connection.execute(f"PRAGMA {pragma}")
 
@@ -90,5 +90,5 @@ def _begin(connection: Connection, durably: bool) -> None:
     if connection.info.get("durable") is not durably:
         connection.exec_driver_sql(f"PRAGMA synchronous={'FULL' if durably else 'NORMAL'}")
         connection.info["durable"] = durably
-    # `space keys` writes too, and a reader that then tries to write would fail instead of waiting.
+    # Lock at once. Other processes write too, and upgrading a read would fail instead of waiting.
     connection.exec_driver_sql("BEGIN IMMEDIATE")

@@ -1,6 +1,6 @@
-"""Disks and memory images, on a file system that clones a file without copying it.
+"""The store holds disks and memory images, on a file system that can reflink files.
 
-That is an `Image` in the data directory or, on a dedicated disk, the directory's own.
+That file system is a btrfs `Image` in the data directory, or the directory's own dedicated disk.
 """
 
 import fcntl
@@ -32,7 +32,7 @@ class Store:
     def __init__(
         self, data: DataDir, *, dedicated_disk: bool = False, containers: Cgroup | None = None
     ) -> None:
-        """A store stays where it was made, whatever `dedicated_disk` says later."""
+        """Opens the store. `dedicated_disk` matters only when the store is first created."""
         self.data, self.path = data, data.store
         self._keeping = threading.Lock()
         self._held_until: dict[str, float] = {}
@@ -54,7 +54,7 @@ class Store:
         return self.path / name
 
     def keep(self, artifact: Artifact) -> Path:
-        """A read-only copy, named by content, that outlasts the cache."""
+        """Returns a read-only copy of a cached file, which survives deletion of the cache."""
 
         def copy(home: Path) -> None:
             with self.room.reserved(artifact.path.stat().st_blocks * 512, artifact.path.name):
@@ -63,7 +63,7 @@ class Store:
         return self.add(artifact.digest, copy, math.inf)
 
     def add(self, name: str, fill: Callable[[Path], object], hold: float = _BORROWED) -> Path:
-        """Unless that blob is here, has `fill` put its one file into a directory."""
+        """Returns the blob `name`. If it is missing, `fill` puts its one file in a directory."""
         with self._keeping:
             self._hold(name, hold)
             if not (home := self.directory("blobs") / name).exists():
@@ -73,13 +73,13 @@ class Store:
         return self._blob(name)
 
     def borrow(self, name: str) -> Path | None:
-        """The blob, if it is here. It stays for long enough to be linked to."""
+        """Returns the blob if it exists, and keeps it for long enough to be hard-linked."""
         with self._keeping:
             self._hold(name, _BORROWED)
             return self._blob(name) if (self.path / "blobs" / name).exists() else None
 
     def mounted(self, digest: str) -> Path:
-        """Mounts a kept image once for every container, so that they share its pages in memory."""
+        """Mounts an image once for all containers, so that they share its pages in memory."""
         target = self.directory("mounts") / digest
         if not target.is_mount():
             with self._keeping:

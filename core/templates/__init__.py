@@ -1,5 +1,5 @@
-"""What a sandbox starts from.
+"""What a sandbox starts from: a built-in image, or a build or snapshot that a team has made.
 
-A `Template` here is a file system that the server itself made and never booted, such as `base`.
-What teams build or snapshot is in the `registry`. The `catalog` finds either by name.
+The server makes the images `base` and `puller`. Teams' builds are in the `registry`, and `listing`
+pages through them. `catalog` finds either kind by one of its `names`, and `model` has the types.
 """

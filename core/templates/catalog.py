@@ -1,4 +1,4 @@
-"""From a reference to what it names, and changes to a team's names."""
+"""Resolves references to templates and snapshots, and changes a team's tags and names."""
 
 import dataclasses
 from collections.abc import Awaitable, Callable, Mapping, Sequence
@@ -23,7 +23,7 @@ class Catalog:
     registry: Registry
     listing: Listing
     discard: Callable[[CheckpointId], Awaitable[None]]
-    advice: Mapping[str, str]  # For names that people expect to exist: how to make them.
+    advice: Mapping[str, str]  # How to build each missing template that people expect to exist.
 
     async def resolve(self, team_id: str, reference: str) -> Template | Built:
         name = Name.parse(reference)
@@ -34,7 +34,7 @@ class Catalog:
             advice = advice or f"This server has: {self.base.id}, and what your team has built"
             raise NotFound(f"template {reference[:300]!r} not found. {advice}")
         build = found.tagged(tag := name.tag or DEFAULT_TAG)
-        # A snapshot has its source's variables and network rules, which are for its own team alone.
+        # A snapshot holds its source's variables and network rules, so other teams may not use it.
         if build is None or (build.inheritance and found.entry.team_id != team_id):
             missing = f"tag '{tag}' does not exist for template '{found.entry.alias}'"
             raise NotFound(f"{missing}. {advice}" if advice else missing)
@@ -62,7 +62,7 @@ class Catalog:
         await self.clear(await self.registry.untag(template.entry, labels))
 
     async def delete(self, team_id: str, reference: str) -> None:
-        """With a tag, that one build. Sandboxes that were made from it carry on."""
+        """Deletes a template, or one build if a tag is given. Its sandboxes carry on."""
         entry, build = (await self.registry.own(team_id, reference)).entry, None
         if Name.require(reference).tag:
             entry, build = await self._own_build(team_id, reference)

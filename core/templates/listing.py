@@ -11,7 +11,7 @@ from core.templates.model import SHARED_TEAM, Overview
 from core.templates.names import Name
 from core.templates.registry import ENTRIES, as_entry, overview
 
-Position = tuple[int, str]  # Of the last item on the page before: its time and its id.
+Position = tuple[int, str]  # The time and id of the last item on the previous page.
 
 
 class Snapshot(NamedTuple):
@@ -48,7 +48,7 @@ class Listing:
         return await self.templates(team_id, None, None) if team_id else []
 
     async def names_of(self, build_ids: Collection[str]) -> dict[str, str]:
-        """The `team/name` of each one's template."""
+        """Maps each build's id to the `team/name` of its template."""
         query = select(builds.c.id, teams.c.name, func.coalesce(templates.c.name, templates.c.id))
         query = query.select_from(builds.join(templates).join(teams))
         query = query.where(builds.c.id.in_(build_ids))

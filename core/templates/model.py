@@ -31,7 +31,7 @@ class Status(enum.StrEnum):
 
 @dataclasses.dataclass(frozen=True)
 class Entry:
-    """A name, under which builds gather."""
+    """A team's template, which is a name for a series of builds."""
 
     id: str
     team_id: str
@@ -71,7 +71,7 @@ class Build:
     created_at: int = dataclasses.field(default_factory=clock.now)
     finished_at: int | None = None
     failure: Failure | None = None
-    node_id: str | None = None  # In a cluster, where it runs.
+    node_id: str | None = None  # In a cluster, the node that runs the build.
     # Once it is ready:
     defaults: Defaults = dataclasses.field(default_factory=Defaults)
     has_memory: bool = False
@@ -98,10 +98,10 @@ class Tag:
 class Overview:
     entry: Entry
     builds: list[Build]  # Newest first.
-    tags: list[Tag]  # Likewise. While a build runs, a tag may also be on the one that it replaces.
+    tags: list[Tag]  # Newest first. While a build runs, its tags may also be on the previous build.
 
     def tagged(self, tag: str) -> Build | None:
-        """The build that a sandbox would start from."""
+        """The ready build that has this tag or id, which is what a sandbox would start from."""
         ready = {build.id: build for build in self.builds if build.status is Status.READY}
         ids = [each.build_id for each in self.tags if each.tag == tag]
         return next((ready[build_id] for build_id in (*ids, tag) if build_id in ready), None)

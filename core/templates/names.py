@@ -1,4 +1,4 @@
-"""How people refer to templates and snapshots: `[team/]name[:tag]`, in any case."""
+"""Parses references to templates and snapshots: `[team/]name[:tag]`, ignoring case."""
 
 import re
 from typing import NamedTuple
@@ -6,7 +6,7 @@ from typing import NamedTuple
 from core.model.errors import InvalidRequest
 
 DEFAULT_TAG = "default"
-FILES_ONLY = "@files"  # After a reference: boot from the disk, whatever memory was saved.
+FILES_ONLY = "@files"  # This suffix on a reference boots from the disk, ignoring saved memory.
 ID = r"t[a-z0-9]{20}"
 
 _PART = r"[a-z0-9_][a-z0-9._-]{0,127}"

@@ -1,4 +1,4 @@
-"""The image in which a registry's image is fetched and unpacked. It then replaces this one."""
+"""The image that pulls and unpacks an image from a registry, and is then replaced by it."""
 
 import shutil
 from pathlib import Path
@@ -13,7 +13,7 @@ _PACKAGES = ("skopeo", "umoci", "bash-static", "ca-certificates")
 _FILES = {
     "etc/passwd": "root:x:0:0:root:/root:/bin/sh\n",
     "etc/group": "root:x:0:\n",
-    # The gateway then looks the name up on the host, and dials it if the operator has opened it.
+    # This sends `localhost` to the gateway, which connects to the host's if the operator allows.
     "etc/hosts": f"{link.HOST_ADDRESS} localhost\n",
     "etc/resolv.conf": f"nameserver {link.HOST_ADDRESS}\n",
 }

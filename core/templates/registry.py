@@ -1,6 +1,6 @@
 """Templates, builds and tags in the database. Each method is one transaction.
 
-Those that change something return the places of the checkpoints that nothing refers to any more.
+Methods that change something return the ids of the checkpoints that nothing refers to any more.
 """
 
 import dataclasses
@@ -21,7 +21,7 @@ from core.templates.model import SHARED_TEAM, Build, Entry, Overview, Status, Ta
 from core.templates.names import DEFAULT_TAG, Name
 
 MAX_TAGS = 1000  # On one template.
-UNTAGGED_KEPT = 10  # They can still be started by their ids, and their logs read.
+UNTAGGED_KEPT = 10  # Untagged builds can still be started by their ids, and their logs can be read.
 
 ENTRIES = select(templates, teams.c.name.label("team")).join(teams)
 
@@ -31,7 +31,7 @@ class Registry:
         self._database = database
 
     async def find(self, team_id: str, name: Name) -> Overview | None:
-        """One of the team's own, or one that it may start from."""
+        """Finds a template that the team owns or is allowed to start from."""
 
         def find(db: Connection) -> Overview | None:
             entry = _find(db, team_id, name)
@@ -49,13 +49,13 @@ class Registry:
     async def add(
         self, team_id: str, name: Name | None, labels: Sequence[str], build: Build
     ) -> tuple[Entry, Build, list[CheckpointId]]:
-        """Makes the template too, if its name is new or it has none."""
+        """Records a build, and also creates its template if the name is new or is None."""
         return await self._database.run(lambda db: _add(db, team_id, name, labels, build))
 
     async def rehearse(
         self, team_id: str, name: Name | None, labels: Sequence[str], build: Build
     ) -> None:
-        """Raises what `add` would."""
+        """Raises whatever `add` would raise, without changing anything."""
 
         def rehearse(db: Connection) -> None:
             with db.begin_nested() as savepoint:
@@ -98,7 +98,7 @@ class Registry:
         return await self._database.run(untag)
 
     async def delete(self, entry: Entry, build: Build | None) -> list[CheckpointId]:
-        """One build, or all."""
+        """Deletes one build, or all of the template's builds if `build` is None."""
 
         def delete(db: Connection) -> list[CheckpointId]:
             which = builds.c.id == build.id if build else builds.c.template_id == entry.id
@@ -130,11 +130,11 @@ def overview(db: Connection, entry: Entry) -> Overview:
 
 
 def finish(db: Connection, build: Build) -> list[CheckpointId]:
-    """`build` is ready, and takes over its tags; or has failed, and gives them up."""
+    """Records a build's result. A ready build takes over its tags, and a failed one loses them."""
     row = msgspec.to_builtins(dataclasses.replace(build, finished_at=clock.now()))
     unfinished = (builds.c.id == build.id) & builds.c.finished_at.is_(None)
     if not db.execute(builds.update().where(unfinished), row).rowcount:
-        return [build.checkpoint]  # It was deleted as it ran, or given up with its node.
+        return [build.checkpoint]  # It was deleted while it ran, or its node was lost.
     if build.status is Status.ERROR:
         db.execute(tags.delete().where(tags.c.build_id == build.id))
     return _settle(db, build.template_id)
@@ -201,7 +201,7 @@ def _tag(db: Connection, build: Build, labels: Sequence[str]) -> None:
 
 
 def _settle(db: Connection, template_id: str) -> list[CheckpointId]:
-    """Drops the tags that newer builds have taken, and then what nobody can ask for."""
+    """Drops the tags that newer builds have taken, and then the builds that are no longer kept."""
     query = select(tags.c.id, tags.c.tag, builds.c.status).join(builds).order_by(tags.c.id.desc())
     taken, claimed = set[str](), set[str]()
     for row in db.execute(query.where(tags.c.template_id == template_id)).all():
@@ -223,7 +223,7 @@ def _settle(db: Connection, template_id: str) -> list[CheckpointId]:
 
 def _delete(db: Connection, which: ColumnElement[bool]) -> list[CheckpointId]:
     deleted = db.execute(builds.delete().where(which).returning(builds.c.id, builds.c.status))
-    # One that is building is its builder's to remove.
+    # The checkpoint of an unfinished build is removed by its builder.
     return [
         CheckpointId(CheckpointKind.BUILDS, row.id) for row in deleted if row.status == Status.READY
     ]

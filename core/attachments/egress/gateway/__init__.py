@@ -1,11 +1,11 @@
-"""The gateway process. It parses what guests send, so it runs as nobody and holds no key.
+"""The egress gateway's process. It parses guests' traffic, so it has no privileges and no keys.
 
-`main` keeps a `tenant` for each sandbox, with its policy, limits and audit records. The tenant's
-two sockets feed `tcp` and `udp`, and both hand port 53 to `lookups`. Records wait in the `outbox`
-until the server confirms them.
+`main` keeps a `tenant` for each sandbox, with its policy and limits. The sandbox's two sockets feed
+`tcp` and `udp`, which pass DNS queries to `lookups`. `routes` recognises the host's own addresses.
+Audit records wait in the `outbox` until the server confirms them.
 
-A TCP connection goes one of three ways. If its address is allowed, it is spliced. If not, the name
-that it opens with (`sniff`) may admit it: the gateway then resolves that name and `dial`s the
-answer, whatever address the guest had asked for. Such a connection, and any to a host with header
-rules, is relayed request by request (`relay1`, `relay2`), through the checks in `requests`.
+A TCP connection to an allowed address is spliced. Otherwise `sniff` finds the host name that it
+starts with, and if that is allowed, `dial` resolves the name and connects to the result. Such a
+connection, and any to a host with header rules, is relayed request by request (`relay1`, `relay2`).
+`requests` checks each request and adds its headers, and `masking` hides secrets in the responses.
 """

@@ -22,7 +22,7 @@ _ATTEMPT_SECONDS = 10
 
 @dataclasses.dataclass
 class Route:
-    """Where a connection may go. With `by_name`, the gateway resolved `addresses` from the name."""
+    """Where a connection may go. If `by_name`, the gateway resolved `addresses` from its name."""
 
     tenant: Tenant
     flow: Flow
@@ -37,16 +37,16 @@ class Route:
         return self.flow.name if self.by_name else None
 
     def holds(self) -> bool:
-        """Whether the policy of the moment still allows this."""
+        """Whether the sandbox's current policy still allows this route."""
         same_proxy = self.tenant.judge.policy.proxy == self.proxy
         return same_proxy and all(self.tenant.decide(self._name, a).allowed for a in self.addresses)
 
     def is_stale(self) -> bool:
-        """Whether the origin has closed, or spoken, while no request was open."""
+        """Whether the origin server closed the connection, or sent data, between requests."""
         return self._socket is None or self._socket.has_news()
 
     async def open(self, context: ssl.SSLContext | None = None) -> Stream:
-        """Replaces the route's connection. With `context`, the origin must prove its name."""
+        """Connects, replacing any earlier connection. With `context`, it uses and verifies TLS."""
         self.close()
         try:
             async with asyncio.timeout(DIAL_SECONDS):
@@ -84,7 +84,7 @@ class Route:
         if not (proxies := await self.tenant.addresses_of(url.hostname or "")):
             raise Failed("the name of the operator's proxy does not resolve")
         stream = await self._connect(proxies[0], url.port or 80)
-        # By address, never by name: the proxy's own lookup could give one that was not judged.
+        # Send the address, not the name, which the proxy might resolve to an unchecked address.
         target = f"[{address}]:{port}" if address.version == 6 else f"{address}:{port}"
         head = f"CONNECT {target} HTTP/1.1\r\nHost: {target}\r\n"
         if url.username:
@@ -110,7 +110,7 @@ class Route:
     async def _through_socks(self, proxy: SocksProxy) -> Stream:
         host, port = proxy.host_and_port
         name = host_name(host)
-        # The tenant chose this proxy, so it is held to the operator's bounds like any address.
+        # The sandbox's owner chose this proxy, so the operator's restrictions apply to it too.
         if name and not self.tenant.judge.is_under_ceiling(name):
             raise Refused("the egress proxy is not in the operator's ceiling")
         if name and self.tenant.judge.is_mirror_name(name):
@@ -128,7 +128,7 @@ class Route:
 
 
 async def find_route(tenant: Tenant, flow: Flow) -> Route:
-    """Judges the address that the guest asked for and then, if that is refused, `flow.name`."""
+    """Checks the address that the guest asked for and then, if that is refused, `flow.name`."""
     assert flow.address
     if (verdict := tenant.decide(None, flow.address)).allowed:
         return Route(tenant, flow, [flow.address], False, verdict.rule, tenant.judge.policy.proxy)
@@ -157,7 +157,7 @@ def _admitted(
 async def _socks_connect(
     stream: Stream, proxy: SocksProxy, host: str | Address, port: int
 ) -> Stream:
-    """RFC 1928 and RFC 1929."""
+    """Performs the SOCKS5 handshake of RFC 1928, with the authentication of RFC 1929."""
 
     def counted(text: str) -> bytes:
         return bytes([len(text.encode())]) + text.encode()

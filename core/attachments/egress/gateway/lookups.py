@@ -1,4 +1,4 @@
-"""Answering a guest's DNS queries. The guest's own message never goes upstream: only its name."""
+"""Answers a guest's DNS queries. Only the queried name goes upstream, never the guest's message."""
 
 import dns.asyncresolver
 import dns.exception
@@ -21,7 +21,7 @@ _FORWARDED = {RdataType[name] for name in ("CAA", "CNAME", "MX", "NS", "SOA", "S
 
 
 async def answer(tenant: Tenant, wire: bytes, *, over_tcp: bool) -> bytes | None:
-    """None for anything that is not a query."""
+    """Returns the encoded response, or None if `wire` is not a DNS query."""
     try:
         query = dns.message.from_wire(wire[:MAX_QUERY], question_only=True)
         response = dns.message.make_response(query, recursion_available=True)
@@ -64,7 +64,7 @@ async def _add_addresses(
 ) -> dns.rcode.Rcode:
     if not (addresses := await tenant.resolve(name)):
         return dns.rcode.NXDOMAIN
-    # An address that no tenant may reach is none of the guest's business either.
+    # Do not reveal addresses that no sandbox is allowed to reach.
     verdicts = {address: tenant.within_bounds(name, address) for address in addresses}
     if not any(verdict.allowed for verdict in verdicts.values()):
         raise Refused(verdicts[addresses[0]].rule)

@@ -19,7 +19,7 @@ from core.attachments.egress.gateway.tenant import Services, Tenant
 from core.host import linux, logs
 
 _RESOLVER_THREADS = 128
-_TO_SEND_OWN = 2.0  # After that a sandbox's end goes ahead, and its records follow.
+_TO_SEND_OWN = 2.0  # Seconds that a detach waits for the sandbox's audit records to be sent.
 _TO_CLOSE_ALL = 2.0
 
 
@@ -38,7 +38,7 @@ class Gateway:
         reporter = asyncio.create_task(self._outbox.run())
         await self._server.run()
         reporter.cancel()
-        # Without the server, no connection may carry on. Each leaves its `closed` record.
+        # No connection may outlive the server. Closing each one writes its `closed` record.
         if closing := [asyncio.create_task(tenant.close()) for tenant in self._tenants.values()]:
             await asyncio.wait(closing, timeout=_TO_CLOSE_ALL)
         handover.write(handover_file, self._outbox.empty())
@@ -48,7 +48,7 @@ class Gateway:
         match request:
             case control.Configure():
                 self._services = Services(request.operator, self._server, self._outbox)
-                # dnspython imports these on first use, when it may no longer be able to.
+                # Load these now: dnspython imports them lazily, which may fail after `become`.
                 dns.rdata.load_all_types()  # type: ignore[no-untyped-call]
                 dns.asyncbackend.set_default_backend("asyncio")
                 linux.become(request.uid)

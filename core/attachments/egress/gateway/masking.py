@@ -1,4 +1,4 @@
-"""Hiding a secret that an origin sends back. Lengths stay the same, so no framing changes."""
+"""Masks secrets that a response echoes. Lengths stay the same, so the framing does not change."""
 
 from collections.abc import Iterable
 
@@ -8,19 +8,19 @@ SHORTEST = 8  # A shorter value would match by chance, and spoil honest response
 
 
 class Masker:
-    """Call it on each chunk of a body, and on empty bytes at the end.
+    """Masks one response. Call it on each chunk of the body, and on empty bytes at the end.
 
-    A secret may straddle two chunks. In a document, the end of each chunk therefore waits for the
-    next. A stream cannot wait, so there only the later part is masked. What waits never depends on
-    whether it resembles the secret: a guest could use that to guess the value byte by byte.
+    A secret may straddle two chunks, so in a document the end of each chunk is held back until the
+    next. A stream cannot wait, so only the later part is masked. What is held back never depends on
+    whether it resembles the secret, or a guest could guess the value byte by byte.
     """
 
     def __init__(self, secrets: Iterable[str] = ()) -> None:
         self._secrets = [raw for text in set(secrets) if len(raw := text.encode()) >= SHORTEST]
         self._overlap = max(map(len, self._secrets), default=1) - 1
         self._is_document = False
-        self._context = b""  # The end of what came before, unmasked.
-        self._held = b""  # Its last bytes, masked, if they have not gone out yet.
+        self._context = b""  # The end of the previous chunks, unmasked.
+        self._held = b""  # The masked end of `_context` that has not been sent yet.
 
     def headers(self, headers: Iterable[tuple[bytes, bytes]]) -> Headers:
         """Masks a response's headers, and learns from them what kind of body follows."""

@@ -1,4 +1,4 @@
-"""Decisions that the server has not yet confirmed. Sandboxes take turns to have theirs sent."""
+"""Queues audit records until the server confirms them. Sandboxes are served round-robin."""
 
 import asyncio
 import collections
@@ -15,12 +15,12 @@ SURE_UNSENT = 1000  # ...if it has this many waiting.
 
 _OVERFLOW = f"over {MOST_UNSENT} records were waiting for the server"
 _INTERVAL = 0.2
-_BETWEEN_GAPS = 1.0  # Or a flood's `dropped` records would be a flood of their own.
-_BATCH = 150  # With the longest names of secrets, still within one message.
+_BETWEEN_GAPS = 1.0  # Seconds between `dropped` records, or they would be a flood themselves.
+_BATCH = 150  # This many records fit in one message, even with the longest names of secrets.
 
 
 class Tray:
-    """One sandbox's."""
+    """The unsent audit records of one sandbox, and counts of those that were dropped."""
 
     def __init__(self, sandbox_id: str, team_id: str) -> None:
         self.sandbox_id, self.team_id = sandbox_id, team_id
@@ -32,7 +32,7 @@ class Tray:
 class Outbox:
     def __init__(self, server: control.Peer) -> None:
         self._server = server
-        self._trays: dict[Tray, None] = {}  # Those that are not empty. The next to go comes first.
+        self._trays: dict[Tray, None] = {}  # The non-empty trays, in the order of sending.
         self._count = 0
         self._unconfirmed: list[Delivery] = []
         self._sending = asyncio.Lock()
@@ -52,19 +52,19 @@ class Outbox:
     async def run(self) -> None:
         while True:
             await asyncio.sleep(_INTERVAL)
-            with contextlib.suppress(OSError, control.Declined):  # They are sent again.
+            with contextlib.suppress(OSError, control.Declined):  # The next round resends them.
                 await self._send_some(None)
                 while self._count >= _BATCH:
                     await self._send_some(None)
 
     async def send(self, tray: Tray) -> None:
-        """Returns once the server has all of this tray's, however many the others hold."""
+        """Returns once the server has all of this tray's records, without waiting for others."""
         self._admit_gaps(tray)
         while tray.decisions or any(d.sandbox_id == tray.sandbox_id for d in self._unconfirmed):
             await self._send_some(tray)
 
     def empty(self) -> list[Delivery]:
-        """All that the server may not have."""
+        """Empties every tray, and returns all records that the server has not confirmed."""
         for tray in list(self._trays):
             self._admit_gaps(tray)
             while tray.decisions:

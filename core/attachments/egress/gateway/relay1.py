@@ -1,4 +1,4 @@
-"""Relaying HTTP/1.1. Each message is parsed and written anew, so what goes on was checked."""
+"""Relays HTTP/1.1. Each message is parsed and re-encoded, so only checked content is forwarded."""
 
 import asyncio
 import contextlib
@@ -18,7 +18,7 @@ _HALF_CLOSED_SECONDS = 30
 
 
 async def relay(checker: Checker, guest_stream: Stream, origin: Stream | Refused) -> None:
-    """`origin` may be the reason that there is none, which then answers the first request."""
+    """Relays requests until the guest stops. If `origin` is a refusal, it answers the first one."""
     guest, route = Http1(guest_stream, h11.SERVER), checker.route
     context = route.tenant.services.client_contexts["http/1.1",] if checker.secure else None
     upstream, dialled = None, time.monotonic()
@@ -27,7 +27,7 @@ async def relay(checker: Checker, guest_stream: Stream, origin: Stream | Refused
             if isinstance(origin, Refused):
                 raise origin
             request, masker = await _rewritten(checker, request)
-            # A first request that comes at once finds only TLS's session tickets waiting.
+            # Before a prompt first request, unread data can only be TLS session tickets.
             was_idle = upstream is not None or time.monotonic() - dialled > _PROMPT_SECONDS
             if (was_idle and route.is_stale()) or (upstream and not _is_reusable(upstream)):
                 upstream, origin = None, await route.open(context)
@@ -38,7 +38,7 @@ async def relay(checker: Checker, guest_stream: Stream, origin: Stream | Refused
                 await _exchange(guest, upstream, request, masker)
             except Failed:
                 if was_idle and guest.state.our_state is h11.SEND_RESPONSE:
-                    return  # It closed as the request went out. Clients know when to retry that.
+                    return  # The origin closed an idle connection. Clients know to retry that.
                 raise
             if not _is_reusable(guest):
                 return
@@ -46,7 +46,7 @@ async def relay(checker: Checker, guest_stream: Stream, origin: Stream | Refused
     except Refused as refusal:
         checker.note(refusal)
         if guest.state.our_state not in (h11.IDLE, h11.SEND_RESPONSE):
-            raise ConnectionAbortedError from None  # Only a reset can tell the guest now.
+            raise ConnectionAbortedError from None  # The response has begun, so reset instead.
         await refuse(guest, checker.flow, refusal)
 
 
@@ -60,7 +60,7 @@ async def refuse(guest: Http1, flow: Flow, refusal: Refused) -> None:
 
 def _is_reusable(end: Http1) -> bool:
     is_done = end.state.our_state is h11.DONE and end.state.their_state is h11.DONE
-    # What an origin sent beyond its response must not become the answer to the next request.
+    # Extra bytes after the origin's response must not become the response to the next request.
     return is_done and (end.state.our_role is h11.SERVER or not end.state.trailing_data[0])
 
 
@@ -79,7 +79,7 @@ async def _next_request(guest: Http1) -> h11.Request | None:
 
 async def _rewritten(checker: Checker, request: h11.Request) -> tuple[h11.Request, Masker]:
     headers = list(request.headers.raw_items())
-    # After an upgrade nothing is checked, and any other protocol could name another host.
+    # Allow only WebSocket: nothing is checked after an upgrade, and others could name another host.
     if [value.lower() for value in values(headers, b"upgrade")] != [b"websocket"]:
         headers = without(headers, b"upgrade", b"http2-settings")
     headers, masker = await checker.admit(request.method, request.target, headers)
@@ -105,7 +105,7 @@ async def _exchange(guest: Http1, origin: Http1, request: h11.Request, masker: M
     try:
         await origin.send(request)
         await together(send_body(), _respond(guest, origin, masker), until=asyncio.FIRST_COMPLETED)
-    except (OSError, h11.ProtocolError):  # The error's own text could quote a header.
+    except (OSError, h11.ProtocolError):  # Hide the error's text, which could quote a header.
         raise Failed("the connection broke, or the response was malformed") from None
     if guest.state.our_state is h11.SWITCHED_PROTOCOL:
         await origin.stream.send(guest.state.trailing_data[0])
@@ -115,10 +115,10 @@ async def _exchange(guest: Http1, origin: Http1, request: h11.Request, masker: M
 
 
 async def _until_it_leaves(guest: Http1) -> None:
-    """So that a request which the guest has given up on ends at the origin too."""
+    """Returns when the guest disconnects, so that an abandoned request ends at the origin too."""
     with contextlib.suppress(OSError):
         if data := await guest.stream.receive():
-            guest.state.receive_data(data)  # Its next request.
+            guest.state.receive_data(data)  # The guest has begun its next request.
             await asyncio.Event().wait()
         elif not isinstance(guest.stream, TlsStream):
             await asyncio.sleep(_HALF_CLOSED_SECONDS)  # It may have closed its sending side only.
@@ -127,7 +127,7 @@ async def _until_it_leaves(guest: Http1) -> None:
 async def _respond(guest: Http1, origin: Http1, masker: Masker) -> None:
     while isinstance(head := await origin.receive(), h11.InformationalResponse | h11.Response):
         headers, reason = masker.headers(head.headers.raw_items()), masker.whole(head.reason)
-        headers = without(headers, b"alt-svc")  # HTTP/3 would go around the relay, or nowhere.
+        headers = without(headers, b"alt-svc")  # The relay cannot check HTTP/3, so hide it.
         await guest.send(type(head)(status_code=head.status_code, headers=headers, reason=reason))
         if head.status_code == 101:
             return
@@ -142,7 +142,7 @@ async def _respond(guest: Http1, origin: Http1, masker: Masker) -> None:
 
 
 def _end(guest: Http1, event: h11.Event, masker: Masker) -> h11.EndOfMessage:
-    """With the response's trailers, which only HTTP/1.1 has a place for."""
+    """Ends the response, including its trailers if the guest speaks HTTP/1.1."""
     if isinstance(event, h11.EndOfMessage) and guest.state.their_http_version == b"1.1":
         return h11.EndOfMessage(headers=masker.headers(event.headers.raw_items()))
     return h11.EndOfMessage()

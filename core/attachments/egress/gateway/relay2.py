@@ -1,7 +1,7 @@
-"""Relaying HTTP/2. A stream keeps its number on both connections.
+"""Relays HTTP/2. A stream has the same id on the guest's and the origin's connections.
 
-Data is acknowledged to its sender only once it has gone to the other side, so each side's flow
-control reaches the other, and the windows below are all that the relay ever holds.
+Data is acknowledged to its sender only after it has been sent on. Each side's flow control
+therefore reaches the other, and the relay never buffers more than the windows below.
 """
 
 import asyncio
@@ -28,12 +28,12 @@ from core.network.streams import Stream, together
 MAX_STREAMS = 100
 _STREAM_WINDOW, _CONNECTION_WINDOW = 256 * 1024, 1024 * 1024
 _GOAWAY = b"\0\0\x08\x07" + bytes(5)  # The frame's header.
-_PIECE = 16 * 1024  # Parsed in one turn of the event loop.
+_PIECE = 16 * 1024  # The most that is parsed before yielding to the event loop.
 
 
 class _Connection(H2Connection):
     def _receive_goaway_frame(self, frame: Any) -> tuple[list[Any], list[events.Event]]:
-        """h2 would refuse every later frame, and so cut off the streams that may still finish."""
+        """Reports GOAWAY without closing. h2 would refuse later frames of unfinished streams."""
         event = events.ConnectionTerminated()
         event.last_stream_id = frame.last_stream_id
         return [], [event]
@@ -41,13 +41,13 @@ class _Connection(H2Connection):
 
 @dataclasses.dataclass
 class _Outbox:
-    """One direction of one stream. Headers in the queue are trailers; None is the end."""
+    """Data queued in one direction of one stream. Queued headers are trailers. None is the end."""
 
     edit: Callable[[bytes], bytes] = bytes
     queue: collections.deque[bytes | Headers | None] = dataclasses.field(
         default_factory=collections.deque
     )
-    owed: int = 0  # Bytes that the sender has yet to be credited with.
+    owed: int = 0  # Bytes that have not been acknowledged to the sender yet.
 
 
 class _Side:
@@ -68,7 +68,7 @@ class _Side:
         self.h2.increment_flow_control_window(_CONNECTION_WINDOW)
 
     def say_goodbye(self) -> None:
-        """A GOAWAY of our own making, since after h2's no open stream could finish."""
+        """Queues a hand-built GOAWAY, because h2's own would stop open streams from finishing."""
         self._goodbye = _GOAWAY + struct.pack("!II", self.h2.highest_inbound_stream_id, 0)
 
     async def flush(self) -> None:
@@ -106,7 +106,7 @@ class Relay:
                     await asyncio.sleep(0)
                 if self._origin_is_leaving and not self._guest.outboxes:
                     return
-        # Responses that have arrived whole are still owed to the guest, at its own pace.
+        # The origin has closed, but complete responses must still be delivered to the guest.
         if source is self._origin:
             self._origin_is_leaving = True
             for number, outbox in list(target.outboxes.items()):
@@ -141,7 +141,7 @@ class Relay:
             case events.StreamEnded() if outbox:
                 outbox.queue.extend((outbox.edit(b""), None))
             case events.StreamReset() if outbox and source is self._origin and None in outbox.queue:
-                self._finish(number, target, source)  # It has answered, and wants no more.
+                self._finish(number, target, source)  # The response is complete, so stop sending.
             case events.StreamReset():
                 self._reset(number, event.error_code)
             case events.ConnectionTerminated() if source is self._origin:
@@ -199,7 +199,7 @@ class Relay:
 
 
 def _send_what_fits(h2: H2Connection, number: int, outbox: _Outbox) -> bool:
-    """True once the stream has ended in this direction."""
+    """Sends what flow control allows. Returns True once the stream has ended in this direction."""
     while outbox.queue:
         match outbox.queue.popleft():
             case None:

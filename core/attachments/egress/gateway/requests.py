@@ -1,4 +1,4 @@
-"""What happens to each HTTP request, in either version: the checks, then the header rules."""
+"""Checks each HTTP/1.1 or HTTP/2 request, and then applies the policy's header rules to it."""
 
 import dataclasses
 import re
@@ -28,13 +28,13 @@ class Checker:
         return dataclasses.replace(self.route.flow, kind="http")
 
     async def admit(self, method: bytes, target: bytes, headers: Headers) -> tuple[Headers, Masker]:
-        """The headers to send on, and the masker for the response. Raises `Refused`."""
+        """Returns the headers to forward and a masker for the response, or raises `Refused`."""
         check_request(self.flow, method, target, headers)
         headers, secrets = await self._apply_rule(headers) if self.secure else (headers, {})
         if len(self._values) > 64:
             self._values.clear()
         self._values.update(secrets.values())
-        if self._values:  # An echo that was compressed could not be masked.
+        if self._values:  # Ask for no compression, or an echoed secret could not be masked.
             headers = without(headers, b"accept-encoding", b"sec-websocket-extensions")
             headers.append((b"accept-encoding", b"identity"))
         self.route.tenant.record(self.flow, "allowed", self.route.rule, secrets=tuple(secrets))
@@ -63,7 +63,7 @@ class Checker:
 
 
 def check_request(flow: Flow, method: bytes, target: bytes, headers: Headers) -> None:
-    """Every place where a request can name a host must name the connection's."""
+    """Refuses a request unless every host name in it matches the connection's host name."""
     if method.upper() == b"CONNECT":
         raise Refused("closed: CONNECT could lead anywhere")
     if values(headers, b"transfer-encoding") and values(headers, b"content-length"):
@@ -83,7 +83,7 @@ def check_request(flow: Flow, method: bytes, target: bytes, headers: Headers) ->
 
 
 def explanation(flow: Flow, refusal: Refused) -> tuple[Headers, bytes]:
-    """The gateway's own response."""
+    """The headers and body of the response that tells the guest why its request failed."""
     did = "refused" if refusal.verdict == "refused" else "could not complete"
     text = f"The sandbox's gateway {did} a request to {flow.name or flow.address}: {refusal}\n"
     headers = [(b"content-type", b"text/plain; charset=utf-8")]

@@ -1,4 +1,4 @@
-"""Asking the kernel whether an address is this machine's. The answer comes without waiting."""
+"""Asks the kernel's routing table whether an address is this machine's. This never blocks."""
 
 import errno
 import socket
@@ -12,7 +12,7 @@ _NO_ROUTE = (errno.ENETUNREACH, errno.EHOSTUNREACH)
 
 
 def is_own(address: Address) -> bool:
-    """Also true of a local broadcast address, and whenever the kernel will not say."""
+    """Also returns True for a local broadcast address, and if the kernel's lookup fails."""
     address = plain(address)
     family = socket.AF_INET if address.version == 4 else socket.AF_INET6
     route = struct.pack("8BI", family, address.max_prefixlen, 0, 0, 0, 0, 0, 0, 0)

@@ -1,4 +1,4 @@
-"""The name that a connection opens with: TLS's server name, or HTTP's Host. No I/O."""
+"""Finds the TLS server name or HTTP Host in a connection's first bytes. This module does no I/O."""
 
 import re
 from typing import NamedTuple
@@ -24,7 +24,7 @@ OPAQUE = Opening("tcp")
 
 
 def classify(data: bytes) -> Opening | None:
-    """None until `data` is enough to tell."""
+    """Identifies the protocol and the host name, or returns None if more data is needed."""
     if not data:
         return None
     opening = _tls(data) if data[0] == _HANDSHAKE else _http(data)
@@ -38,7 +38,7 @@ def _http(data: bytes) -> Opening | None:
         return None if _REQUEST_START.fullmatch(data) else OPAQUE
     if not (end := re.search(rb"\n\r?\n", data)):
         return None
-    # Only a first guess. The relay parses the request strictly, and holds it to this name.
+    # This is only a first guess. The relay parses each request strictly, and requires this name.
     host = _HOST.search(data, 0, end.end())
     return Opening("http", host_name(host[1].decode("latin-1")) if host else None)
 
@@ -69,7 +69,7 @@ def _client_hello(message: "_Cursor") -> Opening:
         hello.vector(width)
     listed, extensions = hello.vector(2), dict[int, _Cursor]()
     while listed.data:
-        # A server might read the other of two names.
+        # Refuse a repeated extension: the origin might read a different name from the one checked.
         if (kind := int.from_bytes(listed.take(2))) in extensions or len(extensions) > 100:
             raise ValueError
         extensions[kind] = listed.vector(2)

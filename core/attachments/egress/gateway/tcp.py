@@ -1,4 +1,4 @@
-"""A guest's TCP connection, from accept to close."""
+"""Handles a guest's TCP connection, from accept to close."""
 
 import asyncio
 import contextlib
@@ -17,7 +17,7 @@ from core.network.splicing import splice
 from core.network.streams import Reader, SocketStream, Stream, TlsStream
 
 OPENING_SECONDS = 10
-# A connection that may pass anyway is not kept waiting long: its server may be the one to speak.
+# An allowed address gets only a short wait for a name, because its server may speak first.
 _OPTIONAL_OPENING_SECONDS = 0.5
 _HANDSHAKE_SECONDS = 60
 _SO_ORIGINAL_DST = 80
@@ -90,7 +90,7 @@ async def _carry(route: Route, guest: SocketStream, opening: sniff.Opening) -> N
 
     checked = needs_checking()
     if name is None and flow.address:
-        flow.name = tenant.names.get(flow.address)  # For the log alone.
+        flow.name = tenant.names.get(flow.address)  # This name is used only in the audit log.
     with (
         contextlib.closing(route),
         tenant.only_while(flow, lambda: route.holds() and (checked or not needs_checking())),
@@ -109,7 +109,7 @@ async def _carry(route: Route, guest: SocketStream, opening: sniff.Opening) -> N
 
 
 async def _terminate(route: Route, guest: Stream, opening: sniff.Opening) -> None:
-    """The origin goes first, so that the guest is offered the protocol that it chose."""
+    """Terminates TLS. It connects to the origin first, to offer the guest the origin's protocol."""
     services, name = route.tenant.services, opening.name
     assert name
     offer = ("h2", "http/1.1") if b"h2" in opening.protocols else ("http/1.1",)
@@ -143,7 +143,7 @@ async def _explain(guest: SocketStream, flow: Flow, refusal: Refused) -> None:
 
 
 async def _close_gently(guest: SocketStream) -> None:
-    """Closing with data unread would send a reset, which can overtake the last response."""
+    """Drains and closes. Closing with unread data sends a reset, which can overtake a response."""
     await guest.send_eof()
     with contextlib.suppress(TimeoutError):
         async with asyncio.timeout(OPENING_SECONDS):

@@ -35,20 +35,20 @@ Protocols = tuple[str, ...]
 
 
 class Refused(Exception):
-    """The gateway will not do this. The message names the rule, and the caller gets to see it."""
+    """The gateway refuses a connection or request. The message names the rule, for the guest."""
 
     status, verdict = 403, "refused"
 
 
 class Failed(Refused):
-    """It was allowed, but could not be done."""
+    """The connection or request was allowed, but it failed."""
 
     status, verdict = 502, "failed"
 
 
 @dataclasses.dataclass
 class Flow:
-    """What is known so far of one connection, for the audit log."""
+    """What is known about one connection so far, for the audit log."""
 
     kind: str
     address: Address | None = None
@@ -74,11 +74,11 @@ class Allowance:
 
 
 class Services:
-    """What all tenants share."""
+    """The settings, TLS contexts and link to the server that all sandboxes share."""
 
     def __init__(self, operator: OperatorRules, server: control.Peer, outbox: Outbox) -> None:
         self.operator, self.server, self.outbox = operator, server, outbox
-        # Made now, while the gateway can still read the trust store wherever it is.
+        # Create these before the gateway drops its privileges, while it can read the trust store.
         self.client_contexts: dict[Protocols, ssl.SSLContext] = {}
         for protocols in (("http/1.1",), ("h2", "http/1.1")):
             self.client_contexts[protocols] = ssl.create_default_context()
@@ -105,7 +105,7 @@ class Tenant:
         self.tray = Tray(sandbox_id, team_id)
         self.services = services
         self.judge = Judge(policy, services.operator)
-        self.names: dict[Address, str] = {}  # The latest name that led to each address. A hint.
+        self.names: dict[Address, str] = {}  # The name that last resolved to each address.
         self.flows = 0
         self.certificates = Allowance(CERTIFICATES_PER_SECOND, CERTIFICATE_BURST)
         self._tasks: set[asyncio.Task[None]] = set()
@@ -123,7 +123,7 @@ class Tenant:
         return task
 
     def spawn_flow(self, flow: Flow, work: Coroutine[Any, Any, None]) -> asyncio.Task[None] | None:
-        """Like `spawn`, within the sandbox's limit on connections."""
+        """Like `spawn`, but returns None if the sandbox has reached its limit on connections."""
         if self.flows >= (limit := self.services.operator.max_connections):
             work.close()
             self.record(flow, "refused", f"limit of {limit} connections")
@@ -135,7 +135,7 @@ class Tenant:
 
     @contextlib.contextmanager
     def only_while(self, flow: Flow, condition: Callable[[], bool]) -> Iterator[None]:
-        """Ends the calling task when a new policy makes `condition` false."""
+        """Cancels the calling task if a policy update makes `condition` false."""
         task = asyncio.current_task()
         assert task
         self._conditions[task] = condition
@@ -165,7 +165,7 @@ class Tenant:
         return bool(self.services.operator.http_proxy) and not self.judge.is_mirror(name, address)
 
     async def addresses_of(self, host: str) -> list[Address]:
-        """For a proxy's host, which may be a name or an address."""
+        """Resolves a proxy's host, which may be a name or an address."""
         with contextlib.suppress(ValueError):
             return [ipaddress.ip_address(host)]
         name = host_name(host)
@@ -179,7 +179,7 @@ class Tenant:
             yield
 
     async def resolve(self, name: str) -> list[Address]:
-        """From the host's resolver, IPv4 first. Empty if the name does not exist."""
+        """Returns the name's addresses, IPv4 first, or an empty list if the name does not exist."""
         asked, addresses = self._resolved.get(name, (-_REMEMBER_LOOKUP, []))
         if time.monotonic() - asked >= _REMEMBER_LOOKUP:
             async with self.looking_up():
@@ -190,8 +190,8 @@ class Tenant:
         return addresses
 
     async def fill(self, host: str, headers: list[str]) -> control.Filled:
-        """These headers of the rule for `host`, with their secrets."""
-        # A new policy starts another dictionary, which an answer to the old one must not reach.
+        """Asks the server to fill in the secrets in these headers of the rule for `host`."""
+        # `update` replaces the cache. Keep this one, so that a stale answer stays out of the new.
         fillings, key, now = self._fillings, (host, *headers), time.monotonic()
         if key in fillings and now < fillings[key][0]:
             return fillings[key][1]
@@ -219,7 +219,7 @@ class Tenant:
     def _finished(self, task: asyncio.Task[None]) -> None:
         self._tasks.discard(task)
         if not task.cancelled() and (error := task.exception()):
-            # Without its message, which could quote a header.
+            # Leave out the exception's message, which could quote a header.
             place = "".join(traceback.format_tb(error.__traceback__))
             log.error(
                 "Traceback in the gateway, for %s: %s%s", self.id, place, type(error).__name__

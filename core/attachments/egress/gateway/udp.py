@@ -1,6 +1,6 @@
-"""A guest's UDP, which passes by address rules alone.
+"""Relays a guest's UDP, which can be allowed only by address.
 
-It arrives on a raw socket, which shows where each datagram was going and can answer in that name.
+Datagrams arrive on a raw socket, which shows each one's destination and can reply from it.
 """
 
 import asyncio
