@@ -1,1 +1,10 @@
-"""The `space` program: its command line, its port, and the wiring of the parts in `core`."""
+"""The `space` program, which puts the parts in `core` and `e2b_compat` together.
+
+cli                   the commands, which `space_sandbox.py` starts
+settings, records     loading the settings, and finding the database and keys that they name
+wiring                building the engine and the APIs from their parts
+server, cluster       the server of a single machine, and the two roles of a cluster
+app                   telling apart the kinds of request that arrive on the one port
+port, protocol, tls   listening on that port
+migration             the report of `space run`
+"""

@@ -11,7 +11,7 @@ from collections.abc import AsyncIterator, Iterator
 from starlette.responses import Response
 
 from core.admin import nodes, setup
-from core.admin.keys import Keys, operator_key
+from core.admin.keys import operator_key
 from core.api import scrape
 from core.api.plane import NativeApi
 from core.api.routes.operator import Deployment
@@ -67,6 +67,7 @@ from e2b_compat.envd.plane import EnvdPlane
 from e2b_compat.ingress.plane import IngressPlane
 from space import port
 from space.app import App
+from space.records import keys_of
 
 log = logging.getLogger(__name__)
 
@@ -196,7 +197,7 @@ async def connect(
     threads = concurrent.futures.ThreadPoolExecutor(_BLOCKING_THREADS)
     asyncio.get_running_loop().set_default_executor(threads)
     settings, images = machine.settings, machine.images
-    keys = await asyncio.to_thread(Keys.of, settings)
+    keys = await asyncio.to_thread(keys_of, settings)
     secrets, audit, journal = Secrets(database, keys.vault), AuditLog(database), Journal(database)
     for each in (audit, journal):
         await each.open(machine.data.path / "backlog", node_id)

@@ -1,7 +1,7 @@
-"""The file that a backup is: a sparse tar archive in zstd, whose first member is a `Header`.
+"""A backup's file format: a sparse tar archive in zstd, whose first member is a `Header`.
 
-zstd's checksum covers all of it. tar keeps hard links, holes, modes and times, but not reflinks:
-`sharing` sees to those.
+zstd's checksum covers the whole file. tar keeps hard links, holes, modes and times. It does not
+keep reflinks, so `core/storage/sharing.py` records which blocks are shared.
 """
 
 import contextlib
@@ -19,17 +19,17 @@ import msgspec
 from core.host import programs
 from core.model.errors import HostError
 
-FORMAT = 2  # The first had no list of shared blocks.
+FORMAT = 2  # Format 1 had no list of shared blocks.
 
 _HEADER = "space-backup.json"
 _MOST_HEADER_BYTES = 65536
 _PIPE_BYTES = 2**20
 _TAR = ("tar", "--file=-", f"--record-size={_PIPE_BYTES}")
 _BYTES_PER_REPORT = 32 * 2**20
-# The server links to the files that tar is reading, which tar takes for a change to them.
+# tar reports a change when the server makes a hard link to a file that tar is reading.
 _TAR_SAW_CHANGES = 1
 
-OnProgress = Callable[[int], None]  # Takes the bytes so far, uncompressed.
+OnProgress = Callable[[int], None]  # Takes the number of uncompressed bytes so far.
 
 
 class Header(msgspec.Struct, frozen=True):
@@ -98,7 +98,7 @@ class _Program(subprocess.Popen[bytes]):
         stdin: int | IO[bytes] = subprocess.PIPE,
         stdout: int | IO[bytes] = subprocess.PIPE,
     ) -> None:
-        # Not a pipe, which nobody would be reading, nor a file on a disk that may be full.
+        # Errors go to memory, because nobody would drain a pipe and the disk may be full.
         self._errors = os.fdopen(os.memfd_create("errors"), errors="replace")
         environment = programs.bare_environment()
         super().__init__(command, stdin=stdin, stdout=stdout, stderr=self._errors, env=environment)
@@ -110,7 +110,7 @@ class _Program(subprocess.Popen[bytes]):
         super().__exit__(*exception)
 
     def failure(self, *harmless: int) -> str | None:
-        """Waits for its end. The first complaint is the cause, and the rest follow from it."""
+        """Waits for the program. If it failed, returns its first error, which is the cause."""
         if (status := self.wait()) in (0, *harmless):
             return None
         self._errors.seek(0)
@@ -124,7 +124,7 @@ def _decompressing(file: Path) -> Iterator[_Program]:
 
 
 def _pump(reader: _Program, writer: _Program, on_progress: OnProgress) -> None:
-    """Nothing moves while `on_progress` runs, so it can make room for what comes next."""
+    """Copying stops while `on_progress` runs, so that it can make room for what comes next."""
     assert reader.stdout
     assert writer.stdin
     with reader.stdout as source, writer.stdin as sink, contextlib.suppress(BrokenPipeError):

@@ -1,9 +1,9 @@
 """Copying a data directory into an archive, whether or not it is being served, and back.
 
-The server makes files before a record refers to them, and removes them only once none does. So
-while nobody can write a record, all that the records name exists, and hard links can hold on to it.
-Running sandboxes flush their disks, and give those alone. To a server, a restore looks like a
-restart of the host.
+The server makes a file before any record refers to it, and removes it only once none does. A backup
+therefore locks the records briefly: every file that they name then exists, and a hard link keeps it
+while the archive is written. Of a running sandbox, only the disk is saved, after a flush. To a
+server, a restored directory looks as if the host had restarted.
 """
 
 import asyncio
@@ -17,7 +17,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from core.admin import archive
-from core.host import files, linux, programs, progress
+from core.host import checks, files, linux, programs, progress
 from core.machines import flushing
 from core.machines.checkpoints.checkpoint import DISK, MANIFEST, Checkpoint
 from core.model.checkpoint_id import CheckpointId, CheckpointKind
@@ -36,12 +36,14 @@ _LOCK_SECONDS = 60
 
 
 def back_up(data: DataDir, file: Path) -> None:
+    checks.require_root()
+    checks.require_programs()
     runtime = data.require_used()
     _check_destination(data, file)
     with _workspace(data) as workspace, files.staged_file(file) as draft:
         copy = DataDir(workspace / "copy")
         try:
-            _flush_the_running(data)
+            _flush_disks(data)
             _gather(data, copy, workspace / "live")
         except sqlite3.Error as error:
             raise HostError(f"Cannot copy {data.database}: {error}.") from None
@@ -54,6 +56,8 @@ def back_up(data: DataDir, file: Path) -> None:
 
 
 def restore(file: Path, data: DataDir, *, dedicated_disk: bool) -> None:
+    checks.require_root()
+    checks.require_programs()
     header = archive.read_header(file)
     with data.restoring(header.runtime), progress.step(f"Restoring {file}") as report:
         store = Store(data, dedicated_disk=dedicated_disk)
@@ -70,7 +74,7 @@ def restore(file: Path, data: DataDir, *, dedicated_disk: bool) -> None:
         data.database.parent.mkdir()
         linux.overwrite_in_place(data.database.parent)
         archive.unpack(file, data.path, keep_ahead)
-        Sqlite(data.database).close()  # Refuses the records of a later release.
+        Sqlite(data.database).close()  # Opening them refuses the records of a later release.
         if header.format > 1:
             sharing.put_together(data.store)
         data.restored.touch()
@@ -90,9 +94,10 @@ def _check_destination(data: DataDir, file: Path) -> None:
 
 @contextlib.contextmanager
 def _workspace(data: DataDir) -> Iterator[Path]:
-    """An empty directory in the store, since links cannot leave it."""
+    """Yields an empty directory in the store, since hard links cannot cross file systems."""
     if data.store_image.exists() and not data.store.is_mount():
-        with data.locked():  # A second mount, beside one that we cannot see, would ruin the image.
+        # A server may have the image mounted in another namespace. A second mount would ruin it.
+        with data.locked():
             Store(data)
     (home := data.store / "backup").mkdir(mode=0o700, exist_ok=True)
     with linux.opened(home) as lock:
@@ -108,24 +113,21 @@ def _workspace(data: DataDir) -> Iterator[Path]:
             files.remove_tree(workspace)
 
 
-def _flush_the_running(data: DataDir) -> None:
-    """A paused microVM cannot answer, and did all this as it was paused."""
-    states = State.RUNNING, State.PAUSED if data.runtime() == "container" else State.RUNNING
+def _flush_disks(data: DataDir) -> None:
     with _connect(data.database, "rw") as records:
-        running = records.execute("SELECT id FROM sandboxes WHERE state IN (?, ?)", states)
-        sandbox_ids = [sandbox_id for (sandbox_id,) in running]
-    asyncio.run(flushing.flush(data, sandbox_ids))
+        states = dict(records.execute("SELECT id, state FROM sandboxes"))
+    asyncio.run(flushing.flush(data, states))
 
 
 def _gather(data: DataDir, copy: DataDir, live: Path) -> None:
-    """Makes `copy` a data directory whose files never change. `live` is for those that still do."""
-    if (size := data.database.stat().st_size) > RESERVE // 12:  # Less harms no sandbox.
+    """Makes `copy` a data directory whose files never change. Disks in use pass through `live`."""
+    if (size := data.database.stat().st_size) > RESERVE // 12:  # A small copy harms nobody.
         Room(data, None).require(size, "a copy of the records")
     copy.database.parent.mkdir(mode=0o700, parents=True)
     copy.store.mkdir()
     with _connect(data.database, "rw") as writer, _connect(data.database, "rw") as records:
-        writer.execute("BEGIN IMMEDIATE")  # Holds the server up, so do only what is quick.
-        records.execute("BEGIN")  # From its first read on, it sees this moment alone.
+        writer.execute("BEGIN IMMEDIATE")  # The server waits from here, so do only quick work.
+        records.execute("BEGIN")  # This transaction sees the records as they are now.
         _link_recorded(records, data.store, copy.store, live)
         writer.execute("ROLLBACK")
         with _connect(copy.database, "rwc") as target:
@@ -134,7 +136,7 @@ def _gather(data: DataDir, copy: DataDir, live: Path) -> None:
         (frozen := copy.store / "sandboxes" / linked.name).mkdir(mode=0o700, parents=True)
         Checkpoint.read(linked).copy_to(frozen, memory=False)
     for blob in data.store.glob("blobs/*"):
-        if not blob.suffix:  # Otherwise it is on its way in or out.
+        if not blob.suffix:  # A blob with a suffix is being added or removed.
             with contextlib.suppress(FileNotFoundError):
                 _link(blob, copy.store / "blobs" / blob.name, os.listdir(blob))
     for key_file in data.key_files():
@@ -159,7 +161,7 @@ def _link_recorded(records: sqlite3.Connection, store: Path, copy: Path, live: P
 
 
 def _link(source: Path, target: Path, names: Iterable[str]) -> None:
-    """All or none."""
+    """Links all of the files or, if one is missing, none of them."""
     try:
         for name in names:
             target.mkdir(parents=True, exist_ok=True)
@@ -178,7 +180,7 @@ def _left_out_if_lost(path: Path) -> Iterator[None]:
 
 
 def _connect(path: Path, mode: str) -> contextlib.AbstractContextManager[sqlite3.Connection]:
-    """Not a `Database`, which would migrate records that an older server may be using."""
+    """Avoids `Database`, which would migrate records that an older server may still be using."""
     uri = f"{path.as_uri()}?mode={mode}"
     return contextlib.closing(sqlite3.connect(uri, _LOCK_SECONDS, isolation_level=None, uri=True))
 

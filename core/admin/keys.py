@@ -1,4 +1,4 @@
-"""A deployment's keys: files in a data directory, or all derived from a cluster's one secret."""
+"""A deployment's keys. One server stores them in files, and a cluster derives them from one key."""
 
 import dataclasses
 import hmac
@@ -21,15 +21,15 @@ class Keys:
     gateway: Authority
 
     @classmethod
-    def of(cls, settings: Settings) -> "Keys":
-        """Blocks."""
-        if settings.database_url:
-            tokens, secrets = ({1: derive(settings, use)} for use in ("tokens", "secrets"))
-            gateway = Authority(derive(settings, "gateway"), _GATEWAY)
-        else:
-            data = DataDir(settings.data_dir)
-            tokens, secrets = map(keyring.load, (data.token_keys, data.secret_keys))
-            gateway = Authority(data.egress_ca, _GATEWAY)
+    def stored_in(cls, data: DataDir) -> "Keys":
+        """Reads the keys of a single server, and makes those that are missing. Blocks."""
+        tokens, secrets = map(keyring.load, (data.token_keys, data.secret_keys))
+        return cls(TokenKeys(tokens), Vault(secrets), Authority(data.egress_ca, _GATEWAY))
+
+    @classmethod
+    def derived(cls, settings: Settings) -> "Keys":
+        tokens, secrets = ({1: derive(settings, use)} for use in ("tokens", "secrets"))
+        gateway = Authority(derive(settings, "gateway"), _GATEWAY)
         return cls(TokenKeys(tokens), Vault(secrets), gateway)
 
 
@@ -42,5 +42,5 @@ def derive(settings: Settings, use: str) -> bytes:
 
 
 def first_api_key(settings: Settings) -> str:
-    """A cluster's."""
+    """Returns a cluster's first key, which every process can derive, so no file has to hold it."""
     return new_key(derive(settings, "first API key"))

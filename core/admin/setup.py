@@ -26,7 +26,7 @@ class Images:
 
 
 def choose_runtime(settings: Settings) -> tuple[str, str | None]:
-    """The runtime's name and, if `auto` had to settle for containers, the reason."""
+    """Returns the runtime's name and, if `auto` had to settle for containers, the reason."""
     if settings.runtime != "auto":
         return settings.runtime, None
     recorded = DataDir(settings.data_dir).runtime()
@@ -36,12 +36,22 @@ def choose_runtime(settings: Settings) -> tuple[str, str | None]:
     return "container", reason or f"{settings.data_dir} was made for it"
 
 
+def prepare(settings: Settings, *, refresh: bool) -> str:
+    """Does all that a server's first start needs from the network. Returns the runtime's name."""
+    checks.require_root()
+    runtime, _ = choose_runtime(settings)
+    install_programs(runtime)
+    checks.require_all(settings, runtime)
+    build_images(settings, runtime, refresh=refresh)
+    return runtime
+
+
 def install_programs(runtime: str) -> None:
     packages.install(packages.REQUIRED | packages.FOR_RUNTIME[runtime])
 
 
 def build_images(settings: Settings, runtime: str, *, refresh: bool = False) -> Images:
-    """Quick when the cache has them."""
+    """Builds or downloads only the images that the cache does not have."""
     cache = Cache(settings.cache_dir, refresh=refresh)
     kit = guest_kit.GuestKit(cache)
     microvm = None
@@ -54,7 +64,7 @@ def build_images(settings: Settings, runtime: str, *, refresh: bool = False) -> 
 
 
 def destroy(data: DataDir) -> None:
-    """Works from the path alone, so it also clears up after a directory that was deleted."""
+    """Needs only the path, so it also cleans up after a directory that was deleted by hand."""
     if not data.is_ours() and data.path.exists() and any(data.path.iterdir()):
         raise HostError(f"{data.path} is not a SPACE data directory, so it was left alone.")
     with data.locked():
@@ -63,7 +73,7 @@ def destroy(data: DataDir) -> None:
 
 
 def release(data: DataDir) -> None:
-    """Kills its sandboxes, and frees all that it holds on the machine but its files."""
+    """Kills the directory's sandboxes and frees its cgroups, user ids and mounts. Files stay."""
     data.fence_cgroup.destroy()
     data.lease.unlink(missing_ok=True)
     data.guard_cgroup.destroy()

@@ -16,7 +16,7 @@ FILES = {
 
 
 def obtain(cache: Cache) -> Entry:
-    """A directory that has `FILES`."""
+    """Returns a directory in the cache that holds `FILES`."""
     return cache.entry("xterm", [debian.SUITE, *FILES, *FILES.values()], _fetch)
 
 

@@ -3,14 +3,10 @@
 import asyncio
 import collections
 import contextlib
-import dataclasses
 import logging
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import TypeVar
-
-import msgspec
-from sqlalchemy import Connection
 
 from core.builds.builder import Builder, Tools
 from core.builds.logs import BuildLog
@@ -22,7 +18,6 @@ from core.model.checkpoint_id import CheckpointId
 from core.model.errors import HostError, NotFound, SandboxGone, SpaceError, Unavailable
 from core.model.sandbox import Size, check_range
 from core.storage.database import Database
-from core.storage.schema import build_orders
 from core.templates.model import Build, Entry, Failure, Status
 
 log = logging.getLogger(__name__)
@@ -36,16 +31,6 @@ _UNSTARTED = Failure("the build was never started")
 _INTERRUPTED = Failure(
     "the server stopped during the build. Build again: finished steps are cached"
 )
-
-
-class Order(msgspec.Struct):
-    """A build that `space templates build` leaves in the database for the server to take up."""
-
-    team_id: str
-    name: str
-    memory_mb: int
-    recipe: Recipe
-    uploads: dict[str, bytes] = {}  # By their hashes.
 
 
 class Builds:
@@ -71,7 +56,7 @@ class Builds:
         return await self._tools.layers.places()
 
     def chores(self) -> list[Chore]:
-        return [(self._take_orders, 1), (self._stop_the_deleted, 1), (self._prune, 60)]
+        return [(self._stop_the_deleted, 1), (self._prune, 60)]
 
     async def close(self) -> None:
         self._cancel(self._running)
@@ -85,7 +70,6 @@ class Builds:
         cpus: int | None,
         memory_mb: int | None,
         free_disk_mb: int | None,
-        build_id: str | None = None,
     ) -> tuple[Entry, Build]:
         """The build waits for `start`, so that files can be uploaded first."""
         settings = self._settings
@@ -95,7 +79,6 @@ class Builds:
         # Nothing can enlarge a disk that a guest has written, so it starts at its full size.
         default = Size(settings.cpus, settings.memory, settings.disk + settings.max_template_size)
         build = Build(self._tools.engine.drafts.resized(default, cpus, memory_mb))
-        build = dataclasses.replace(build, id=build_id or build.id)
         entry, build, obsolete = await self._registry.add(team_id, name, labels, build)
         await self._catalog.clear(obsolete)
         return entry, build
@@ -166,25 +149,6 @@ class Builds:
         log.error("A build failed.", exc_info=error)
         return "the server failed; its log has the cause"
 
-    async def _take_orders(self) -> None:
-        def take(db: Connection) -> list[tuple[str, object]]:
-            taken = build_orders.delete().returning(build_orders.c.build_id, build_orders.c.order)
-            return [(row.build_id, row.order) for row in db.execute(taken)]
-
-        if self._tools.engine.node.is_draining:
-            return
-        for build_id, stored in await self._database.run(take):
-            order = msgspec.convert(stored, Order)
-            try:
-                for digest, archive in order.uploads.items():
-                    await self.uploads.write(order.team_id, digest, _whole(archive))
-                registered = await self.register(
-                    order.team_id, order.name, (), None, order.memory_mb, None, build_id
-                )
-                await self.start(*registered, order.recipe)
-            except SpaceError as error:
-                log.error("Cannot build %s: %s.", order.name, error)
-
     async def _prune(self) -> None:
         room = await asyncio.to_thread(self._tools.engine.node.store.room.left)
         retention = RETENTION if room > _AMPLE_ROOM else _CRAMPED_RETENTION
@@ -209,7 +173,3 @@ async def _despite_outages(call: Callable[[], Awaitable[T]]) -> T:
             return await call()
         await asyncio.sleep(1)
     return await call()
-
-
-async def _whole(content: bytes) -> AsyncIterator[bytes]:
-    yield content

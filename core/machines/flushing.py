@@ -1,10 +1,10 @@
-"""Getting running sandboxes' writes onto their disks, from a process that is not their server."""
+"""Flushing sandboxes' writes to their disks from outside the server, as a backup has to."""
 
 import asyncio
 import contextlib
 import io
 import logging
-from collections.abc import Iterable
+from collections.abc import Mapping
 from pathlib import Path
 
 from core.guest.agent import wire
@@ -14,35 +14,38 @@ from core.host.cgroups import Cgroup
 from core.machines import trimming
 from core.machines.checkpoints.checkpoint import DISK
 from core.model.errors import SpaceError
+from core.model.states import State
 from core.network import link
 from core.network.namespace import NetworkNamespace
 from core.storage.data_dir import DataDir
 
 log = logging.getLogger(__name__)
 
-_AT_ONCE, _PATIENCE = 16, 60
+_AT_ONCE, _TIMEOUT = 16, 60
 
 
-async def flush(data: DataDir, sandbox_ids: Iterable[str]) -> None:
-    """Trims them too. One that does not answer gets a warning, so that it stops no backup."""
-    turns, containers = asyncio.Semaphore(_AT_ONCE), data.runtime() == "container"
+async def flush(data: DataDir, states: Mapping[str, str]) -> None:
+    """Takes each sandbox's state by its id, and flushes and trims the disks that need it."""
+    limit, containers = asyncio.Semaphore(_AT_ONCE), data.runtime() == "container"
+    # A paused microVM cannot answer, and it flushed its disk when it was paused.
+    unflushed = (State.RUNNING, State.PAUSED) if containers else (State.RUNNING,)
 
     async def flush_one(sandbox_id: str) -> None:
         disk = data.store / "sandboxes" / sandbox_id / DISK
         try:
-            async with turns:
+            async with limit:
                 if containers:
                     await asyncio.to_thread(trimming.trim_mounted, disk)
                 else:
-                    async with asyncio.timeout(_PATIENCE):
+                    async with asyncio.timeout(_TIMEOUT):
                         await _flush_microvm(disk, data.cgroup.child(sandbox_id))
         except FileNotFoundError:  # It is no longer running.
             pass
-        except (SpaceError, OSError) as error:
+        except (SpaceError, OSError) as error:  # One sandbox must not stop the whole backup.
             message = "Sandbox %s did not flush its disk, so its latest writes may be missing: %r"
             log.warning(message, sandbox_id, error)
 
-    await asyncio.gather(*map(flush_one, sandbox_ids))
+    await asyncio.gather(*(flush_one(each) for each in states if states[each] in unflushed))
 
 
 async def _flush_microvm(path: Path, cgroup: Cgroup) -> None:

@@ -83,50 +83,28 @@ def _proxy_url(text: str) -> str:
     raise ValueError("write http://HOST:PORT, or http://USER:PASSWORD@HOST:PORT")
 
 
-def _mirror_url(text: str) -> str:
-    if not re.fullmatch(r"https?://[\w.-]+(:\d{1,5})?(/[\w.-]+)*/?", text):
-        raise ValueError("write a URL, such as https://mirror.example.com")
-    return text.rstrip("/")
+def _matching(pattern: str, advice: str) -> Callable[[str], str]:
+    """Makes a parser whose value is the pattern's first group."""
 
-
-def _database_url(text: str) -> str:
-    if not re.fullmatch(r"postgres(ql)?://\S+", text):
-        raise ValueError("write postgresql://USER:PASSWORD@HOST/DATABASE")
-    return text
-
-
-def _bucket_url(text: str) -> str:
-    if not re.fullmatch(r"s3://[a-z0-9][a-z0-9.-]{1,62}(/[\w.-]+)*/?", text):
-        raise ValueError("write s3://BUCKET, or s3://BUCKET/PREFIX")
-    return text.rstrip("/")
-
-
-def _long_key(text: str) -> str:
-    if len(text) < MIN_CLUSTER_KEY:
-        raise ValueError(f"it takes {MIN_CLUSTER_KEY} characters: try `openssl rand -hex 32`")
-    return text
-
-
-def _one_of(*choices: str) -> Callable[[str], str]:
     def parse(text: str) -> str:
-        if text.lower() not in choices:
-            raise ValueError(f"choose from {', '.join(choices)}")
-        return text.lower()
+        if not (match := re.fullmatch(pattern, text, re.DOTALL)):
+            raise ValueError(advice)
+        return match[1]
 
     return parse
 
 
-def _switch(text: str) -> bool:
-    if text.lower() not in (*_ON, *_OFF):
-        raise ValueError("write on or off")
-    return text.lower() in _ON
+def _choice(values: Mapping[str, T], advice: str) -> Callable[[str], T]:
+    def parse(text: str) -> T:
+        if text.lower() not in values:
+            raise ValueError(advice)
+        return values[text.lower()]
+
+    return parse
 
 
-def _tls(text: str) -> str:
-    try:
-        return "local" if text.lower() == "local" or _switch(text) else "off"
-    except ValueError:
-        raise ValueError("choose from off, local") from None
+def _one_of(*choices: str) -> Callable[[str], str]:
+    return _choice({each: each for each in choices}, f"choose from {', '.join(choices)}")
 
 
 def _quantity(units: Mapping[str, int], low: int, high: int, example: str) -> Callable[[str], int]:
@@ -158,6 +136,23 @@ def _duration(low: int) -> Callable[[str], int]:
 
 
 seconds = _duration(1)
+_switch = _choice(dict.fromkeys(_ON, True) | dict.fromkeys(_OFF, False), "write on or off")
+_tls = _choice(
+    dict.fromkeys(("local", *_ON), "local") | dict.fromkeys(_OFF, "off"), "choose from off, local"
+)
+_mirror_url = _matching(
+    r"(https?://[\w.-]+(:\d{1,5})?(/[\w.-]+)*)/?", "write a URL, such as https://mirror.example.com"
+)
+_database_url = _matching(
+    r"(postgres(ql)?://\S+)", "write postgresql://USER:PASSWORD@HOST/DATABASE"
+)
+_bucket_url = _matching(
+    r"(s3://[a-z0-9][a-z0-9.-]{1,62}(/[\w.-]+)*)/?", "write s3://BUCKET, or s3://BUCKET/PREFIX"
+)
+_long_key = _matching(
+    f"(.{{{MIN_CLUSTER_KEY},}})",
+    f"it takes {MIN_CLUSTER_KEY} characters: try `openssl rand -hex 32`",
+)
 
 
 def _setting(default: str, parse: Callable[[str], T], summary: str) -> T:

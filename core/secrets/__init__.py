@@ -1,5 +1,10 @@
-"""Values that a sandbox can use and never see.
+"""Secrets: values that a sandbox can use in its requests but can never read.
 
-A network rule names a secret by a placeholder. For each request that the rule applies to, the
-gateway asks the `store` to fill it in. Values rest encrypted, by the `vault`.
+A sandbox's network policy names a secret by a placeholder in a header. For each request that gets
+that header, the egress gateway asks the store to replace the placeholder with the value.
+
+model          a secret, its scope, and the hosts and headers that it is pinned to
+placeholders   finding and replacing placeholders in a header's text
+store          secrets in the database
+vault          the encryption of their values
 """

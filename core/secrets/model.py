@@ -2,7 +2,8 @@
 
 import dataclasses
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 from core.model.errors import InvalidRequest
 from core.model.hostnames import name_pattern, patterns_for
@@ -17,7 +18,7 @@ ID_PREFIX = "sec_"
 
 @dataclasses.dataclass(frozen=True)
 class Scope:
-    """With nothing set, the whole deployment. Each field narrows it."""
+    """Whom a secret is for. An empty scope is the whole deployment, and each field narrows it."""
 
     team_id: str | None = None
     template_id: str | None = None
@@ -45,7 +46,7 @@ class Audience:
 
     @property
     def scopes(self) -> list[Scope]:
-        """Nearest first."""
+        """The scopes whose secrets it may use, with the narrowest first."""
         return [
             Scope(sandbox_id=self.sandbox_id),
             Scope(self.team_id, self.template_id),
@@ -63,7 +64,7 @@ class Pins:
     headers: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, hosts: list[str], headers: list[str]) -> "Pins":
+    def of(cls, hosts: Sequence[str], headers: Sequence[str]) -> "Pins":
         if max(len(hosts), len(headers)) > _MAX_PINS:
             raise InvalidRequest(f"a secret may be pinned to {_MAX_PINS} hosts and headers at most")
         try:
@@ -77,8 +78,19 @@ class Pins:
 
 
 @dataclasses.dataclass(frozen=True)
+class Content:
+    """What a caller sets in a secret. In an update, whatever is None stays as it was."""
+
+    source: str | Path = dataclasses.field(repr=False)  # The value, or a file to read at each use.
+    metadata: Mapping[str, str] | None = None
+    hosts: Sequence[str] | None = None
+    headers: Sequence[str] | None = None
+    randomised: bool = False
+
+
+@dataclasses.dataclass(frozen=True)
 class Secret:
-    """All but the value."""
+    """Everything about a secret except its value."""
 
     id: str
     scope: str
@@ -86,7 +98,7 @@ class Secret:
     version: int
     metadata: Mapping[str, str]
     pins: Pins
-    file: str | None  # Where the value is, if not in the database.
+    file: str | None  # The file that holds the value, if the database does not.
     random_reference: str | None = dataclasses.field(repr=False)
     created_at: int
     updated_at: int

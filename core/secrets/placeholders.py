@@ -18,7 +18,7 @@ def new_random_reference() -> str:
 
 
 def references(text: str) -> list[str]:
-    """Each is a secret's name, or a randomised reference."""
+    """Returns what the placeholders refer to: secrets' names, or randomised references."""
     return [reference.lower() for reference in _PLACEHOLDER.findall(text)]
 
 
@@ -31,7 +31,7 @@ def has_unknown(text: str) -> bool:
 
 
 def fill(text: str, values: Mapping[str, str]) -> str:
-    """In one pass, so that a value which looks like a placeholder stays as it is."""
+    """Makes a single pass, so that a value which looks like a placeholder stays as it is."""
     return _PLACEHOLDER.sub(lambda match: values[match[1].lower()], text).strip(" \t")
 
 

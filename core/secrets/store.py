@@ -10,9 +10,9 @@ from typing import Any, NamedTuple, TypeVar
 from sqlalchemy import ColumnElement, Connection, func, select
 
 from core.model import clock
-from core.model.errors import AlreadyExists, Exhausted, InvalidRequest, NotFound
+from core.model.errors import AlreadyExists, Conflict, Exhausted, InvalidRequest, NotFound
 from core.secrets import model, placeholders
-from core.secrets.model import Audience, Pins, Scope, Secret
+from core.secrets.model import Audience, Content, Pins, Scope, Secret
 from core.secrets.vault import Vault
 from core.storage.database import Database
 from core.storage.schema import sandboxes, secrets
@@ -21,8 +21,8 @@ T = TypeVar("T")
 
 _column = secrets.c
 
-# A filling may be reused for this long after it was asked for. Each change waits as long before it
-# returns, so that no request which follows it gets an older value.
+# The gateway may reuse filled headers for this long after it asked for them. Each change waits as
+# long before it returns, so that no later request gets the old value.
 LEASE_SECONDS = 0.05
 
 
@@ -37,22 +37,9 @@ class Secrets:
         self._database = database
         self._vault = vault
 
-    async def create(
-        self,
-        scope: Scope,
-        name: str,
-        source: str | Path,
-        metadata: Mapping[str, str] | None = None,
-        pins: Pins | None = None,
-        *,
-        randomised: bool = False,
-    ) -> Secret:
-        """`source` is the value, or a file to read it from at each use."""
-        secret_id, name, now = (
-            model.ID_PREFIX + random.token_hex(12),
-            model.checked_name(name),
-            clock.now(),
-        )
+    async def create(self, scope: Scope, name: str, content: Content) -> Secret:
+        secret_id, now = model.ID_PREFIX + random.token_hex(12), clock.now()
+        name = model.checked_name(name)
         row = {
             "id": secret_id,
             "scope": scope.key,
@@ -61,8 +48,8 @@ class Secrets:
             "version": 1,
             "created_at": now,
             "updated_at": now,
-            "random_reference": placeholders.new_random_reference() if randomised else None,
-            **self._content(secret_id, scope, source, metadata or {}, pins or Pins()),
+            "random_reference": placeholders.new_random_reference() if content.randomised else None,
+            **self._columns(secret_id, scope, content, {}, Pins()),
         }
 
         def add(db: Connection) -> Any:
@@ -78,25 +65,24 @@ class Secrets:
 
         return _describe(await self._change(add))
 
-    async def update(
-        self,
-        scope: Scope,
-        id_or_name: str,
-        source: str | Path,
-        metadata: Mapping[str, str] | None = None,
-        pins: Pins | None = None,
-    ) -> Secret:
-        """Metadata and pins that are not given stay as they are."""
-
+    async def update(self, scope: Scope, id_or_name: str, content: Content) -> Secret:
         def update(db: Connection) -> Any:
             old = _describe(_find(db, scope, id_or_name))
-            kept = old.metadata if metadata is None else metadata
-            content = self._content(old.id, scope, source, kept, pins or old.pins)
-            changes = {**content, "version": old.version + 1, "updated_at": clock.now()}
+            if content.randomised and not old.random_reference:
+                raise Conflict("a secret's placeholder cannot change: delete it, and set it again")
+            changes = self._columns(old.id, scope, content, old.metadata, old.pins)
+            changes |= {"version": old.version + 1, "updated_at": clock.now()}
             statement = secrets.update().where(_column.id == old.id).values(changes)
             return db.execute(statement.returning(secrets)).one()
 
         return _describe(await self._change(update))
+
+    async def put(self, scope: Scope, name: str, content: Content) -> Secret:
+        """Updates a secret, or creates it if it is new."""
+        try:
+            return await self.update(scope, name, content)
+        except NotFound:
+            return await self.create(scope, name, content)
 
     async def get(self, scope: Scope, id_or_name: str) -> Secret:
         return _describe(await self._database.run(lambda db: _find(db, scope, id_or_name)))
@@ -104,7 +90,7 @@ class Secrets:
     async def page(
         self, scope: Scope | None, after: str = "", limit: int | None = None
     ) -> list[Secret]:
-        """By name. No scope means all of them, which is for the operator alone."""
+        """Lists secrets by name. A scope of None means every scope, which is for the operator."""
         query = select(secrets).where(_column.name > after).order_by(_column.name).limit(limit)
         if scope:
             query = query.where(_column.scope == scope.key)
@@ -117,10 +103,11 @@ class Secrets:
         await self._change(delete)
 
     async def fill(self, audience: Audience, host: str, headers: Mapping[str, str]) -> Filling:
-        wanted = {ref for text in headers.values() for ref in placeholders.references(text)}
+        """Replaces the placeholders in headers for `host`. The narrowest scope's secret wins."""
+        uses = [ref for text in headers.values() for ref in placeholders.references(text)]
         distance = {scope.key: rank for rank, scope in enumerate(audience.scopes)}
         reference = func.coalesce(_column.random_reference, _column.name)
-        query = select(secrets).where(_column.scope.in_(distance), reference.in_(wanted))
+        query = select(secrets).where(_column.scope.in_(distance), reference.in_(set(uses)))
         rows = await self._database.run(lambda db: db.execute(query).all())
         nearest = {
             row.random_reference or row.name: row
@@ -134,17 +121,17 @@ class Secrets:
                 if not (secret := _describe(nearest[ref])).pins.allow(host, header):
                     raise InvalidRequest(f"secret {secret.name!a} may not go to {host} in {header}")
         values = {ref: await self._value(row) for ref, row in nearest.items()}
-        uses = (ref for text in headers.values() for ref in placeholders.references(text))
         if sum(len(values[ref]) for ref in uses) > model.MAX_PER_REQUEST:
             raise InvalidRequest("the secrets for one request are over the limit of 64 KiB")
         filled = {header: placeholders.fill(text, values) for header, text in headers.items()}
         used = {row.name: values[ref] for ref, row in nearest.items()}
-        is_in_a_file = any(row.file for row in nearest.values())  # Whose writer does not wait.
+        # Whoever rewrites a file does not wait for a lease to end, so its value gets none.
+        is_in_a_file = any(row.file for row in nearest.values())
         return Filling(filled, used, 0 if is_in_a_file else LEASE_SECONDS)
 
     async def _change(self, transaction: Callable[[Connection], T]) -> T:
         result = await self._database.run(transaction)
-        await asyncio.to_thread(time.sleep, LEASE_SECONDS)  # The loop's timers may ring early.
+        await asyncio.to_thread(time.sleep, LEASE_SECONDS)  # The loop's timers may fire early.
         return result
 
     async def _value(self, row: Any) -> str:
@@ -154,27 +141,27 @@ class Secrets:
             value = self._vault.open(row.sealed, row.id)
         if not placeholders.fits_in_header(value):
             raise InvalidRequest(f"secret {row.name!a} has a line break or control character")
-        return value.strip(" \t")  # Or its echo, which has lost them, would escape masking.
+        # HTTP drops the spaces around a value, and an echo without them would escape masking.
+        return value.strip(" \t")
 
-    def _content(
-        self,
-        secret_id: str,
-        scope: Scope,
-        source: str | Path,
-        metadata: Mapping[str, str],
-        pins: Pins,
+    def _columns(
+        self, secret_id: str, scope: Scope, new: Content, metadata: Mapping[str, str], pins: Pins
     ) -> dict[str, object]:
+        """`metadata` and `pins` are what the secret has wherever `new` says nothing."""
+        metadata = metadata if new.metadata is None else new.metadata
+        hosts = pins.hosts if new.hosts is None else new.hosts
+        pins = Pins.of(hosts, pins.headers if new.headers is None else new.headers)
         if scope.spans_teams and not (pins.hosts and pins.headers):
             raise InvalidRequest(
                 "a secret that every team can use must be pinned to a host and a header, "
                 "or any tenant could send it to themselves"
             )
         model.check_metadata(metadata)
-        content = {"metadata": dict(metadata), "hosts": pins.hosts, "headers": pins.headers}
-        if isinstance(source, Path):
-            return {**content, "sealed": None, "file": str(source)}
-        model.check_value(source)
-        return {**content, "sealed": self._vault.seal(source, secret_id), "file": None}
+        columns = {"metadata": dict(metadata), "hosts": pins.hosts, "headers": pins.headers}
+        if isinstance(new.source, Path):
+            return {**columns, "sealed": None, "file": str(new.source)}
+        model.check_value(new.source)
+        return {**columns, "sealed": self._vault.seal(new.source, secret_id), "file": None}
 
 
 def _named(scope: Scope, id_or_name: str) -> ColumnElement[bool]:

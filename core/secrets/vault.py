@@ -1,4 +1,4 @@
-"""Encryption at rest: the key's number, a nonce, then AES-GCM bound to the secret's id."""
+"""Encrypts a value as the key's number, a nonce, and AES-GCM text bound to the secret's id."""
 
 import os
 from collections.abc import Mapping

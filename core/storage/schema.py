@@ -181,6 +181,7 @@ build_layers = Table(
     Index("build_layers_by_key", "team_id", "key"),
 )
 
+# Nothing uses this table any more, but a node of the first release polls it while it drains.
 build_orders = Table(
     "build_orders",
     tables,

@@ -1,12 +1,16 @@
 """How much one team may have. Each check runs in the transaction that takes what it counts."""
 
+from typing import Annotated
+
 import msgspec
 from sqlalchemy import Connection, bindparam, select
 
 from core.model.errors import OverQuota, TeamFull
-from core.storage.database import Database
 from core.storage.schema import teams
 
+MAX_LIMIT = 10**9
+
+_Limit = Annotated[int, msgspec.Meta(ge=0, le=MAX_LIMIT)] | None
 _QUOTA = select(teams.c.quota).where(teams.c.id == bindparam("team"))
 _WORDS = {
     "running": "running sandboxes",
@@ -20,40 +24,22 @@ _WORDS = {
 
 
 class Quota(msgspec.Struct, frozen=True, omit_defaults=True):
-    """None leaves it to the host's own limits."""
+    """A limit of None means that only the host's own limits apply."""
 
-    running: int | None = None
-    cpus: int | None = None
-    memory_mb: int | None = None
-    sandboxes: int | None = 10_000
-    snapshots: int | None = 1000
-    templates: int | None = 10_000
-    builds: int | None = 100
+    running: _Limit = None
+    cpus: _Limit = None
+    memory_mb: _Limit = None
+    sandboxes: _Limit = 10_000
+    snapshots: _Limit = 1000
+    templates: _Limit = 10_000
+    builds: _Limit = 100
 
     def check(self, **wanted: int) -> None:
-        """`wanted` has the totals that the team would reach, by the names of these fields."""
+        """Raises if a total that the team would reach is over the limit of the same name."""
         for name, total in wanted.items():
             if (most := getattr(self, name)) is not None and total > most:
                 kind = TeamFull if name in ("running", "cpus", "memory_mb") else OverQuota
                 raise kind(f"your team may have {most} {_WORDS[name]}")
-
-
-class Quotas:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
-    async def by_team_name(self) -> dict[str, Quota]:
-        rows = await self._database.run(lambda db: db.execute(select(teams)).all())
-        return {row.name: msgspec.convert(row.quota, Quota) for row in rows}
-
-    async def change(self, team_id: str, **limits: int | None) -> None:
-        """What a team has beyond a new limit, it keeps."""
-
-        def change(db: Connection) -> None:
-            quota = msgspec.to_builtins(msgspec.structs.replace(of(db, team_id), **limits))
-            db.execute(teams.update().where(teams.c.id == team_id).values(quota=quota))
-
-        await self._database.run(change)
 
 
 def of(db: Connection, team_id: str) -> Quota:

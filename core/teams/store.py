@@ -1,4 +1,4 @@
-"""Teams and their API keys. The database has only a key's hash."""
+"""Teams, their API keys and their quotas. The database holds only the hash of a key."""
 
 import asyncio
 import dataclasses
@@ -6,8 +6,10 @@ import hashlib
 import re
 import secrets
 import uuid
+from collections.abc import Mapping
 from pathlib import Path
 
+import msgspec
 from sqlalchemy import Connection, bindparam, select
 
 from core.host import files
@@ -15,6 +17,8 @@ from core.model import clock
 from core.model.errors import InvalidRequest, NotFound, Unauthorized
 from core.storage.database import Database
 from core.storage.schema import api_keys, teams
+from core.teams import quotas
+from core.teams.quotas import Quota
 
 DEFAULT_TEAM = "default"
 
@@ -46,14 +50,14 @@ class Teams:
         return team_id
 
     async def make_first_key(self, file: Path) -> None:
-        """Gives a new server a team and a key. That key alone is also kept in the clear."""
+        """Gives a new server a team and a key. Only this key is also kept in a file."""
         if await self._database.run(lambda db: db.scalar(select(teams.c.id))) is None:
             key = new_key()
             await asyncio.to_thread(files.write, file, key.encode())
             await self.add_first_key(key)
 
     async def add_first_key(self, key: str) -> None:
-        """Does nothing once there is a team."""
+        """Makes the default team with this key, unless there is a team already."""
 
         def add(db: Connection) -> None:
             if db.scalar(select(teams.c.id)) is None:
@@ -62,7 +66,7 @@ class Teams:
         await self._database.run(add)
 
     async def first_key(self, source: Path | str) -> str | None:
-        """Takes the key or its file. None once the operator has revoked it, or deleted that."""
+        """Takes the first key or its file, and returns the key if it exists and still works."""
         try:
             key = await asyncio.to_thread(source.read_text) if isinstance(source, Path) else source
             await self.authenticate(key)
@@ -70,18 +74,19 @@ class Teams:
             return None
         return key
 
-    async def add_key(self, team: str, key: str) -> None:
-        """Gives `key` to the team of that name, which is made if it is new."""
+    async def create_key(self, team: str) -> tuple[str, KeyInfo]:
+        """Makes a key for the team of that name, and makes the team too if it is new."""
         if not re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,62}", team):
             raise InvalidRequest("A team's name is 1 to 63 lower-case letters, digits, - and _.")
-        await self._database.run(lambda db: _add_key(db, team, key))
+        key = new_key()
+        return key, await self._database.run(lambda db: _add_key(db, team, key))
 
     async def ensure(self, team: str) -> str:
-        """The id of the team of that name, which is made if it is new."""
+        """Returns the id of the team of that name, and makes the team if it is new."""
         return await self._database.run(lambda db: _ensure(db, team))
 
     async def names(self) -> dict[str, str]:
-        """Each team's name, by id."""
+        """Returns each team's name, by its id."""
         rows = await self._database.run(lambda db: db.execute(select(teams)).all())
         return {row.id: row.name for row in rows}
 
@@ -101,17 +106,30 @@ class Teams:
         if not await self._database.run(lambda db: db.execute(statement).rowcount):
             raise NotFound(f"No key has the id {key_id!r}. `space keys list` shows the ids.")
 
+    async def quotas(self) -> dict[str, Quota]:
+        """Returns each team's quota, in the order of the teams' names."""
+        query = select(teams.c.name, teams.c.quota)
+        stored = await self._database.run(lambda db: dict(db.execute(query).all()))
+        return {name: msgspec.convert(stored[name], Quota) for name in sorted(stored)}
 
-def _add_key(db: Connection, team: str, key: str) -> None:
-    db.execute(
-        api_keys.insert().values(
-            id="key_" + secrets.token_hex(6),
-            team_id=_ensure(db, team),
-            sha256=_hash(key),
-            hint=f"{key[:6]}...{key[-4:]}",
-            created_at=clock.now(),
-        )
-    )
+    async def change_quota(self, team: str, limits: Mapping[str, int | None]) -> Quota:
+        """Changes only the limits that are named. A team keeps what it has beyond a new limit."""
+        team_id = await self.id_of(team)
+
+        def change(db: Connection) -> Quota:
+            quota = msgspec.structs.replace(quotas.of(db, team_id), **limits)
+            statement = teams.update().where(teams.c.id == team_id)
+            db.execute(statement.values(quota=msgspec.to_builtins(quota)))
+            return quota
+
+        return await self._database.run(change)
+
+
+def _add_key(db: Connection, team: str, key: str) -> KeyInfo:
+    info = KeyInfo(f"key_{secrets.token_hex(6)}", team, f"{key[:6]}...{key[-4:]}", clock.now())
+    row = {"id": info.id, "hint": info.hint, "created_at": info.created_at}
+    db.execute(api_keys.insert().values(**row, team_id=_ensure(db, team), sha256=_hash(key)))
+    return info
 
 
 def _ensure(db: Connection, team: str) -> str:

@@ -8,7 +8,7 @@ from starlette.responses import Response
 
 from core.model import clock
 from core.model.errors import InvalidRequest
-from core.secrets.model import Scope, Secret
+from core.secrets.model import Content, Scope, Secret
 from core.secrets.store import Secrets
 from core.web.http import json_body, json_response
 from e2b_compat.bodies import Message
@@ -33,13 +33,15 @@ class SecretRoutes:
         body = await json_body(request, Create)
         randomised = bool(body.randomized_placeholder)
         secret = await self._secrets.create(
-            Scope(team_id), body.name, body.value, body.metadata, randomised=randomised
+            Scope(team_id), body.name, Content(body.value, body.metadata, randomised=randomised)
         )
         return json_response(_render(secret), 201)
 
     async def update(self, request: Request, team_id: str) -> Response:
         body = await json_body(request, Update)
-        secret = await self._secrets.update(Scope(team_id), _id(request), body.value, body.metadata)
+        secret = await self._secrets.update(
+            Scope(team_id), _id(request), Content(body.value, body.metadata)
+        )
         return json_response(_render(secret, placeholder=False))
 
     async def get(self, request: Request, team_id: str) -> Response:

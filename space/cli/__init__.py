@@ -1,4 +1,10 @@
-"""The `space` command."""
+"""The `space` command. Its modules parse flags, call an operation, and print the result.
+
+`commands` registers every command, and most have a module of their own name. `remote` has those
+that call the native API. `options` and `printing` are shared by all of them. `temporary` is the
+server that `run`, `bench` and `conformance` start, `targets` chooses between that and a URL, and
+`invoker` acts as the user who ran sudo.
+"""
 
 import importlib
 import os
@@ -18,7 +24,7 @@ _CLIENTS = {
 
 def main() -> None:
     name = "".join(sys.argv[1:2])
-    # Before any import that needs Linux, so that elsewhere the user gets advice and no traceback.
+    # This comes before any import that needs Linux, so that the user gets advice, not a traceback.
     if sys.platform != "linux" and name not in _CLIENTS:
         sys.exit(
             f"space: SPACE runs on Linux, not {platform.system()}. "
@@ -30,12 +36,13 @@ def main() -> None:
         app = importlib.import_module(f"space.cli.{_CLIENTS[name]}").app
         _run(app, sys.argv[2:], prog_name=f"space {name}")
     else:
-        app = importlib.import_module("space.cli.commands").app  # It notes the user's umask.
-        os.umask(0o022)  # Images and mount points are for others too. Private files set a mode.
+        app = importlib.import_module("space.cli.commands").app  # This saves the user's umask.
+        os.umask(0o022)  # Other users need images and mount points. Private files set their mode.
         _run(app)
 
 
 def _run(app: Any, *arguments: Any, **options: Any) -> None:
+    app.pretty_exceptions_enable = False
     try:
         app(*arguments, **options)
     except Exception as error:

@@ -1,24 +1,22 @@
 """`space audit`: what the egress gateway decided."""
 
-import asyncio
 import json
 import sys
-from collections.abc import AsyncIterator
 from typing import Annotated
 
 import typer
 
-from core.attachments.egress.audit import AuditLog, Line, needed
+from core.admin import audit as audit_log
+from core.attachments.egress.audit import Line, needed
 from core.attachments.egress.control import Decision
 from core.host.logs import printable
 from core.model import clock
 from core.model.errors import InvalidRequest
 from core.model.settings import Settings
 from core.storage.database import Database
-from core.teams.store import Teams
-from space.cli.options import with_settings
+from space.cli.options import RECORDS, with_settings
 from space.cli.printing import AsJson
-from space.cli.records import RECORDS, with_database
+from space.records import with_database
 
 
 @with_settings(*RECORDS)
@@ -37,29 +35,14 @@ def audit(
         raise InvalidRequest("--suggest describes a finished run, so it cannot --follow.")
 
     async def work(database: Database) -> None:
-        team_id = await Teams(database).id_of(team) if team else None
-        lines = _lines(AuditLog(database), team_id, sandbox, follow)
+        lines = audit_log.read(database, team, sandbox, follow=follow)
         if suggest:
-            decisions = [line.decision async for line in lines]
-            _print_suggestion(*needed(decisions), as_json)
-            _warn_of_gaps([each for each in decisions if each.verdict == "dropped"])
+            _print_suggestion([line.decision async for line in lines], as_json)
             return
         async for line in lines:
             print(json.dumps(line.flat()) if as_json else _describe(line), flush=follow)
 
     with_database(settings, work)
-
-
-async def _lines(
-    log: AuditLog, team_id: str | None, sandbox_id: str | None, follow: bool
-) -> AsyncIterator[Line]:
-    after = 0
-    while (page := await log.read(team_id, sandbox_id, after)) or follow:
-        for line in page:
-            yield line
-            after = line.id
-        if not page:
-            await asyncio.sleep(0.3)
 
 
 def _describe(line: Line) -> str:
@@ -75,18 +58,16 @@ def _describe(line: Line) -> str:
     return printable(" ".join(words))
 
 
-def _print_suggestion(reached: set[str], refused: set[str], as_json: bool) -> None:
+def _print_suggestion(decisions: list[Decision], as_json: bool) -> None:
+    reached, refused = needed(decisions)
     network = {"allow_out": sorted(reached), "deny_out": ["0.0.0.0/0"]}
     if as_json:
         print(json.dumps({"network": network, "refused": sorted(refused)}))
-        return
-    print(f"network={json.dumps(network)}")
-    if refused:
+    else:
+        print(f"network={json.dumps(network)}")
+    if refused and not as_json:
         print(f"# Tried and refused; add what the run should reach: {json.dumps(sorted(refused))}")
-
-
-def _warn_of_gaps(gaps: list[Decision]) -> None:
-    if gaps:
+    if gaps := [each for each in decisions if each.verdict == "dropped"]:
         count = sum(gap.missing or 0 for gap in gaps)
         amount = f"{count} records are" if count else "Some records may be"
         print(f"# {amount} missing from the log, so the list may be too short.", file=sys.stderr)

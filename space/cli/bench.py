@@ -13,25 +13,17 @@ from rich.console import Console
 from conformance.bench.figures import Failure, Results
 from conformance.runner.target import Target
 from conformance.runner.text import line, without_credentials
-from space.cli.targets import (
-    Domain,
-    Runtime,
-    SandboxUrl,
-    Url,
-    advice_on_failure,
-    require_extra,
-    server_under_test,
-)
+from space.cli import targets
 
-app = typer.Typer(pretty_exceptions_enable=False, add_completion=False)
+app = typer.Typer(add_completion=False)
 
 
 @app.command()
 def bench(
-    url: Url = None,
-    sandbox_url: SandboxUrl = None,
-    domain: Domain = None,
-    runtime: Runtime = None,
+    url: targets.Url = None,
+    sandbox_url: targets.SandboxUrl = None,
+    domain: targets.Domain = None,
+    runtime: targets.Runtime = None,
     template: Annotated[str, typer.Option(metavar="NAME", help="What to start from.")] = "base",
     samples: Annotated[
         int, typer.Option(min=1, max=10_000, help="Creates and pauses. The rest scale with it.")
@@ -41,11 +33,11 @@ def bench(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, not a table.")] = False,
 ) -> None:
     """Time an E2B-compatible server through the official SDK."""
-    with advice_on_failure():
-        require_extra()
+    with targets.advice_on_failure():
+        targets.require_extra()
         from conformance.runner import preflight
 
-        with server_under_test(url, sandbox_url, domain, runtime) as target:
+        with targets.server_under_test(url, sandbox_url, domain, runtime) as target:
             results = _measure(preflight.check(target), template, samples, at_once, mebibytes)
         if as_json:
             print(results.to_json())

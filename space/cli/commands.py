@@ -16,29 +16,13 @@ from core.storage.data_dir import DataDir
 from core.teams.store import Teams
 from e2b_compat import environment
 from space import server
-from space.cli import (
-    audit,
-    backup,
-    bench,
-    cluster,
-    conformance,
-    keys,
-    quotas,
-    run,
-    secrets,
-    systemd,
-    templates,
-)
-from space.cli.options import with_settings
-from space.cli.records import RECORDS, with_database
-from space.cli.remote import sandboxes
+from space.cli import audit, backup, bench, conformance, keys, quotas, run, secrets, systemd
+from space.cli.options import CLUSTER, RECORDS, with_settings
+from space.cli.remote import nodes, sandboxes, templates
 from space.cluster import api, node
+from space.records import with_database
 
-app = typer.Typer(
-    help="A self-hosted sandbox server for the E2B SDKs.",
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-)
+app = typer.Typer(help="A self-hosted sandbox server for the E2B SDKs.", no_args_is_help=True)
 app.add_typer(conformance.app, name="conformance")
 app.add_typer(keys.app, name="keys")
 app.add_typer(quotas.app, name="quotas")
@@ -47,9 +31,8 @@ app.add_typer(secrets.app, name="secrets")
 app.add_typer(templates.app, name="templates")
 for command in (audit.audit, backup.backup, backup.restore, bench.bench, systemd.unit):
     app.command()(command)
-for command in (cluster.migrate, cluster.nodes):
-    app.command()(command)
-# Flags after the command's name are the command's own, even without `--`.
+app.command()(nodes.nodes)
+# In `space run pytest -x`, the flag belongs to pytest even without `--`.
 app.command(context_settings={"allow_interspersed_args": False})(run.run)
 
 _HOST_SETTINGS = ("data_dir", "cache_dir", "runtime", "firecracker_dir")
@@ -61,7 +44,7 @@ def serve(settings: Settings) -> None:
     """Serve sandboxes. Each flag is also a SPACE_* variable and a key in the --config file."""
 
     def announce(variables: Mapping[str, str]) -> None:
-        if systemd.output_is_the_journal():  # Which is no place for a key.
+        if systemd.output_is_the_journal():  # A key must not end up in the journal.
             print("SPACE is ready. `space env` prints your program's variables.", flush=True)
         else:
             print("\nSPACE is ready. Give your program these variables:\n")
@@ -87,6 +70,15 @@ def env(settings: Settings) -> None:
         raise HostError(f"The server on {data.path} is still starting. Try again once it is ready.")
     url = required(settings, "public_url") if settings.database_url else data.url.read_text()
     _print_exports(environment.for_client(url, key, data.client_ca_bundle))
+
+
+@app.command()
+@with_settings(*CLUSTER)
+def migrate(settings: Settings) -> None:
+    """Make or migrate a cluster's tables. Each server also does so when it starts."""
+    required(settings, "database_url")
+    with_database(settings, lambda database: Teams(database).names())  # Opening it migrates it.
+    print("The database is up to date.")
 
 
 @app.command()
@@ -117,11 +109,7 @@ def setup(
     ] = False,
 ) -> None:
     """Install the host programs that are missing, and build the images."""
-    checks.require_root()
-    runtime, _ = host_setup.choose_runtime(settings)
-    host_setup.install_programs(runtime)
-    checks.require_all(settings, runtime)
-    host_setup.build_images(settings, runtime, refresh=refresh)
+    runtime = host_setup.prepare(settings, refresh=refresh)
     print(f"This machine is ready for the {runtime} runtime.")
 
 

@@ -1,5 +1,6 @@
 """`space conformance`. With --url it runs on any system, so nothing here imports Linux's parts."""
 
+import functools
 import tempfile
 from pathlib import Path
 from typing import Annotated
@@ -11,48 +12,36 @@ from conformance.runner import report as reports
 from conformance.runner import session
 from conformance.runner.errors import CannotRun
 from conformance.runner.selection import Selection, features_named
-from space.cli.targets import (
-    Domain,
-    Runtime,
-    SandboxUrl,
-    Url,
-    advice_on_failure,
-    as_the_user,
-    option,
-    require_extra,
-    server_under_test,
-)
+from space.cli import targets
 
 _FILES = ("report.json", "junit.xml", "report.html")
 
-app = typer.Typer(pretty_exceptions_enable=False)
+app = typer.Typer()
 
-_CASES = "The cases"
+_option = functools.partial(typer.Option, rich_help_panel="The cases")
 
 
 @app.callback(invoke_without_command=True)
 def conformance(
     context: typer.Context,
-    url: Url = None,
-    sandbox_url: SandboxUrl = None,
-    domain: Domain = None,
-    runtime: Runtime = None,
+    url: targets.Url = None,
+    sandbox_url: targets.SandboxUrl = None,
+    domain: targets.Domain = None,
+    runtime: targets.Runtime = None,
     essential: Annotated[
-        bool, option("--essential", panel=_CASES, about="A short pass over every capability.")
+        bool, _option("--essential", help="A short pass over every capability.")
     ] = False,
     feature: Annotated[
-        list[str] | None,
-        option("--feature", "-f", metavar="NAMES", panel=_CASES, about="Such as commands,pty."),
+        list[str] | None, _option("--feature", "-f", metavar="NAMES", help="Such as commands,pty.")
     ] = None,
     match: Annotated[
-        str | None,
-        option("--match", "-k", metavar="TEXT", panel=_CASES, about="In the name; * is any text."),
+        str | None, _option("--match", "-k", metavar="TEXT", help="In the name; * is any text.")
     ] = None,
     no_extensions: Annotated[
-        bool, option("--no-extensions", panel=_CASES, about="Leave out what is SPACE's own.")
+        bool, _option("--no-extensions", help="Leave out what is SPACE's own.")
     ] = False,
     fail_fast: Annotated[
-        bool, option("--fail-fast", "-x", panel=_CASES, about="Stop at the first failure.")
+        bool, _option("--fail-fast", "-x", help="Stop at the first failure.")
     ] = False,
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="DIR", help="Where the reports go.")
@@ -61,22 +50,22 @@ def conformance(
     """Test an E2B-compatible server through the official SDK, and write reports."""
     if context.invoked_subcommand:
         return
-    with advice_on_failure():
-        require_extra()
+    with targets.advice_on_failure():
+        targets.require_extra()
         from conformance.runner import junit, page, preflight
         from conformance.runner.terminal import Terminal
 
         selection = Selection(essential, features_named(feature or []), match, not no_extensions)
-        with as_the_user():
+        with targets.as_the_user():
             _require_writable(output)
         terminal = Terminal()
-        with server_under_test(url, sandbox_url, domain, runtime) as target:
+        with targets.server_under_test(url, sandbox_url, domain, runtime) as target:
             target = preflight.check(target)
             terminal.say(f"Testing {target.url}: {selection}.")
             with terminal.showing_progress():
                 report = session.run(target, selection, terminal, fail_fast=fail_fast)
             contents = report.to_json(), junit.render(report), page.render(report)
-            with as_the_user():
+            with targets.as_the_user():
                 output.mkdir(parents=True, exist_ok=True)
                 for name, content in zip(_FILES, contents, strict=True):
                     (output / name).write_bytes(content)
@@ -93,7 +82,7 @@ def diff(
     """Show where two servers differ. The exit status is 1 if they do."""
     from conformance.runner.terminal import Terminal
 
-    with advice_on_failure():
+    with targets.advice_on_failure():
         first, second = (reports.load(p / "report.json" if p.is_dir() else p) for p in (a, b))
         differences = comparison.between(first, second)
         Terminal().differences(first, second, differences)
@@ -101,7 +90,7 @@ def diff(
 
 
 def _require_writable(output: Path) -> None:
-    """Before the run, which takes minutes, and without leaving an empty directory behind."""
+    """Checks this before the run, which takes minutes, and leaves no empty directory behind."""
     try:
         nearest = next(path for path in (output, *output.absolute().parents) if path.exists())
         tempfile.TemporaryFile(dir=nearest).close()

@@ -14,9 +14,9 @@ from conformance.runner.session import on_interrupt
 # `sudo` alone would lose the virtual environment, and every variable that the command needs.
 WITH_SUDO = 'sudo -E env "PATH=$PATH"'
 
-# One would turn the SDK's calls off, and the other is a credential for E2B's own servers.
+# The first would turn the SDK's calls off, and the second is a credential for E2B's own servers.
 _MISLEADING = ("E2B_DEBUG", "E2B_ACCESS_TOKEN")
-os.umask(_UMASK := os.umask(0o077))  # The user's, read before `main` sets the server's.
+os.umask(_UMASK := os.umask(0o077))  # Reads the user's umask before `main` changes it.
 
 _Start = Callable[[], "subprocess.Popen[bytes]"]
 
@@ -41,7 +41,7 @@ class Invoker(NamedTuple):
 
     @contextlib.contextmanager
     def acting(self) -> Iterator[None]:
-        """For writing where the user says: their directory may hold links to anywhere."""
+        """Drops to the user's rights, because a path that they name may be a link to anywhere."""
         uid, gid, groups = os.geteuid(), os.getegid(), os.getgroups()
         if uid != 0 or self.uid == 0:
             yield
@@ -62,7 +62,7 @@ class Invoker(NamedTuple):
         variables: Mapping[str, str],
         confined: Callable[[_Start], "subprocess.Popen[bytes]"],
     ) -> int:
-        """Starts it through `confined`, and returns its exit status as a shell would give it."""
+        """Starts the command through `confined`, and returns its status as a shell would."""
 
         def start() -> "subprocess.Popen[bytes]":
             return subprocess.Popen(
@@ -89,7 +89,7 @@ class Invoker(NamedTuple):
 
 
 def _wait(process: "subprocess.Popen[bytes]") -> int:
-    """Passes on requests to stop. A terminal sends Ctrl+C to the command itself."""
+    """Waits, and passes signals on. A terminal already sends Ctrl+C to the command itself."""
 
     def pass_on(number: int, _: object) -> None:
         if number != signal.SIGINT or not _is_in_the_foreground():

@@ -1,19 +1,17 @@
 """`space keys`. Changes apply at once, whether or not the server is running."""
 
-import dataclasses
-import json
 from typing import Annotated
 
 import typer
 
-from core.admin.keys import Keys, operator_key
+from core.admin.keys import operator_key
 from core.model import clock
 from core.model.settings import Settings
 from core.storage.data_dir import DataDir
-from core.teams.store import DEFAULT_TEAM, Teams, new_key
-from space.cli.options import with_settings
-from space.cli.printing import AsJson, print_table
-from space.cli.records import RECORDS, with_database
+from core.teams.store import DEFAULT_TEAM, Teams
+from space.cli.options import RECORDS, with_settings
+from space.cli.printing import AsJson, print_listing
+from space.records import keys_of, with_database
 
 app = typer.Typer(help="Make, list and revoke API keys.", no_args_is_help=True)
 
@@ -21,12 +19,10 @@ app = typer.Typer(help="Make, list and revoke API keys.", no_args_is_help=True)
 @app.command()
 @with_settings(*RECORDS)
 def create(
-    settings: Settings,
-    team: Annotated[str, typer.Option(help="Made if it is new.")] = DEFAULT_TEAM,
+    settings: Settings, team: Annotated[str, typer.Option(help="Made if it is new.")] = DEFAULT_TEAM
 ) -> None:
     """Print a new key. It is stored as a hash, so it cannot be shown again."""
-    key = new_key()
-    with_database(settings, lambda database: Teams(database).add_key(team, key))
+    key, _ = with_database(settings, lambda database: Teams(database).create_key(team))
     print(key)
 
 
@@ -35,13 +31,8 @@ def create(
 def list_keys(settings: Settings, as_json: AsJson = False) -> None:
     """List every team's keys."""
     keys = with_database(settings, lambda database: Teams(database).keys())
-    if as_json:
-        print(json.dumps([dataclasses.asdict(key) for key in keys], indent=2))
-        return
-    rows: list[list[object]] = [
-        [key.id, key.team, key.hint, f"{clock.as_datetime(key.created_at):%F %R}"] for key in keys
-    ]
-    print_table(["ID", "TEAM", "KEY", "CREATED (UTC)"], rows)
+    rows = ([k.id, k.team, k.hint, f"{clock.as_datetime(k.created_at):%F %R}"] for k in keys)
+    print_listing(keys, ["ID", "TEAM", "KEY", "CREATED (UTC)"], rows, as_json=as_json)
 
 
 @app.command()
@@ -58,7 +49,7 @@ def revoke(
 @app.command()
 @with_settings(*RECORDS, "operator_key")
 def operator(settings: Settings) -> None:
-    """Print the operator's key, which acts for any team and reads nodes and /metrics."""
+    """Print the operator's key, which acts for any team and administers the server."""
     if not settings.database_url:
         DataDir(settings.data_dir).require_used()
-    print(operator_key(settings, Keys.of(settings).tokens))
+    print(operator_key(settings, keys_of(settings).tokens))

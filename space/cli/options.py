@@ -1,4 +1,4 @@
-"""Turns settings into a command's flags, so that each is declared once."""
+"""Flags that several commands share. A setting's flag is made from its one declaration."""
 
 import inspect
 import logging
@@ -14,28 +14,28 @@ from core.model.settings import FIELDS, Settings, flag_name
 from space import settings
 
 _Command = Callable[..., None]
-_Config = Annotated[
+Config = Annotated[
     Path | None,
     typer.Option(envvar="SPACE_CONFIG", metavar="FILE", help="A TOML file of settings."),
 ]
 
+CLUSTER = ("database_url", "cluster_key")
+RECORDS = ("data_dir", *CLUSTER)  # The settings that say where the records are.
 
-def with_settings(*names: str) -> Callable[[_Command], _Command]:
-    """Gives a command a flag for each of `names`, and `Settings` as its first argument."""
+
+def with_flags(
+    flags: Mapping[str, object], make: Callable[..., object]
+) -> Callable[[_Command], _Command]:
+    """Adds `flags` to a command, whose first argument is then what `make` returns for them."""
 
     def decorate(command: _Command) -> _Command:
-        def run(config: Path | None, **arguments: Any) -> None:
-            flags = {name: value for name in names if (value := arguments.pop(name)) is not None}
-            given = {
-                n: ",".join(v) if settings.is_list(n) else v for n, v in flags.items() if v != []
-            }
-            command(load(given, config), **arguments)
+        def run(**arguments: Any) -> None:
+            first = make(**{name: arguments.pop(name) for name in flags})
+            command(first, **arguments)
 
-        own = list(inspect.signature(command).parameters.values())[1:]
-        added = {**{name: _flag(name) for name in names}, "config": _Config}
-        parameters = own + [
+        parameters = list(inspect.signature(command).parameters.values())[1:] + [
             inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=kind)
-            for name, kind in added.items()
+            for name, kind in flags.items()
         ]
         run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
         run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
@@ -45,10 +45,20 @@ def with_settings(*names: str) -> Callable[[_Command], _Command]:
     return decorate
 
 
-def load(flags: Mapping[str, str], config: Path | None) -> Settings:
-    """Also sets logging up."""
-    loaded = settings.load(flags, os.environ, config)
-    _set_up_logging(loaded.log_level, loaded.log_format)
+def with_settings(*names: str) -> Callable[[_Command], _Command]:
+    """Gives a command a flag for each of `names`, and `Settings` as its first argument."""
+    return with_flags({name: _flag(name) for name in names} | {"config": Config}, load)
+
+
+def load(config: Path | None, **flags: str | list[str] | None) -> Settings:
+    """Loads the settings, and sets logging up as they say."""
+    given = {name: value for name, value in flags.items() if value is not None and value != []}
+    texts = {name: ",".join(v) if isinstance(v, list) else v for name, v in given.items()}
+    loaded = settings.load(texts, os.environ, config)
+    logs.set_up(loaded.log_format)
+    for package in ("space", "e2b_compat", "core"):
+        logging.getLogger(package).setLevel(loaded.log_level.upper())
+    logging.getLogger("python_multipart").setLevel(logging.CRITICAL)  # The client gets the error.
     for warning in settings.misspelt_variables(os.environ):
         logging.getLogger(__name__).warning("%s", warning)
     return loaded
@@ -63,10 +73,3 @@ def _flag(name: str) -> object:
         show_default=about["default"] or False,
     )
     return Annotated[list[str] | None if settings.is_list(name) else str | None, option]
-
-
-def _set_up_logging(level: str, form: str) -> None:
-    logs.set_up(form)
-    for package in ("space", "e2b_compat", "core"):
-        logging.getLogger(package).setLevel(level.upper())
-    logging.getLogger("python_multipart").setLevel(logging.CRITICAL)  # The client gets the error.

@@ -1,6 +1,7 @@
 """Tables for people, and JSON for scripts."""
 
 import json
+from collections.abc import Iterable, Sequence
 from typing import Annotated
 
 import typer
@@ -11,10 +12,16 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
 def print_json(value: object) -> None:
-    print(json.dumps(value, indent=2))
+    print(json.dumps(value, indent=2, default=vars))
 
 
-def print_table(titles: list[str], rows: list[list[object]]) -> None:
+def print_listing(
+    found: object, titles: Sequence[str], rows: Iterable[Iterable[object]], *, as_json: bool
+) -> None:
+    """Prints either `found` as JSON, or its `rows` as a table."""
+    if as_json:
+        print_json(found)
+        return
     lines = [titles, *([printable(cell) for cell in row] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     for line in lines:
@@ -22,4 +29,5 @@ def print_table(titles: list[str], rows: list[list[object]]) -> None:
 
 
 def when(time: str | None) -> str:
+    """Shortens one of the API's times to the date and the second."""
     return time[:19].replace("T", " ") if time else ""

@@ -12,23 +12,24 @@ from typing import Annotated, BinaryIO
 
 import typer
 
-from core.attachments.egress.audit import AuditLog
+from core.admin import audit
+from core.builds.public.interpreter.template import NAME as INTERPRETER
 from core.host.logs import printable
 from core.model import clock
 from core.model.errors import HostError, SpaceError
 from core.model.settings import CLUSTER_ONLY, FIELDS, Settings
 from core.storage.data_dir import DataDir
 from core.storage.database import Database
-from space.cli import templates
 from space.cli.invoker import WITH_SUDO, Invoker
 from space.cli.options import with_settings
-from space.cli.records import with_database
+from space.cli.remote import connecting, templates
 from space.cli.temporary import Temporary, temporary_server
 from space.migration import hosted, proxies, resolving
 from space.migration import report as reporting
 from space.migration.differences import Finding
 from space.migration.refusals import refusal_at_the_gateway
 from space.migration.tally import Tally
+from space.records import with_database
 
 log = logging.getLogger(__name__)
 
@@ -56,7 +57,7 @@ def run(
     invoker, began = Invoker.find(), clock.now()
     with invoker.acting():
         exemptions = proxies.exemptions(os.environ, Path())
-    # With TLS, because most programs put https:// before `get_host()`.
+    # The server uses TLS, because most programs put https:// before `get_host()`.
     settings = dataclasses.replace(settings, tls="local", tls_cert=None, tls_key=None)
     with (
         _opened_for(invoker, report) as json_file,
@@ -64,7 +65,7 @@ def run(
     ):
         if interpreter:
             with contextlib.redirect_stdout(sys.stderr):
-                templates.build_interpreter(server.settings, force=False)
+                templates.build_public(connecting.connect(None, server.settings), INTERPRETER)
         status, stopped = _run_against(server, invoker, command, exemptions)
         if (tally := server.stop()) is None:
             log.error("The server ended early, so there is no report.")
@@ -79,7 +80,7 @@ def run(
             log.error("The report is incomplete: %s", error)
             status = status or 1
         text = "\n".join(["", *map(printable, reporting.lines(tally)), ""])
-        with contextlib.suppress(OSError):  # Its reader may have gone, as `head` does.
+        with contextlib.suppress(OSError):  # The reader may have exited, as `head` does.
             os.write(sys.stderr.fileno(), text.encode())
     raise typer.Exit(status)
 
@@ -87,7 +88,7 @@ def run(
 def _run_against(
     server: Temporary, invoker: Invoker, command: list[str], variables: dict[str, str]
 ) -> tuple[int, list[Finding]]:
-    """Returns the command's status, and its attempts to call hosted E2B instead."""
+    """Returns the command's exit status, and the calls to hosted E2B that were stopped."""
     data = DataDir(server.settings.data_dir)
     with hosted.barrier() as barrier:
         with data.client_ca_bundle.open("a") as bundle:
@@ -99,15 +100,12 @@ def _run_against(
 def _opened_for(
     invoker: Invoker, path: Path | None
 ) -> contextlib.AbstractContextManager[BinaryIO | None]:
-    """At the start, so that a long run never ends with nowhere to write."""
+    """Opens the report before the run, so that a long run never ends with nowhere to write."""
     with invoker.acting():
         return path.open("wb", buffering=0) if path else contextlib.nullcontext()
 
 
 async def _add_egress(database: Database, tally: Tally, since: int) -> None:
-    audit, after = AuditLog(database), 0
-    while page := await audit.read(None, None, after):
-        after = page[-1].id
-        for line in page:
-            if line.decision.time >= since and (refusal := refusal_at_the_gateway(line.decision)):
-                tally.refuse(refusal)
+    async for line in audit.read(database):
+        if line.decision.time >= since and (refusal := refusal_at_the_gateway(line.decision)):
+            tally.refuse(refusal)

@@ -4,11 +4,9 @@ import os
 import socket
 import sys
 from pathlib import Path
-from typing import Annotated
-
-import typer
 
 from space import settings
+from space.cli.options import Config
 
 _UNIT = """\
 [Unit]
@@ -39,14 +37,7 @@ WantedBy=multi-user.target
 """
 
 
-def unit(
-    config: Annotated[
-        Path | None,
-        typer.Option(
-            envvar="SPACE_CONFIG", metavar="FILE", help="The service's TOML file of settings."
-        ),
-    ] = None,
-) -> None:
+def unit(config: Config = None) -> None:
     """Print a systemd unit for this installation. Restarting it keeps sandboxes."""
     chosen = settings.load({}, {}, config)
     arguments = ["serve", "--config", _quoted(config).replace("$", "$$")] if config else ["serve"]
@@ -56,13 +47,13 @@ def unit(
 
 
 def output_is_the_journal() -> bool:
-    """The variable alone proves nothing: a terminal that systemd started inherits it."""
+    """Checks the stream too, because a terminal that systemd started inherits the variable."""
     output = os.fstat(sys.stdout.fileno())
     return os.environ.get("JOURNAL_STREAM") == f"{output.st_dev}:{output.st_ino}"
 
 
 def report_ready() -> None:
-    """Lets `systemctl start` return, if that is what started us."""
+    """Lets `systemctl start` return, if systemd started this process."""
     if address := os.environ.get("NOTIFY_SOCKET"):
         with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:
             manager.sendto(b"READY=1", "\0" + address[1:] if address[0] == "@" else address)

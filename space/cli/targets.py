@@ -1,6 +1,7 @@
-"""What the commands that work on any server share. Nothing here imports Linux's parts."""
+"""The server that `space conformance` or `space bench` tests. This module loads on any system."""
 
 import contextlib
+import functools
 import importlib.util
 import io
 import os
@@ -17,42 +18,21 @@ from conformance.runner.errors import CannotRun
 from conformance.runner.target import Target
 
 _EXTRA = "e2b e2b_code_interpreter httpx jinja2 pytest pytest_asyncio pytest_timeout"
-_SERVER = "The server"
 _CANNOT_RUN, _INTERRUPTED = 2, 130
+_option = functools.partial(typer.Option, rich_help_panel="The server")
+_URL = "Its API, with a key in E2B_API_KEY. Default: a temporary server, which takes root."
 
-
-def option(*names: str, panel: str, about: str, metavar: str | None = None) -> object:
-    return typer.Option(*names, help=about, metavar=metavar, rich_help_panel=panel)
-
-
-Url = Annotated[
-    str | None,
-    option(
-        "--url",
-        metavar="URL",
-        panel=_SERVER,
-        about="Its API, with a key in E2B_API_KEY. Default: a temporary server, which takes root.",
-    ),
-]
-SandboxUrl = Annotated[
-    str | None,
-    option("--sandbox-url", metavar="URL", panel=_SERVER, about="One address for all sandboxes."),
-]
-Domain = Annotated[
-    str | None,
-    option("--domain", metavar="NAME", panel=_SERVER, about="They are at {port}-{id}.NAME."),
-]
-Runtime = Annotated[
-    str | None,
-    option("--runtime", metavar="NAME", panel=_SERVER, about="The temporary server's runtime."),
-]
+Url = Annotated[str | None, _option("--url", metavar="URL", help=_URL)]
+SandboxUrl = Annotated[str | None, _option(metavar="URL", help="One address for all sandboxes.")]
+Domain = Annotated[str | None, _option(metavar="NAME", help="They are at {port}-{id}.NAME.")]
+Runtime = Annotated[str | None, _option(metavar="NAME", help="The temporary server's runtime.")]
 
 
 @contextlib.contextmanager
 def server_under_test(
     url: str | None, sandbox_url: str | None, domain: str | None, runtime: str | None
 ) -> Iterator[Target]:
-    """The server that the options name, or else a temporary one."""
+    """Yields the server that the options name, or else a temporary one."""
     if url is not None:
         if runtime:
             raise CannotRun("--runtime is for the temporary server, so it cannot go with --url.")
@@ -68,7 +48,7 @@ def server_under_test(
 
     try:
         config = Path(text) if (text := os.getenv("SPACE_CONFIG")) else None
-        chosen = options.load({"runtime": runtime} if runtime else {}, config)
+        chosen = options.load(config, runtime=runtime or None)
         with temporary_server(chosen) as server:
             yield Target.from_variables(server.variables)
     except SpaceError as error:

@@ -42,7 +42,7 @@ class Temporary:
     _messages: Connection
 
     def stop(self) -> Tally | None:
-        """Returns what clients did, if the server was watching and lived to tell."""
+        """Stops the server. Returns its tally of the clients' calls, unless it ended early."""
         self._process.terminate()
         tally = None
         with contextlib.suppress(EOFError):
@@ -59,13 +59,11 @@ class Temporary:
 def temporary_server(
     settings: Settings, *, keep: Path | None = None, watch: bool = False
 ) -> Iterator[Temporary]:
-    """Listens on a free loopback port. Its data directory is `keep`, or one that goes with it."""
+    """Listens on a free loopback port. Its data directory is `keep`, or else a temporary one."""
     checks.require_root()
     directory = keep or Path(tempfile.mkdtemp(prefix="space-run-", dir=_SCRATCH))
-    settings = dataclasses.replace(
-        settings, data_dir=directory, listen=Address("127.0.0.1", 0), public_url=None
-    )
-    settings = dataclasses.replace(settings, role="all", database_url=None)
+    settings = dataclasses.replace(settings, listen=Address("127.0.0.1", 0), public_url=None)
+    settings = dataclasses.replace(settings, data_dir=directory, role="all", database_url=None)
     forking = multiprocessing.get_context("fork")
     ours, theirs = forking.Pipe(duplex=False)
     process = forking.Process(target=_serve, args=(settings, theirs, watch, keep is not None))
@@ -111,12 +109,12 @@ def _leave(number: int, _: object) -> NoReturn:
 
 def _serve(settings: Settings, messages: Connection, watch: bool, keep: bool) -> None:
     parent, tally = os.getppid(), Tally()
-    os.setsid()  # Ctrl+C is for the command, which may still need the server to tidy up.
+    os.setsid()  # Ctrl+C must reach only the command, which may need the server to clean up.
     linux.signal_at_parents_end(signal.SIGTERM)
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
 
     def announce(variables: dict[str, str]) -> None:
-        if settings.log_level == "info":  # Progress was welcome; a line for each sandbox is not.
+        if settings.log_level == "info":  # Show the start-up, but no line for each sandbox.
             logging.getLogger("core.sandboxes").setLevel(logging.ERROR)
         messages.send(variables)
 

@@ -65,10 +65,15 @@ def test_another_teams_sandbox_takes_no_secret_and_shows_in_no_list(stranger, vi
 
 
 def test_a_teams_key_reaches_no_route_of_the_operators(api):
-    paths = [route.path for route in ROUTES if route.who is Who.OPERATOR]
-    assert paths == ["/v1/teams", "/v1/nodes"]
-    for path in (*paths, "/metrics"):
-        assert refusal(api.get(path)) == (403, "forbidden")
+    lines = [f"{route.method} {route.path}" for route in ROUTES if route.who is Who.OPERATOR]
+    assert lines == [
+        *("GET /v1/teams", "GET /v1/nodes"),
+        *("POST /v1/keys", "GET /v1/keys", "DELETE /v1/keys/{key_id}"),
+        *("GET /v1/quotas", "PUT /v1/quotas/{team}"),
+        "POST /v1/public-templates/{name}/builds",
+    ]
+    for line in (*lines, "GET /metrics"):
+        assert refusal(api.request(*line.split())) == (403, "forbidden")
     assert refusal(api.get("/v1/me", headers={"Space-Team": "default"})) == (403, "forbidden")
     assert ok(api.get("/v1/me"))["operator"] is False
 

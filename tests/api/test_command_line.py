@@ -229,10 +229,18 @@ def test_on_the_servers_machine_root_needs_no_key(space, container, box):
     eventually(lambda: b"base=" in space("nodes", **local).stdout, seconds=120)
 
 
+@pytest.mark.parametrize("words", [("nodes",), ("sandboxes", "list")], ids=" ".join)
+def test_only_a_flag_overrides_the_url_in_the_environment(space, container, words):
+    variables = {"E2B_API_URL": "http://127.0.0.1:9", "SPACE_DATA_DIR": container.data_dir}
+    assert b"does not answer" in space(*words, status=1, **variables).stderr
+    space(*words, "--data-dir", container.data_dir, **variables)
+
+
 def test_elsewhere_than_linux_they_need_none_of_the_server(space, container):
     program = (
         "import sys, httpx, msgspec, typer, zoneinfo, rich.progress; sys.platform = 'darwin'\n"
-        "sys.modules.update(dict.fromkeys(['core.host', 'uvloop', 'sqlalchemy']))\n"
+        "sys.modules.update(dict.fromkeys(['core.host.linux', 'core.host.programs']))\n"
+        "sys.modules.update(dict.fromkeys(['core.storage', 'uvloop', 'sqlalchemy']))\n"
         "from space.cli import main; main()"
     )
     mac = {"program": (sys.executable, "-c", program)}

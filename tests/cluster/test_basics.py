@@ -25,7 +25,7 @@ from core.sandboxes.cluster import deadman
 from core.storage.bucket import Bucket
 from core.storage.data_dir import DataDir
 from tests.harness import cluster as clusters
-from tests.harness import counter, guests
+from tests.harness import counter, guests, native
 from tests.harness.hosts import ThisMachine
 from tests.harness.native import Box, ok
 from tests.harness.servers import eventually
@@ -208,6 +208,15 @@ def test_keys_and_quotas_hold_on_every_replica_and_node(cluster, one_on_each):
     for options in routes:
         with pytest.raises(AuthenticationException):
             Sandbox.create(**options)
+
+
+def test_the_operator_starts_a_public_build_through_a_replica(cluster):
+    operator, name = native.operator(cluster), "code-interpreter-v1"
+    started = native.ok(operator.post(f"/v1/public-templates/{name}/builds"))
+    operator.headers["Space-Team"] = started["team"]
+    log = f"/v1/templates/{name}/builds/{started['id']}/logs"
+    eventually(lambda: "install.sh" in operator.get(log).text, 120)
+    native.ok(operator.delete(f"/v1/templates/{name}"))
 
 
 def test_a_repeated_create_is_answered_by_the_node_that_could_still_undo_it(cluster):

@@ -9,7 +9,7 @@ from core.model.sandbox import Ingress, Lifecycle, Sandbox, Size, new_id
 from core.model.states import State
 from core.model.template import Defaults
 from core.sandboxes.cluster.members import Member, Members, Phase
-from core.teams.store import Teams, new_key
+from core.teams.store import Teams
 
 # For a property whose examples keep out of each other's way in one database or directory.
 shares_fixtures = hypothesis.settings(
@@ -20,8 +20,7 @@ _numbers = itertools.count()
 
 
 async def new_team(database):
-    key = new_key()
-    await Teams(database).add_key(f"team-{next(_numbers)}", key)
+    key, _ = await Teams(database).create_key(f"team-{next(_numbers)}")
     return await Teams(database).authenticate(key)
 
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from core.model.settings import FIELDS, Settings
+from core.model.settings import FIELDS, MIN_CLUSTER_KEY, Settings
 from space import port, settings
 from tests.harness.servers import eventually
 from tests.kubernetes.control_plane import PATIENCE
@@ -66,7 +66,7 @@ def test_kinds_storage_passes_strict_validation(release):
         ({"databaseUrl": ""}, "databaseUrl"),
         ({"databaseUrl": "mysql://database.test/space"}, "databaseUrl"),
         ({"existingSecret": "mine"}, "databaseUrl"),
-        ({"clusterKey": "k" * (settings.MIN_CLUSTER_KEY - 1)}, "clusterKey"),
+        ({"clusterKey": "k" * (MIN_CLUSTER_KEY - 1)}, "clusterKey"),
         ({"s3": {"bucket": "sandboxes"}}, "s3/bucket"),
         ({"s3": {"accessKeyId": "half"}}, "s3/secretAccessKey"),
         ({"settings": {"max_memroy": "1GiB"}}, "max_memroy"),
@@ -124,12 +124,12 @@ def test_a_generated_cluster_key_survives_an_upgrade_and_an_uninstall(release):
     release.helm("install", REQUIRED)
 
     assert release.secret("space-cluster-key", "cluster-key") == key
-    assert len(key) >= settings.MIN_CLUSTER_KEY
+    assert len(key) >= MIN_CLUSTER_KEY
 
 
 def test_the_cluster_key_cannot_be_replaced_by_mistake(release):
     release.helm("install", REQUIRED)
-    another = {"clusterKey": "k" * settings.MIN_CLUSTER_KEY}
+    another = {"clusterKey": "k" * MIN_CLUSTER_KEY}
     rendered_blind = release.helm("template", REQUIRED, flags=["--kube-version=1.34.0"])
 
     assert "would lose" in release.refusal("upgrade", REQUIRED, another, flags=NO_HOOKS)

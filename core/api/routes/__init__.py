@@ -1,6 +1,7 @@
 """Every route under /v1."""
 
 from core.api.routes import (
+    admin,
     clones,
     commands,
     events,
@@ -12,6 +13,17 @@ from core.api.routes import (
     templates,
 )
 
-_SUBJECTS = (sandboxes, commands, files, clones, reports, events, secrets, templates, operator)
+_SUBJECTS = (
+    sandboxes,
+    commands,
+    files,
+    clones,
+    reports,
+    events,
+    secrets,
+    templates,
+    operator,
+    admin,
+)
 
 ROUTES = [route for subject in _SUBJECTS for route in subject.routes]

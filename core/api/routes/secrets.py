@@ -6,10 +6,10 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from core.model import clock
-from core.model.errors import Conflict, InvalidRequest, NotFound
+from core.model.errors import InvalidRequest, NotFound
 from core.sandboxes.engine import Engine
 from core.secrets import model
-from core.secrets.model import Pins, Scope
+from core.secrets.model import Scope
 from core.secrets.store import Secrets
 from core.templates.base import BASE
 from core.templates.catalog import Catalog
@@ -80,22 +80,8 @@ async def set_secret(
 ) -> Secret:
     """Create or rotate a secret. It applies to the next request."""
     scope = await scopes.of(query)
-    try:
-        old = await store.get(scope, name)
-    except NotFound:
-        pins = Pins.of(body.hosts or [], body.headers or [])
-        return _render(
-            await store.create(
-                scope, name, body.value, body.metadata, pins, randomised=body.randomised
-            )
-        )
-    if body.randomised and not old.random_reference:
-        raise Conflict("a secret's placeholder cannot change: delete it, and set it again")
-    pins = Pins.of(
-        list(old.pins.hosts) if body.hosts is None else body.hosts,
-        list(old.pins.headers) if body.headers is None else body.headers,
-    )
-    return _render(await store.update(scope, name, body.value, body.metadata, pins))
+    content = model.Content(body.value, body.metadata, body.hosts, body.headers, body.randomised)
+    return _render(await store.put(scope, name, content))
 
 
 @routes("GET /v1/secrets", To.ANY_NODE)

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import socket
 import ssl
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -10,13 +11,13 @@ from urllib.parse import quote
 import httpx
 
 from core.host.logs import printable
-from core.model.errors import SpaceError, Unavailable
+from core.model.errors import NotFound, SpaceError, Unavailable
 from core.model.settings import Address
 
 Json = dict[str, Any]
 
 _TIMEOUT = httpx.Timeout(None, connect=10)  # The server bounds its own waits.
-_STREAM_TIMEOUT = httpx.Timeout(60, connect=10)  # Four of its keepalives.
+_STREAM_TIMEOUT = httpx.Timeout(60, connect=10)  # Four of the server's keepalives.
 
 
 class Refused(SpaceError):
@@ -29,8 +30,9 @@ class Client:
     def __init__(self, url: str, key: str, team: str | None, trust: ssl.SSLContext | bool) -> None:
         headers = {"X-API-Key": key} | ({"Space-Team": printable(team)} if team else {})
         self._url = url
-        # With a transport of its own it ignores HTTP_PROXY, which would be sent the key.
-        is_local = Address(httpx.URL(url).host, 0).is_loopback
+        # A client with its own transport ignores HTTP_PROXY, so the key stays on this machine.
+        host = httpx.URL(url).host
+        is_local = Address(host, 0).is_loopback or host == socket.gethostname().lower()
         self._http = httpx.Client(
             transport=httpx.HTTPTransport(verify=trust) if is_local else None,
             base_url=f"{url}/v1",
@@ -38,6 +40,9 @@ class Client:
             timeout=_TIMEOUT,
             verify=trust,
         )
+
+    def act_for(self, team: str) -> None:
+        self._http.headers["Space-Team"] = team
 
     def call(self, method: str, path: str, **arguments: Any) -> Json:
         with self.stream(method, path, **arguments) as response:
@@ -48,7 +53,7 @@ class Client:
         return found
 
     def items(self, path: str, **query: Any) -> Iterator[Json]:
-        """Of every page."""
+        """Yields the items of every page of a list."""
         while True:
             page = self.call("GET", path, params={"limit": 1000, **query})
             yield from page["items"]
@@ -57,13 +62,13 @@ class Client:
             query["cursor"] = cursor
 
     def events(self, method: str, path: str, **arguments: Any) -> Iterator[tuple[str | None, Json]]:
-        """Each with its id."""
+        """Yields each server-sent event with its id."""
         with self.stream(method, path, timeout=_STREAM_TIMEOUT, **arguments) as response:
             for fields in _frames(response.iter_bytes()):
                 yield fields.get("id"), json.loads(fields["data"])
 
     def succeeds(self, commands: str, argv: list[str], user: str | None) -> bool:
-        """Runs a program by a sandbox's route for `commands`, and drops its output."""
+        """Runs a program and discards its output. `commands` is the sandbox's route for that."""
         body = json.dumps({"command": argv, "user": user})
         return any(e.get("status") == 0 for _, e in self.events("POST", commands, content=body))
 
@@ -79,16 +84,17 @@ class Client:
 
     def _failure(self, response: httpx.Response) -> SpaceError:
         try:
-            return Refused(json.loads(response.read()))
+            refused = Refused(json.loads(response.read()))
         except (ValueError, KeyError, TypeError):
             return self._stranger(response)
+        return NotFound(str(refused)) if refused.code == "not_found" else refused
 
     def _stranger(self, response: httpx.Response) -> SpaceError:
         return Unavailable(f"{self._url} answered {response.status_code}, and not as SPACE does")
 
 
 def path(*parts: str) -> str:
-    """No part can become another route, not even an unset shell variable."""
+    """Joins a path so that no part, not even an unset shell variable, can select another route."""
     if any(part.strip(".") == "" for part in parts):
         raise SpaceError("an id or a name cannot be empty")
     return "".join(f"/{quote(part, safe='', errors='replace')}" for part in parts)

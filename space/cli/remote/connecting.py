@@ -1,13 +1,12 @@
-"""Which server a command is for, and with which key."""
+"""Choosing the server that a command talks to, and the key that it sends."""
 
-import inspect
+import functools
 import os
 import re
 import ssl
 import sys
-from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import httpx
 import typer
@@ -15,70 +14,50 @@ import typer
 from core.model.errors import HostError
 from core.model.settings import Settings, required
 from space import settings
+from space.cli.options import with_flags
 from space.cli.remote.client import Client
 
-_Command = Callable[..., None]
+_option = functools.partial(typer.Option, rich_help_panel="The server")
 
-
-def _option(kind: object, about: str, **more: Any) -> object:
-    return Annotated[kind, typer.Option(help=about, rich_help_panel="The server", **more)]
-
-
-Url = Annotated[
-    str | None,
-    typer.Option(
-        help="By default E2B_API_URL, or else the one on this machine.",
-        rich_help_panel="The server",
-    ),
-]
-_OPTIONS = {
+Url = Annotated[str | None, _option(help="By default E2B_API_URL, or else the local server.")]
+_FLAGS = {
     "url": Url,
-    "team": _option(str | None, "The team to act for, with the operator's key."),
-    "data_dir": _option(Path | None, "That of a server on this machine. It takes root."),
-    "config": _option(Path | None, "That server's settings.", envvar="SPACE_CONFIG"),
+    "team": Annotated[str | None, _option(help="The team to act for, with the operator's key.")],
+    "data_dir": Annotated[str | None, _option(help="A server's data directory. It takes root.")],
+    "config": Annotated[Path | None, _option(help="Its settings.", envvar="SPACE_CONFIG")],
 }
 
 
-def with_client(command: _Command) -> _Command:
-    """Gives a command the flags that name a server, and a `Client` as its first argument."""
-
-    def run(**arguments: Any) -> None:
-        command(from_flags(*map(arguments.pop, _OPTIONS)), **arguments)
-
-    own = list(inspect.signature(command).parameters.values())[1:]
-    parameters = own + [
-        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=kind)
-        for name, kind in _OPTIONS.items()
-    ]
-    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    run.__name__, run.__doc__ = command.__name__, command.__doc__
-    return run
-
-
 def from_flags(
-    url: str | None, team: str | None, data_dir: Path | None, config: Path | None
+    url: str | None, team: str | None, data_dir: str | None, config: Path | None
 ) -> Client:
-    flags = {"data_dir": str(data_dir)} if data_dir else {}
-    return connect(url, team, data_dir, lambda: settings.load(flags, os.environ, config))
-
-
-def connect(
-    url: str | None, team: str | None, data_dir: Path | None, local: Callable[[], Settings]
-) -> Client:
-    if "" in (url, team):  # An unset shell variable must not turn a command on another target.
+    if "" in (url, team):  # An unset shell variable must not send a command to another target.
         raise HostError("--url and --team cannot be empty.")
-    if url := url or (None if data_dir else os.getenv("E2B_API_URL")):
-        return _remote(url.strip().rstrip("/"), team)
-    return _local(local(), team)
+    if url := chosen_url(url, data_dir):
+        return _remote(url, team)
+    flags = {} if data_dir is None else {"data_dir": data_dir}
+    return _local(settings.load(flags, os.environ, config), team)
+
+
+with_client = with_flags(_FLAGS, from_flags)
+"""Gives a command the flags that name a server, and a `Client` as its first argument."""
+
+
+def chosen_url(url: str | None, data_dir: str | None) -> str | None:
+    """Either flag overrides E2B_API_URL. None means the server that the settings describe."""
+    return url if url is not None or data_dir is not None else os.getenv("E2B_API_URL") or None
+
+
+def connect(url: str | None, chosen: Settings) -> Client:
+    return _local(chosen, None) if url is None else _remote(url, None)
 
 
 def _remote(url: str, team: str | None) -> Client:
-    if not _is_usable(url):
+    if not _is_usable(url := url.strip().rstrip("/")):
         raise HostError("Write the server's URL like https://sandboxes.example.com.")
     if not (key := (os.getenv("SPACE_OPERATOR_KEY") or os.getenv("E2B_API_KEY") or "").strip()):
         raise HostError("Put a team's key in E2B_API_KEY, or the operator's in SPACE_OPERATOR_KEY.")
-    if not key.isprintable():  # The HTTP library's own complaint would quote it.
+    if not key.isprintable():  # The HTTP library's own error would quote the key.
         raise HostError("The key has a line break or a control character in it.")
     return Client(url, key, team, True)
 
@@ -101,11 +80,11 @@ def _local(chosen: Settings, team: str | None) -> Client:
 
     data, trust = DataDir(chosen.data_dir), ssl.create_default_context()
     if chosen.database_url:
-        url = required(chosen, "public_url")
+        url, keys = required(chosen, "public_url"), Keys.derived(chosen)
     elif data.require_used() and data.is_served() and data.url.exists():
-        url = data.url.read_text()
+        url, keys = data.url.read_text(), Keys.stored_in(data)
+        if data.client_ca_bundle.exists():
+            trust.load_verify_locations(data.client_ca_bundle)
     else:
         raise HostError(f"No server is running on {data.path}. Start `space serve` first.")
-    if not chosen.database_url and data.client_ca_bundle.exists():
-        trust.load_verify_locations(data.client_ca_bundle)
-    return Client(url, operator_key(chosen, Keys.of(chosen).tokens), team, trust)
+    return Client(url, operator_key(chosen, keys.tokens), team, trust)

@@ -1,4 +1,4 @@
-"""`space sandboxes cp`. Links and special files are left out, and what runs stays runnable."""
+"""`space sandboxes cp`. It leaves out links and special files, and keeps programs executable."""
 
 import contextlib
 import dataclasses
@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from core.host.logs import printable
-from core.model.errors import InvalidRequest, SpaceError
-from space.cli.remote.client import Client, Json, Refused, path
+from core.model.errors import InvalidRequest, NotFound, SpaceError
+from space.cli.remote.client import Client, Json, path
 
 MAX_DEPTH = 100
 
@@ -53,17 +53,15 @@ class _Files:
     def fetch(self, source: str, target: str) -> None:
         if target == "-":
             return self._download(source, sys.stdout.buffer)
-        entry, local = self._call("GET", "files", source), Path(target)
+        entry, local = self._describe(source), Path(target)
         if target.endswith(("/", os.sep)) or local.is_dir():
-            # By the name that was typed: the guest's answer could be that of any file here.
+            # Use the name that was typed, because the guest could answer with any local name.
             name = posixpath.basename(posixpath.normpath(source))
             local /= self.sandbox if name in ("", ".", "..", "~") else _plain(name)
-        if entry["type"] == "symlink":  # The one that was named is followed.
-            entry = self._call("GET", "files", entry["target"])
         return self._fetch(entry, local, MAX_DEPTH)
 
     def _send(self, local: Path, target: str, depth_left: int) -> Iterator[str]:
-        """Yields the files that should be runnable."""
+        """Uploads a file or a tree, and yields the files that should be made executable."""
         if not local.is_dir():
             with local.open("rb") as file:
                 written = self._upload(file, target)
@@ -102,16 +100,17 @@ class _Files:
         with self.client.stream("GET", self._route("files/content"), params=self._at(source)) as r:
             file.writelines(r.iter_bytes())
 
+    def _describe(self, remote: str) -> Json:
+        """Follows a link, because this is for a path that the user named or is copying into."""
+        entry = self._call("GET", "files", remote)
+        is_link = entry["type"] == "symlink" and entry["target"] != entry["path"]
+        return self._call("GET", "files", entry["target"]) if is_link else entry
+
     def _is_directory(self, remote: str) -> bool:
         try:
-            entry = self._call("GET", "files", remote)
-            is_link = entry["type"] == "symlink" and entry["target"] != entry["path"]
-            kind = (self._call("GET", "files", entry["target"]) if is_link else entry)["type"]
-        except Refused as error:
-            if error.code != "not_found":
-                raise
+            return bool(self._describe(remote)["type"] == "directory")
+        except NotFound:
             return False
-        return bool(kind == "directory")
 
     def _call(self, method: str, route: str, remote: str, **arguments: Any) -> Json:
         return self.client.call(method, self._route(route), params=self._at(remote), **arguments)
@@ -126,7 +125,7 @@ class _Files:
 
 
 def _plain(name: str) -> str:
-    """The guest chooses the names, and must not choose where they land."""
+    """Refuses a name from the guest that would lead out of the target directory."""
     if name in ("", ".", "..") or "\0" in name or Path(name).name != name:
         raise SpaceError(f"the sandbox names a file {printable(name)!r}, which cannot be copied")
     return name
@@ -138,7 +137,7 @@ def _leave_out(name: object) -> None:
 
 @contextlib.contextmanager
 def _replacing(target: Path, mode: int) -> Iterator[BinaryIO]:
-    """A download that is cut short leaves the file as it was."""
+    """Writes to a temporary file, so that a download that breaks off leaves `target` unchanged."""
     if target.exists() and not target.is_file():
         raise SpaceError(f"{printable(target)} is in the way, and is not a file")
     stage = target.with_name(f".space-{secrets.token_hex(8)}")

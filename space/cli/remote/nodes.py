@@ -1,28 +1,36 @@
 """`space nodes`."""
 
+import sys
+
+import msgspec
 import typer
 
-from space.cli.printing import AsJson, print_json, print_table
-from space.cli.remote.client import Client, Json
-from space.cli.remote.connecting import with_client
+from core.model.settings import Settings
+from space.cli.options import RECORDS, with_settings
+from space.cli.printing import AsJson, print_listing
+from space.cli.remote.client import Json
+from space.cli.remote.connecting import Url, chosen_url, connect
 
-app = typer.Typer(pretty_exceptions_enable=False, add_completion=False)
+app = typer.Typer(add_completion=False)
 
 _COLUMNS = ("name", "phase", "sandboxes", "vacancies", "load", "cpu_model")
 
 
 @app.command()
-@with_client
-def nodes(client: Client, as_json: AsJson = False) -> None:
-    """List the machines and their warm pools. It takes SPACE_OPERATOR_KEY."""
-    show(client.call("GET", "/nodes")["items"], as_json=as_json)
+@with_settings(*RECORDS, "operator_key")
+def nodes(
+    settings: Settings, context: typer.Context, url: Url = None, as_json: AsJson = False
+) -> None:
+    """List the machines and their warm pools. With a URL, it takes SPACE_OPERATOR_KEY."""
+    if settings.database_url and url is None and sys.platform == "linux":
+        from core.admin.nodes import in_cluster
+        from space.records import with_database
 
-
-def show(found: list[Json], *, as_json: bool) -> None:
-    if as_json:
-        print_json(found)
+        found = msgspec.to_builtins(with_database(settings, in_cluster))  # No node has to be up.
     else:
-        print_table([*map(str.upper, _COLUMNS), "WARM"], list(map(_row, found)))
+        client = connect(chosen_url(url, context.params["data_dir"]), settings)
+        found = client.call("GET", "/nodes")["items"]
+    print_listing(found, [*map(str.upper, _COLUMNS), "WARM"], map(_row, found), as_json=as_json)
 
 
 def _row(node: Json) -> list[object]:

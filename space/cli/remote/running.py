@@ -1,4 +1,4 @@
-"""A command in a sandbox, joined to this process's streams or terminal."""
+"""Running a command in a sandbox, connected to this process's streams or terminal."""
 
 import base64
 import contextlib
@@ -17,7 +17,7 @@ from core.model.errors import HostError, SpaceError, Unavailable
 from space.cli.remote.client import Client, Json, Refused, path
 
 _RECONNECTS = 30
-_FAILED_HERE = 125  # As with `env` and `timeout`, so that it is not taken for the command's.
+_FAILED_HERE = 125  # The status that `env` and `timeout` also use for their own failures.
 
 
 class _Run:
@@ -30,7 +30,7 @@ class _Run:
         self._path = self._commands + path(self.started["id"])
 
     def events(self) -> Iterator[Json]:
-        """Up to the exit. If the connection breaks, this goes on from where it was."""
+        """Yields events up to the exit. If the connection breaks, it resumes where it stopped."""
         tries_left = _RECONNECTS
         while True:
             try:
@@ -51,14 +51,14 @@ class _Run:
             self._stream = self._client.events("GET", f"{self._path}/output", headers=resuming)
 
     def tell(self, method: str, what: str, **arguments: object) -> bool:
-        """False if it has ended, or stopped listening."""
+        """Sends the command a request. Returns False if it has ended or stopped listening."""
         with contextlib.suppress(SpaceError):
             self._client.call(method, f"{self._path}/{what}", **arguments)
             return True
         return False
 
     def signal_all(self, name: str) -> bool:
-        """As a terminal does. Alone, a script's shell would leave its children running."""
+        """Signals the whole process group, as a terminal does, so that no child keeps running."""
         kill = ["/bin/bash", "-c", f"kill -s {name} -- -{int(self.started['pid'])}"]
         with contextlib.suppress(SpaceError):
             if self._client.succeeds(self._commands, kill, "root"):
@@ -66,7 +66,7 @@ class _Run:
         return self.tell("POST", "signal", json={"signal": name})
 
     def pass_input(self) -> None:
-        """Input with a hole in it would be worse than none, so it stops at the first failure."""
+        """Stops at the first failure, because input with a gap would be worse than none."""
         while chunk := os.read(sys.stdin.fileno(), 2**20):
             try:
                 self._client.call("POST", f"{self._path}/input", content=chunk)
@@ -97,7 +97,7 @@ def execute(
         _in_background(run.pass_input)
 
     def pass_signal(number: int, _: object) -> None:
-        signal.signal(number, signal.SIG_DFL)  # A second one ends this process.
+        signal.signal(number, signal.SIG_DFL)  # A second signal ends this process.
         name = signal.Signals(number).name
         _in_background(lambda: run.signal_all(name))
 
@@ -143,8 +143,8 @@ def shell(client: Client, sandbox: str, options: Json) -> int:
 
 
 @contextlib.contextmanager
-def own_failures_apart() -> Iterator[None]:
-    """Decorates a command whose exit status is that of another."""
+def failing_with_125() -> Iterator[None]:
+    """Gives SPACE's own failures status 125, to tell them from the remote command's status."""
     try:
         yield
     except SpaceError as error:
@@ -153,7 +153,7 @@ def own_failures_apart() -> Iterator[None]:
 
 
 def _show(run: _Run, *, as_json: bool) -> tuple[Json, bool]:
-    """Returns the `exit` event, and whether none was missed."""
+    """Prints the output. Returns the `exit` event, and whether all of the output arrived."""
     is_whole = True
     try:
         for event in run.events():

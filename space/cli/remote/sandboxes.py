@@ -9,19 +9,18 @@ from typing import Annotated
 
 import typer
 
-from core.model.errors import InvalidRequest, SpaceError
+from core.model.errors import InvalidRequest, NotFound, SpaceError
 from core.model.settings import mebibytes, seconds
-from space.cli.printing import AsJson, print_json, print_table, when
+from space.cli.printing import AsJson, print_json, print_listing, when
 from space.cli.remote import copying, running
 from space.cli.remote.client import Client, Json, Refused, path
 from space.cli.remote.connecting import from_flags, with_client
-from space.cli.remote.logs import Follow, print_log
+from space.cli.remote.logs import Follow, as_text, read_log
 from space.settings import parse_flag
 
 app = typer.Typer(
     help="Work with sandboxes, on this machine's server or another.",
     no_args_is_help=True,
-    pretty_exceptions_enable=False,
     add_completion=False,
 )
 
@@ -29,7 +28,7 @@ app = typer.Typer(
 def _complete(context: typer.Context, incomplete: str) -> list[str]:
     with contextlib.suppress(SpaceError, OSError):
         url, team, data_dir, config = map(context.params.get, ("url", "team", "data_dir", "config"))
-        client = from_flags(url, team, data_dir and Path(data_dir), config and Path(config))
+        client = from_flags(url, team, data_dir, config and Path(config))
         return [s["id"] for s in client.items("/sandboxes") if s["id"].startswith(incomplete)]
     return []
 
@@ -43,11 +42,11 @@ class State(enum.StrEnum):
 _Id = Annotated[str, typer.Argument(metavar="ID", autocompletion=_complete, show_default=False)]
 _Ids = Annotated[list[str], typer.Argument(metavar="ID...", autocompletion=_complete)]
 _Timeout = Annotated[
-    str | None, typer.Option(metavar="TIME", help="Such as 90s or 2h. Or else 5m.")
+    str | None, typer.Option(metavar="TIME", help="Such as 90s or 2h. By default 5m.")
 ]
 _OwnTimeout = Annotated[
     str | None,
-    typer.Option(metavar="TIME", help="Such as 90s or 2h. Or else what it was created with."),
+    typer.Option(metavar="TIME", help="Such as 90s or 2h. By default its own timeout."),
 ]
 _Pairs = Annotated[list[str] | None, typer.Option(metavar="KEY=VALUE", help="May be repeated.")]
 _User = Annotated[str | None, typer.Option("--user", "-u", help="By default the template's.")]
@@ -68,18 +67,15 @@ def list_sandboxes(
     found = list(
         client.items("/sandboxes", state=states, template=template, metadata=metadata or [])
     )
-    if as_json:
-        print_json(found)
-    else:
-        titles = ["ID", "STATE", "TEMPLATE", "CPUS", "MIB", "ENDS (UTC)", "METADATA"]
-        print_table(titles, list(map(_row, found)))
+    titles = ["ID", "STATE", "TEMPLATE", "CPUS", "MIB", "ENDS (UTC)", "METADATA"]
+    print_listing(found, titles, map(_row, found), as_json=as_json)
 
 
 @app.command()
 @with_client
 def create(
     client: Client,
-    template: Annotated[str, typer.Argument(help="Or a snapshot.")] = "base",
+    template: Annotated[str, typer.Argument(help="A template or a snapshot.")] = "base",
     timeout: _Timeout = None,
     cpus: Annotated[int | None, typer.Option(help="By default the template's.")] = None,
     memory: Annotated[str | None, typer.Option(metavar="SIZE", help="Such as 2GiB.")] = None,
@@ -113,7 +109,7 @@ def create(
 
 
 @app.command("exec")
-@running.own_failures_apart()
+@running.failing_with_125()
 @with_client
 def execute(
     client: Client,
@@ -125,7 +121,7 @@ def execute(
     env: _Pairs = None,
     user: _User = None,
     cwd: _Cwd = None,
-    timeout: Annotated[str | None, typer.Option(metavar="TIME", help="Then kill it.")] = None,
+    timeout: Annotated[str | None, typer.Option(metavar="TIME", help="Kill it after this.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print each event as JSON.")] = False,
 ) -> None:
     """Run a command, and exit with its status. 125 is a failure to run or follow it."""
@@ -135,7 +131,7 @@ def execute(
 
 
 @app.command()
-@running.own_failures_apart()
+@running.failing_with_125()
 @with_client
 def shell(client: Client, sandbox: _Id, user: _User = None, cwd: _Cwd = None) -> None:
     """Open a shell in this terminal, and exit with its status."""
@@ -162,12 +158,11 @@ def logs(client: Client, sandbox: _Id, follow: Follow = False, as_json: AsJson =
     def is_over() -> bool:
         try:
             return not follow or not client.call("GET", path("sandboxes", sandbox))
-        except Refused as error:
-            if error.code != "not_found":
-                raise
+        except NotFound:
             return True
 
-    print_log(client, path("sandboxes", sandbox, "logs"), is_over, as_json=as_json)
+    for line in read_log(client, path("sandboxes", sandbox, "logs"), is_over):
+        print(as_text(line, as_json=as_json), flush=True)
 
 
 @app.command()
@@ -225,7 +220,7 @@ def kill(client: Client, sandboxes: _Ids, as_json: AsJson = False) -> None:
 
 
 def _change(client: Client, ids: list[str], action: str | None, body: Json, as_json: bool) -> None:
-    """No action is a kill. One sandbox's failure does not hold the others back."""
+    """An `action` of None kills them. If one sandbox fails, the others are still changed."""
     changed, failures = [], []
     for each in ids:
         try:
@@ -246,7 +241,7 @@ def _change(client: Client, ids: list[str], action: str | None, body: Json, as_j
 
 
 def _tell_deadlines(sandboxes: list[Json]) -> None:
-    """On standard error, because scripts read the ids from standard output."""
+    """Prints to standard error, because scripts read the ids from standard output."""
     for each in sandboxes:
         if ends_at := when(each.get("ends_at")):
             fate = "deleted" if each["on_timeout"] == "kill" else "paused"
@@ -260,12 +255,9 @@ def _fail_for(failures: list[SpaceError]) -> None:
 
 def _row(sandbox: Json) -> list[object]:
     metadata = " ".join(f"{key}={value}" for key, value in sandbox["metadata"].items())
+    shortened = metadata if len(metadata) <= 60 else f"{metadata:.57}..."
     plain = (sandbox[key] for key in ("id", "state", "template", "cpus", "memory_mb"))
-    return [
-        *plain,
-        when(sandbox["ends_at"]),
-        metadata if len(metadata) <= 60 else f"{metadata:.57}...",
-    ]
+    return [*plain, when(sandbox["ends_at"]), shortened]
 
 
 def _pairs(given: list[str] | None) -> dict[str, str]:

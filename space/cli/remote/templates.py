@@ -1,19 +1,22 @@
-"""`space templates`, all but `build`."""
+"""`space templates`."""
 
+from collections.abc import Iterator
 from typing import Annotated
 
 import typer
 
+from core.host.logs import printable
 from core.model.errors import BuildFailed, NotFound
-from space.cli.printing import AsJson, print_json, print_table, when
+from core.model.settings import Settings
+from space.cli.options import RECORDS, with_settings
+from space.cli.printing import AsJson, print_listing, when
 from space.cli.remote.client import Client, Json, path
-from space.cli.remote.connecting import with_client
-from space.cli.remote.logs import Follow, print_log
+from space.cli.remote.connecting import connect, with_client
+from space.cli.remote.logs import Follow, as_text, read_log
 
 app = typer.Typer(
-    help="List and delete templates, and read their builds' logs.",
+    help="List, build and delete templates, and read their builds' logs.",
     no_args_is_help=True,
-    pretty_exceptions_enable=False,
     add_completion=False,
 )
 
@@ -23,10 +26,8 @@ app = typer.Typer(
 def list_templates(client: Client, as_json: AsJson = False) -> None:
     """List the templates that a team can start from, with each one's latest build."""
     found = list(client.items("/templates"))
-    if as_json:
-        print_json(found)
-    else:
-        print_table(["NAME", "FOR", "STATUS", "CPUS", "MIB", "BUILT (UTC)"], list(map(_row, found)))
+    titles = ["NAME", "FOR", "STATUS", "CPUS", "MIB", "BUILT (UTC)"]
+    print_listing(found, titles, map(_row, found), as_json=as_json)
 
 
 @app.command()
@@ -35,14 +36,28 @@ def logs(client: Client, name: str, follow: Follow = False, as_json: AsJson = Fa
     """Print the log of a template's latest build. With --follow, exit 1 if it fails."""
     if not (builds := client.call("GET", path("templates", name))["builds"]):
         raise NotFound(f"{name} has no build.")
-    build = path("templates", name, "builds", builds[0]["id"])
+    for line in _build_log(client, name, builds[0]["id"], follow=follow):
+        print(as_text(line, as_json=as_json), flush=True)
 
-    def is_over() -> bool:
-        return not follow or client.call("GET", build)["status"] in ("ready", "error")
 
-    print_log(client, f"{build}/logs", is_over, as_json=as_json)
-    if follow and client.call("GET", build)["status"] == "error":
-        raise BuildFailed(f"{name} was not built.")
+@app.command()
+@with_settings(*RECORDS, "operator_key")
+def build(
+    settings: Settings,
+    name: Annotated[str, typer.Argument(help="code-interpreter-v1")],
+    force: Annotated[bool, typer.Option("--force", help="Use no cached step.")] = False,
+    url: Annotated[str | None, typer.Option(help="Another server. Set SPACE_OPERATOR_KEY.")] = None,
+) -> None:
+    """Build a template that SPACE provides. Teams build their own with the SDK."""
+    # E2B_API_URL is ignored, because the key that `space env` sets beside it is only a team's.
+    build_public(connect(url, settings), name, force=force)
+
+
+def build_public(client: Client, name: str, *, force: bool = False) -> None:
+    started = client.call("POST", path("public-templates", name, "builds"), json={"force": force})
+    client.act_for(started["team"])
+    for line in _build_log(client, name, started["id"], follow=True):
+        print(printable(line["message"]), flush=True)
 
 
 @app.command()
@@ -53,6 +68,17 @@ def delete(
     """Delete a template or a snapshot. Sandboxes that were made from it carry on."""
     client.call("DELETE", path("templates", name))
     print(f"Deleted {name}.")
+
+
+def _build_log(client: Client, name: str, build_id: str, *, follow: bool) -> Iterator[Json]:
+    route = path("templates", name, "builds", build_id)
+
+    def is_over() -> bool:
+        return not follow or client.call("GET", route)["status"] in ("ready", "error")
+
+    yield from read_log(client, f"{route}/logs", is_over)
+    if follow and client.call("GET", route)["status"] == "error":
+        raise BuildFailed(f"{name} was not built.")
 
 
 def _row(template: Json) -> list[object]:

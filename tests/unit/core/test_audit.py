@@ -8,14 +8,14 @@ from core.attachments.egress.control import Decision, Delivery
 from core.attachments.egress.gateway.tenant import RECORD_BURST, RECORDS_PER_SECOND
 from core.model.errors import Unavailable
 from core.storage.postgres import Postgres
-from core.teams.store import Teams, new_key
+from core.teams.store import Teams
 from tests.harness import stores
 
 
 async def test_retention_is_by_age_and_by_count_for_each_team(database):
     teams, log = Teams(database), AuditLog(database)
     for name in ("quiet", "noisy"):
-        await teams.add_key(name, new_key())
+        await teams.create_key(name)
     quiet, noisy = await teams.id_of("quiet"), await teams.id_of("noisy")
     for team, times in ((quiet, (1, 10)), (noisy, range(10, 30))):
         decisions = [Decision(time, "id", "dns", "allowed", "") for time in times]
@@ -28,7 +28,7 @@ async def test_retention_is_by_age_and_by_count_for_each_team(database):
 
 
 async def test_a_flood_cannot_push_records_out_without_a_trace(database):
-    await (teams := Teams(database)).add_key("team", new_key())
+    await (teams := Teams(database)).create_key("team")
     team, log, made = await teams.id_of("team"), AuditLog(database), {"early": 0, "flood": 0}
     for turn, (sandbox_id, count) in enumerate([("early", 4), *[("flood", 7)] * 3]):
         decisions = [Decision(10, sandbox_id, "dns", "allowed", "")] * count
@@ -53,7 +53,7 @@ async def test_three_minutes_of_a_dozen_floods_outlast_an_outage_and_a_restart(o
     decision = "tls", "allowed", "allow api.example.com", "api.example.com", "203.0.113.200", 443
     with stores.postgres(outside) as server:
         with contextlib.closing(Postgres(url := server.new_database())) as database:
-            await (teams := Teams(database)).add_key("team", new_key())
+            await (teams := Teams(database)).create_key("team")
             team, log = await teams.id_of("team"), AuditLog(database)
             await log.open(tmp_path, "node")
             server.stop()

@@ -13,7 +13,7 @@ from core.model.errors import Unavailable
 from core.storage import backlog
 from core.storage.backlog import Backlog
 from core.storage.schema import sandbox_logs
-from core.teams.store import Teams, new_key
+from core.teams.store import Teams
 
 
 class Log:
@@ -47,7 +47,7 @@ class Log:
 
 @pytest.fixture
 async def log(database):
-    await (teams := Teams(database)).add_key("team", new_key())
+    await (teams := Teams(database)).create_key("team")
     return Log(database, await teams.id_of("team"))
 
 

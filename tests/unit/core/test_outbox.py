@@ -10,7 +10,7 @@ from core.attachments.egress.audit import AuditLog
 from core.attachments.egress.control import Decision
 from core.attachments.egress.gateway import outbox
 from core.attachments.egress.gateway.outbox import Outbox, Tray
-from core.teams.store import Teams, new_key
+from core.teams.store import Teams
 
 
 class Link:
@@ -35,7 +35,7 @@ class Link:
 
 @pytest.fixture
 async def link(database):
-    await (teams := Teams(database)).add_key("team", new_key())
+    await (teams := Teams(database)).create_key("team")
     made = Link(database, await teams.id_of("team"))
     peers = [await control.Peer.on(end, made.answer) for end in socket.socketpair()]
     running = asyncio.gather(*(peer.run() for peer in peers))

@@ -12,7 +12,7 @@ from core.model.sandbox import Query
 from core.model.states import State
 from core.sandboxes.records import Records
 from core.storage import schema
-from core.teams.quotas import Quotas
+from core.teams.store import Teams
 from tests.harness.records import new_team, sandbox, shares_fixtures
 
 metadata = st.dictionaries(st.sampled_from(["a", "b'", '"%']), st.sampled_from(["", "1", "%"]))
@@ -94,7 +94,7 @@ async def test_creates_and_resumes_that_race_stay_within_the_quota(database, lim
     paused = [sandbox(team, state=State.SUSPENDED) for _ in range(4)]
     for each in paused:
         await records.add(each)
-    await Quotas(database).change(team, **limit)
+    await Teams(database).change_quota((await Teams(database).names())[team], limit)
     racing = [
         attempt
         for each in paused

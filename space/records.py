@@ -1,11 +1,11 @@
-"""How a command reaches a data directory's or a cluster's records, with or without a server."""
+"""Where a deployment's records and keys are: in a data directory, or in a cluster's settings."""
 
 import asyncio
 import contextlib
 from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
-from core.admin import keys
+from core.admin.keys import Keys, first_api_key
 from core.model.settings import Settings
 from core.sandboxes.cluster import members
 from core.storage.data_dir import DataDir
@@ -16,15 +16,21 @@ from core.teams.store import Teams
 
 T = TypeVar("T")
 
-CLUSTER = ("database_url", "cluster_key")
-RECORDS = ("data_dir", *CLUSTER)  # The settings that say where they are.
+
+def keys_of(settings: Settings) -> Keys:
+    """Blocks."""
+    if settings.database_url:
+        return Keys.derived(settings)
+    return Keys.stored_in(DataDir(settings.data_dir))
 
 
 def with_database(settings: Settings, work: Callable[[Database], Coroutine[Any, Any, T]]) -> T:
+    """Runs one of the operator's operations on the records, whether or not a server is running."""
+
     async def run(database: Database) -> T:
         if settings.database_url:
             await members.agree(database, settings)
-            await Teams(database).add_first_key(keys.first_api_key(settings))
+            await Teams(database).add_first_key(first_api_key(settings))
         return await work(database)
 
     with contextlib.closing(_open(settings)) as database:
