@@ -8,7 +8,7 @@ import socket
 from collections.abc import AsyncIterator, Iterator
 
 import uvicorn
-from starlette.types import ASGIApp
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from core.model.errors import HostError
 from core.model.settings import Address, Settings
@@ -81,8 +81,17 @@ async def serving(
     impatience: Signals | None = None,
 ) -> AsyncIterator[None]:
     """After the block, open requests get `grace` seconds, or until the next signal."""
+
+    async def until_cut_off(scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            await app(scope, receive, send)
+        except asyncio.CancelledError:
+            if not server.should_exit:
+                raise
+            scope["state"]["connection"].abort()  # uvicorn would log it as a crash.
+
     config = uvicorn.Config(
-        app,
+        until_cut_off,
         http=BoundedHttp,
         ws="none",
         lifespan="off",

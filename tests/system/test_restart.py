@@ -2,10 +2,11 @@
 
 import datetime
 
+import httpx
 import pytest
 from e2b import GuestUnresponsiveException, ServiceBusyException, TimeoutException
 
-from tests.harness import counter, guests, ledger
+from tests.harness import counter, guests, ledger, native
 from tests.harness.hosts import ThisMachine
 from tests.harness.servers import eventually, serving
 
@@ -30,6 +31,20 @@ def test_a_new_server_adopts_sandboxes_with_their_deadlines_and_policies(server,
     assert sleeper.files.exists("/etc")
     assert sandbox.kill()
     assert server.pids(sandbox) == []
+
+
+def test_a_stop_breaks_open_streams_and_logs_no_traceback():
+    with serving(ThisMachine(), "container", *ledger.NO_POOLS) as server:
+        sandbox = server.create()
+        through_envd = sandbox.commands.run("sleep 600", background=True)
+        path = f"/v1/sandboxes/{sandbox.sandbox_id}/commands"
+        with native.stream(server.api, "POST", path, json={"command": "sleep 600"}) as events:
+            assert next(events)["type"] == "started"
+            server.stop()
+            with pytest.raises(httpx.TransportError):
+                next(events)
+        through_envd.disconnect()
+        assert "Traceback" not in server.log()
 
 
 def test_what_fell_due_while_no_server_ran_is_done():
