@@ -3,7 +3,11 @@
 import logging
 from typing import NamedTuple
 
+from starlette.responses import Response
+
 from core.model import errors
+from core.web.http import json_response, with_retry_hint
+from e2b_compat.bodies import present
 
 log = logging.getLogger(__name__)
 
@@ -72,3 +76,12 @@ def classify(error: BaseException) -> Failure:
             return failure._replace(message=failure.message.format(error))
     log.error("A request failed.", exc_info=error)
     return _UNEXPECTED
+
+
+def error_response(error: Exception, **extra: object) -> Response:
+    failure = classify(error)
+    return with_retry_hint(json_response({**error_body(failure), **extra}, failure.status), error)
+
+
+def error_body(failure: Failure) -> dict[str, object]:
+    return present(code=failure.status, message=failure.message, error_code=failure.error_code)

@@ -1,4 +1,8 @@
-"""One port, four planes: telling their requests apart."""
+"""The application on the server's one port, which tells four kinds of request apart.
+
+A request is for the native API, for E2B's control plane, for envd in a sandbox, or for one of a
+sandbox's own ports. Its host and headers count before its path, since /health exists on several.
+"""
 
 import contextlib
 import dataclasses
@@ -8,57 +12,66 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.types import Message, Receive, Scope, Send
 
 from core.api.plane import NativeApi
+from core.console import site
 from core.host import logs
-from core.web.dispatch import Services
+from core.web.access import Access
+from core.web.dispatch import Api, Services
 from core.web.exchange import Exchange
-from core.web.http import path_of
 from core.web.relay import Relay
 from e2b_compat import cors
-from e2b_compat.control.plane import ControlPlane
+from e2b_compat.control.plane import ControlApi
 from e2b_compat.envd.plane import EnvdPlane
 from e2b_compat.ingress.plane import IngressPlane
 
 ENVD_PORT = 49983
-NATIVE_PATHS = re.compile(r"/(v1|console)(/.*)?|/metrics|/")
 _SANDBOX_HOST = re.compile(r"([0-9]{1,5})-(i[a-z0-9]{20})(?:-[a-z0-9]+)?\.")
 _API_PATH = re.compile(r"/+(v2/)?sandboxes/.*")
 _ENVD_PATHS = ("/files", "/process.Process/", "/filesystem.Filesystem/")
 
 
+class Apis:
+    """The two tables of routes, which a server dispatches by and an API replica forwards by."""
+
+    def __init__(self, access: Access) -> None:
+        self.native, self.control = NativeApi(access, site.routes), ControlApi(access)
+
+    def of(self, request: Request) -> Api | None:
+        """None means that the request is traffic into a sandbox."""
+        if addressee(request) != (ENVD_PORT, None) or _is_for_envd(request):
+            return None
+        return self.native if self.native.claims(request) else self.control
+
+
 @dataclasses.dataclass(frozen=True)
 class App:
-    control: ControlPlane
+    apis: Apis
+    services: Services
     envd: EnvdPlane
     ingress: IngressPlane
-    native: NativeApi
-    services: Services
 
     def __post_init__(self) -> None:
-        self.native.check(self.services)
+        for api in (self.apis.native, self.apis.control):
+            api.check(self.services)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        request = Request(scope, receive)
-        # The host and headers come before the path: /health exists on each plane.
+        exchange = Exchange(request := Request(scope, receive), send, cors.RESPONSE)
         port, sandbox_id = addressee(request)
+        request_id = request.headers.get(logs.REQUEST_ID, "")
         with (
-            logs.tracing(
-                request.headers.get(logs.REQUEST_ID, ""), sandbox_id or scope["path"]
-            ) as trace,
+            logs.tracing(request_id, sandbox_id or scope["path"]) as trace,
             contextlib.suppress(ClientDisconnect),
         ):
             if port != ENVD_PORT:
-                await self.ingress.serve(Relay(request, _apart(request, send)), sandbox_id, port)
-            elif sandbox_id or is_for_envd(request):
-                await self.envd.serve(Exchange(request, send, cors.RESPONSE), sandbox_id)
-            elif self.native.claims(request):
-                await self.native.serve(
-                    Exchange(request, send, cors.RESPONSE), self.services, trace
+                await self.ingress.serve(
+                    Relay(request, _with_vary(request, send)), sandbox_id, port
                 )
+            elif sandbox_id is None and (api := self.apis.of(request)):
+                await api.serve(exchange, self.services, trace)
             else:
-                await self.control.serve(request, trace, send)
+                await self.envd.serve(exchange, sandbox_id)
 
 
-def _apart(request: Request, send: Send) -> Send:
+def _with_vary(request: Request, send: Send) -> Send:
     """A browser must not cache a guest's answer under one of this server's own URLs."""
 
     async def varying(message: Message) -> None:
@@ -69,15 +82,7 @@ def _apart(request: Request, send: Send) -> Send:
     return send if _SANDBOX_HOST.match(request.headers.get("host", "").lower()) else varying
 
 
-def is_native(request: Request) -> bool:
-    return is_for_the_api(request) and NATIVE_PATHS.fullmatch(path_of(request)) is not None
-
-
-def is_for_the_api(request: Request) -> bool:
-    return addressee(request) == (ENVD_PORT, None) and not is_for_envd(request)
-
-
-def is_for_envd(request: Request) -> bool:
+def _is_for_envd(request: Request) -> bool:
     if (path := request.scope["path"]) in ("/health", "/envs"):
         return "x-access-token" in request.headers or request.method == "OPTIONS"
     return path.startswith(_ENVD_PATHS) or request.method == "OPTIONS"

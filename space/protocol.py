@@ -7,7 +7,7 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from core.model.errors import InvalidRequest
 from core.network.streams import CHUNK
-from e2b_compat.bodies import error_response
+from e2b_compat.errors import error_response
 
 MAX_HEAD = 64 * 1024
 HEAD_SECONDS = 60

@@ -13,7 +13,6 @@ from starlette.responses import Response
 from core.admin import nodes, setup
 from core.admin.keys import operator_key
 from core.api import scrape
-from core.api.plane import NativeApi
 from core.api.routes.operator import Deployment
 from core.attachments.egress.audit import AuditLog
 from core.attachments.egress.policy import OperatorRules
@@ -24,7 +23,6 @@ from core.builds.public import not_built
 from core.builds.public.interpreter import template as interpreter
 from core.builds.service import Builds
 from core.builds.uploads import Uploads
-from core.console import site
 from core.console.site import Console
 from core.host import checks, linux, progress
 from core.host.cgroups import Limits
@@ -38,6 +36,7 @@ from core.machines.runtime import Runtime
 from core.model.errors import HostError, NotFound
 from core.model.sandbox import Size
 from core.model.settings import MIN_MEMORY_MB, Settings
+from core.model.tokens import TokenKeys
 from core.sandboxes.clones import Clones
 from core.sandboxes.engine import Engine
 from core.sandboxes.events import Events
@@ -62,11 +61,10 @@ from core.web.access import Access
 from core.web.dispatch import Services
 from core.web.routing import Domain
 from e2b_compat import environment
-from e2b_compat.control.plane import ControlPlane
 from e2b_compat.envd.plane import EnvdPlane
 from e2b_compat.ingress.plane import IngressPlane
 from space import port
-from space.app import App
+from space.app import Apis, App
 from space.records import keys_of
 
 log = logging.getLogger(__name__)
@@ -126,16 +124,11 @@ class Parts:
             Secrets: secrets,
             Settings: engine.settings,
             Teams: self.teams,
+            TokenKeys: engine.token_keys,
             Traffic: traffic,
             Transcripts: engine.transcripts,
         }
-        return App(
-            ControlPlane(engine, builds, self.teams, secrets, domain),
-            EnvdPlane(traffic),
-            IngressPlane(traffic, self.teams),
-            NativeApi(access, site.routes),
-            services,
-        )
+        return App(Apis(access), services, EnvdPlane(traffic), IngressPlane(traffic, self.teams))
 
     @contextlib.asynccontextmanager
     async def running(self, *chores: Chore) -> AsyncIterator[None]:

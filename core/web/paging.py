@@ -1,4 +1,7 @@
-"""Lists come a page at a time. A cursor is a position, so a deletion makes no page skip a thing."""
+"""Lists come a page at a time.
+
+A cursor names the last item of a page and not an offset, so a deletion makes no page skip an item.
+"""
 
 import re
 from collections.abc import Callable, Sequence
@@ -12,6 +15,24 @@ from core.web.routing import Strict
 T = TypeVar("T")
 Found = TypeVar("Found")
 
+Position = tuple[int, str]  # In a list that is ordered by a time and then by an id.
+
+
+def parse_position(text: str) -> Position | None:
+    match = re.fullmatch(r"([0-9]{1,15})\.([a-z0-9]{1,63})", text)
+    return (int(match[1]), match[2]) if match else None
+
+
+def cut(
+    found: Sequence[Found],
+    size: int,
+    render: Callable[[Found], T],
+    cursor: Callable[[Found], object],
+) -> tuple[list[T], str | None]:
+    """Returns a page and the next one's cursor. If there is one, `found` is longer than `size`."""
+    following = str(cursor(found[size - 1])) if len(found) > size else None
+    return list(map(render, found[:size])), following
+
 
 class Page(Struct, Generic[T]):
     items: list[T]
@@ -23,15 +44,13 @@ class Paged(Strict):
     cursor: Annotated[str, Meta(max_length=2048, description="The last page's `next`.")] = ""
 
     @property
-    def position(self) -> tuple[int, str] | None:
-        """Of a list in the order of a time and an id."""
-        match = self._match(r"([0-9]{1,15})\.([a-z0-9]{1,63})")
-        return (int(match[1]), match[2]) if match else None
+    def position(self) -> Position | None:
+        return self._checked(parse_position(self.cursor))
 
     @property
     def number(self) -> int | None:
-        """Of a log."""
-        return int(match[0]) if (match := self._match("[0-9]{1,18}")) else None
+        """The cursor of a log, which is the number of a line."""
+        return self._checked(int(self.cursor) if re.fullmatch("[0-9]{1,18}", self.cursor) else None)
 
     def page(
         self,
@@ -39,14 +58,12 @@ class Paged(Strict):
         render: Callable[[Found], T],
         cursor: Callable[[Found], object],
     ) -> Page[T]:
-        """`found` has one more than `limit` if there is a next page."""
-        more = str(cursor(found[self.limit - 1])) if len(found) > self.limit else None
-        return Page(list(map(render, found[: self.limit])), more)
+        return Page(*cut(found, self.limit, render, cursor))
 
-    def _match(self, pattern: str) -> re.Match[str] | None:
-        if (match := re.fullmatch(pattern, self.cursor)) or not self.cursor:
-            return match
-        raise InvalidRequest("cursor is not one that this server gave out")
+    def _checked(self, parsed: T | None) -> T | None:
+        if self.cursor and parsed is None:
+            raise InvalidRequest("cursor is not one that this server gave out")
+        return parsed
 
 
 class Logged(Paged):

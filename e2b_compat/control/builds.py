@@ -1,7 +1,7 @@
 """The routes that build a template: registering, uploading, starting, and following the log."""
 
+from collections.abc import AsyncIterator
 from typing import Annotated, Literal
-from urllib.parse import unquote
 
 from msgspec import Meta, field
 from starlette.datastructures import QueryParams
@@ -13,13 +13,16 @@ from core.builds.logs import MAX_PAGE, Line
 from core.builds.service import LONGEST_WAIT, Builds
 from core.model import clock
 from core.model.errors import Forbidden, InvalidRequest
-from core.model.tokens import matches
-from core.sandboxes.engine import Engine
-from core.templates.model import Build, Entry
-from core.web.http import body_chunks, json_body, json_response, parse_integer
+from core.model.settings import Settings
+from core.model.tokens import TokenKeys, matches
+from core.templates.catalog import Catalog
+from core.web.routing import Routes, TeamId, To, Who
 from e2b_compat.bodies import Message, present
-from e2b_compat.control.reports import LEVEL_NAMES, parse_level
+from e2b_compat.control import listing
+from e2b_compat.control.reports import LEVEL_NAMES, is_backward, parse_level
 from e2b_compat.control.templates import names_of
+
+routes = Routes("templates")
 
 UPLOAD_PATH = "/template-uploads/"
 DEFAULT_IMAGE = "e2bdev/base"
@@ -88,77 +91,80 @@ class Start(Message):
         )
 
 
-class BuildRoutes:
-    def __init__(self, engine: Engine, builds: Builds) -> None:
-        self._builds = builds
-        self._registry = engine.catalog.registry
-        self._keys = engine.token_keys
-        self._public_url = engine.settings.public_url
+@routes("POST /v3/templates", To.ANY_NODE, 202)
+@routes("POST /v2/templates", To.ANY_NODE, 202)
+async def register(builds: Builds, catalog: Catalog, team: TeamId, body: Register) -> object:
+    name, sizes = body.name or body.alias, (body.cpu_count, body.memory_mb, body.min_free_disk_mb)
+    entry, build = await builds.register(team, name or "", body.tags or (), *sizes)
+    tags = (await catalog.registry.own(team, entry.id)).tags_of(build)
+    return {**names_of(entry), "buildID": build.id, "tags": tags}
 
-    async def register(self, request: Request, team_id: str) -> Response:
-        body = await json_body(request, Register)
-        sizes = body.cpu_count, body.memory_mb, body.min_free_disk_mb
-        name = body.name or body.alias or ""
-        entry, build = await self._builds.register(team_id, name, body.tags or (), *sizes)
-        tags = (await self._registry.own(team_id, entry.id)).tags_of(build)
-        return json_response({**names_of(entry), "buildID": build.id, "tags": tags}, 202)
 
-    async def link(self, request: Request, team_id: str) -> Response:
-        """The SDKs upload with no key, so the link itself is the permission."""
-        await self._registry.own(team_id, unquote(request.path_params["name"]))
-        digest = request.path_params["hash"]
-        is_present = await self._builds.uploads.has(team_id, digest)
-        grant = f"{team_id}/{digest}/{clock.now() // 1000 + LONGEST_WAIT}"
-        origin = (
-            self._public_url or f"{request.scope['scheme']}://{request.headers.get('host', '')}"
-        )
-        url = f"{origin}{UPLOAD_PATH}{grant}/{self._keys.sign_upload(grant)}"
-        return json_response({"present": is_present, "url": url}, 201)
+@routes("GET /templates/{name}/files/{digest}", To.ANY_NODE, 201)
+async def link(
+    builds: Builds,
+    catalog: Catalog,
+    keys: TokenKeys,
+    settings: Settings,
+    team: TeamId,
+    request: Request,
+    name: str,
+    digest: str,
+) -> object:
+    """The SDKs upload with no key, so the link itself is the permission."""
+    await catalog.registry.own(team, name)
+    is_present = await builds.uploads.has(team, digest)
+    grant = f"{team}/{digest}/{clock.now() // 1000 + LONGEST_WAIT}"
+    origin = settings.public_url or f"{request.scope['scheme']}://{request.headers.get('host', '')}"
+    return {"present": is_present, "url": f"{origin}{UPLOAD_PATH}{grant}/{keys.sign_upload(grant)}"}
 
-    async def upload(self, request: Request, path: str) -> Response:
-        grant, _, signature = path.removeprefix(UPLOAD_PATH).rpartition("/")
-        if not matches(signature, self._keys.sign_upload(grant)):
-            raise Forbidden("the upload link is not one that this server gave out")
-        team_id, digest, expiry = grant.split("/")
-        if int(expiry) < clock.now() // 1000:
-            raise Forbidden("the upload link has expired")
-        self._builds.uploads.check_size(int(request.headers.get("content-length", 0)))
-        await self._builds.uploads.write(team_id, digest, body_chunks(request))
-        return Response(status_code=200)
 
-    async def start(self, request: Request, team_id: str) -> Response:
-        wanted = (await json_body(request, Start)).for_engine()
-        await self._builds.start(*await self._find(request, team_id), wanted)
-        return Response(status_code=202)
+@routes(f"PUT {UPLOAD_PATH}{{link:path}}", To.ANY_NODE, who=Who.ANYONE, body_limit=None)
+async def upload(
+    builds: Builds, keys: TokenKeys, request: Request, link: str, content: AsyncIterator[bytes]
+) -> Response:
+    grant, _, signature = link.rpartition("/")
+    if not matches(signature, keys.sign_upload(grant)):
+        raise Forbidden("the upload link is not one that this server gave out")
+    team_id, digest, expiry = grant.split("/")
+    if int(expiry) < clock.now() // 1000:
+        raise Forbidden("the upload link has expired")
+    builds.uploads.check_size(int(request.headers.get("content-length", 0)))
+    await builds.uploads.write(team_id, digest, content)
+    return Response(status_code=200)
 
-    async def status(self, request: Request, team_id: str) -> Response:
-        params = request.query_params
-        offset = parse_integer(params.get("logsOffset") or "0", "logsOffset", 0, 2**31)
-        entry, build = await self._find(request, team_id)
-        lines = await self._builds.log_of(build).read(offset, _limit(params), parse_level(params))
-        reason = build.failure and present(message=build.failure.message, step=build.failure.step)
-        ids = {"templateID": entry.id, "buildID": build.id}
-        logs = {"logs": [], "logEntries": list(map(_entry, lines))}
-        return json_response({**ids, "status": build.status, **logs, **present(reason=reason)})
 
-    async def logs(self, request: Request, team_id: str) -> Response:
-        params = request.query_params
-        if (direction := params.get("direction") or "forward") not in ("forward", "backward"):
-            raise InvalidRequest("direction must be forward or backward")
-        cursor = parse_integer(params.get("cursor") or "0", "cursor", 0, 2**62) or None
-        _, build = await self._find(request, team_id)
-        lines = await self._builds.log_of(build).read(
-            0, _limit(params), parse_level(params), cursor, newest_first=direction == "backward"
-        )
-        return json_response({"logs": list(map(_entry, lines))})
+@routes("POST /v2/templates/{name}/builds/{build}", To.BUILDER)
+async def start(builds: Builds, team: TeamId, name: str, build: str, body: Start) -> Response:
+    wanted = body.for_engine()
+    await builds.start(*await builds.find(team, name, build), wanted)
+    return Response(status_code=202)
 
-    async def _find(self, request: Request, team_id: str) -> tuple[Entry, Build]:
-        params = request.path_params
-        return await self._builds.find(team_id, unquote(params["name"]), params["build"])
+
+@routes("GET /templates/{name}/builds/{build}/status", To.ANY_NODE)
+async def status(
+    builds: Builds, team: TeamId, params: QueryParams, name: str, build: str
+) -> object:
+    offset = listing.integer(params, "logsOffset", 0, 2**31)
+    entry, found = await builds.find(team, name, build)
+    lines = await builds.log_of(found).read(offset, _limit(params), parse_level(params))
+    reason = found.failure and present(message=found.failure.message, step=found.failure.step)
+    ids = {"templateID": entry.id, "buildID": found.id}
+    logs = {"logs": [], "logEntries": list(map(_entry, lines))}
+    return {**ids, "status": found.status, **logs, **present(reason=reason)}
+
+
+@routes("GET /templates/{name}/builds/{build}/logs", To.ANY_NODE)
+async def logs(builds: Builds, team: TeamId, params: QueryParams, name: str, build: str) -> object:
+    backward, cursor = is_backward(params), listing.integer(params, "cursor", 0, 2**62) or None
+    _, found = await builds.find(team, name, build)
+    limit, level = _limit(params), parse_level(params)
+    lines = await builds.log_of(found).read(0, limit, level, cursor, newest_first=backward)
+    return {"logs": list(map(_entry, lines))}
 
 
 def _limit(params: QueryParams) -> int:
-    return parse_integer(params.get("limit") or str(MAX_PAGE), "limit", 0, MAX_PAGE)
+    return listing.integer(params, "limit", MAX_PAGE, MAX_PAGE)
 
 
 def _entry(line: Line) -> dict[str, object]:

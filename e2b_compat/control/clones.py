@@ -3,19 +3,22 @@
 from typing import Annotated
 
 from msgspec import Meta
+from starlette.datastructures import QueryParams
 from starlette.requests import Request
-from starlette.responses import Response
 
 from core.model.sandbox import Sandbox
-from core.sandboxes.clones import Clones, Fork
-from core.sandboxes.engine import Engine
+from core.sandboxes.clones import Clones
+from core.templates.catalog import Catalog
 from core.templates.listing import Snapshot
 from core.templates.names import Name
-from core.web.http import json_body, json_response, while_connected
-from e2b_compat.bodies import Message, error_body
-from e2b_compat.control import listing, messages
-from e2b_compat.control.sandboxes import SHORT_TIMEOUT, id_in
-from e2b_compat.errors import classify
+from core.web.http import while_connected
+from core.web.routing import Routes, TeamId, To
+from e2b_compat.bodies import Message
+from e2b_compat.control import listing
+from e2b_compat.control.sandboxes import SHORT_TIMEOUT, Connector
+from e2b_compat.errors import classify, error_body
+
+routes = Routes("snapshots")
 
 
 class NewForks(Message):
@@ -28,42 +31,35 @@ class NewSnapshot(Message):
     memory: bool | None = None
 
 
-class CloneRoutes:
-    def __init__(self, engine: Engine, domain: str) -> None:
-        self._engine = engine
-        self._clones = Clones(engine)
-        self._domain = domain
+@routes("POST /sandboxes/{id}/fork", To.OWNER_OR_PLACEMENT, 201, subject="forks")
+async def fork(
+    clones: Clones, connector: Connector, team: TeamId, request: Request, id: str, body: NewForks
+) -> object:
+    timeout = connector.capped(SHORT_TIMEOUT) if body.timeout is None else body.timeout
+    async with while_connected(request):
+        forks = await clones.fork(team, id, 1 if body.count is None else body.count, timeout)
+    return [
+        {"sandbox": connector.connection(each)}
+        if isinstance(each, Sandbox)
+        else {"error": error_body(classify(each))}
+        for each in forks
+    ]
 
-    async def fork(self, request: Request, team_id: str) -> Response:
-        body = await json_body(request, NewForks)
-        default = min(SHORT_TIMEOUT, self._engine.settings.max_lifetime)
-        timeout = default if body.timeout is None else body.timeout
-        count = 1 if body.count is None else body.count
-        async with while_connected(request):
-            forks = await self._clones.fork(team_id, id_in(request), count, timeout)
-        return json_response([self._outcome(fork) for fork in forks], 201)
 
-    async def snapshot(self, request: Request, team_id: str) -> Response:
-        body = await json_body(request, NewSnapshot)
-        memory = body.memory is not False
-        snapshot = await self._clones.snapshot(team_id, id_in(request), body.name, memory=memory)
-        return json_response(_render(snapshot), 201)
+@routes("POST /sandboxes/{id}/snapshots", To.OWNER_OR_PLACEMENT, 201)
+async def snapshot(clones: Clones, team: TeamId, id: str, body: NewSnapshot) -> object:
+    return _render(await clones.snapshot(team, id, body.name, memory=body.memory is not False))
 
-    async def search(self, request: Request, team_id: str) -> Response:
-        params = request.query_params
-        size, token = listing.page_size(params), params.get("nextToken")
-        after = listing.parse_token(token) if token else None
-        name = Name.parse(params.get("name", ""))
-        if params.get("name") and not name:
-            return json_response([])
-        source = params.get("sandboxID", "").partition("-")[0] or None
-        found = await self._engine.catalog.listing.snapshots(team_id, name, source, after, size + 1)
-        return listing.page(found, size, _render, lambda last: listing.token_at(*last.position))
 
-    def _outcome(self, fork: Fork) -> dict[str, object]:
-        if isinstance(fork, Sandbox):
-            return {"sandbox": messages.connection(fork, self._engine.tokens(fork), self._domain)}
-        return {"error": error_body(classify(fork))}
+@routes("GET /snapshots", To.ANY_NODE)
+async def search(catalog: Catalog, team: TeamId, params: QueryParams) -> object:
+    size, after = listing.page_size(params), listing.page_start(params)
+    name = Name.parse(params.get("name", ""))
+    if params.get("name") and not name:
+        return []
+    source = params.get("sandboxID", "").partition("-")[0] or None
+    found = await catalog.listing.snapshots(team, name, source, after, size + 1)
+    return listing.page(found, size, _render, lambda last: listing.token_at(*last.position))
 
 
 def _render(snapshot: Snapshot) -> dict[str, object]:

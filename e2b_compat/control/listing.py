@@ -1,6 +1,7 @@
 """The query string of a list request, and the token that leads to its next page."""
 
 import base64
+import contextlib
 import datetime
 import re
 from collections.abc import Callable
@@ -15,6 +16,7 @@ from core.model.errors import InvalidRequest
 from core.model.sandbox import Query, Sandbox
 from core.model.states import RUNNING_TO_CLIENTS, State
 from core.templates.names import Name
+from core.web import paging
 from core.web.http import json_response, parse_integer
 
 T = TypeVar("T")
@@ -25,34 +27,52 @@ _STATES = {"running": RUNNING_TO_CLIENTS, "paused": {State.PAUSED, State.SUSPEND
 
 
 def parse_query(params: QueryParams) -> Query:
-    states = [name for names in params.getlist("state") for name in names.split(",") if name]
+    states = each(params, "state")
     if not set(states) <= _STATES.keys():
         raise InvalidRequest("state must be running or paused")
     if (order := params.get("order") or "desc") not in ("asc", "desc"):
         raise InvalidRequest("order must be asc or desc")
-    template, since, token = map(params.get, ("template", "startedAfter", "nextToken"))
+    template, since = params.get("template"), params.get("startedAfter")
     return Query(
         states=frozenset(state for name in states or _STATES for state in _STATES[name]),
         metadata=parse_metadata(params.get("metadata", "")),
         template=_template(template) if template else None,
         started_since=_parse_time(since) if since else None,
         oldest_first=order == "asc",
-        after=parse_token(token) if token else None,
+        after=page_start(params),
         limit=page_size(params),
     )
 
 
+def each(params: QueryParams, name: str) -> list[str]:
+    """The values of a parameter that may be repeated, or joined by commas."""
+    return [value for values in params.getlist(name) for value in values.split(",") if value]
+
+
+def integer(params: QueryParams, name: str, default: int, most: int, least: int = 0) -> int:
+    return parse_integer(params.get(name) or str(default), name, least, most)
+
+
 def page_size(params: QueryParams) -> int:
-    return parse_integer(params.get("limit") or str(PAGE_SIZE), "limit", 1, PAGE_SIZE)
+    return integer(params, "limit", PAGE_SIZE, PAGE_SIZE, least=1)
+
+
+def page_start(params: QueryParams) -> paging.Position | None:
+    if not (token := params.get("nextToken")):
+        return None
+    with contextlib.suppress(ValueError):
+        if position := paging.parse_position(base64.urlsafe_b64decode(token).decode()):
+            return position
+    raise InvalidRequest("nextToken is not one that this server gave out")
 
 
 def page(
     found: list[T], size: int, render: Callable[[T], object], token: Callable[[T], str]
 ) -> Response:
-    """`found` has one item more than `size` if there is a next page."""
-    response = json_response([render(item) for item in found[:size]])
-    if len(found) > size:
-        response.headers["X-Next-Token"] = token(found[size - 1])
+    items, following = paging.cut(found, size, render, token)
+    response = json_response(items)
+    if following:
+        response.headers["X-Next-Token"] = following
     return response
 
 
@@ -69,20 +89,7 @@ def next_token(last: Sandbox) -> str:
 
 
 def token_at(time: int, name: str) -> str:
-    """A position and not an offset, so that a deletion between two pages skips nothing else."""
     return base64.urlsafe_b64encode(f"{time}.{name}".encode()).decode()
-
-
-def parse_token(token: str) -> tuple[int, str]:
-    try:
-        position = re.fullmatch(
-            rb"([0-9]{1,15})\.([a-z0-9]{1,63})", base64.urlsafe_b64decode(token)
-        )
-    except ValueError:
-        position = None
-    if position is None:
-        raise InvalidRequest("nextToken is not one that this server gave out")
-    return int(position[1]), position[2].decode()
 
 
 def _template(reference: str) -> str:

@@ -5,17 +5,18 @@ import logging
 
 import msgspec
 from starlette.datastructures import QueryParams
-from starlette.requests import Request
-from starlette.responses import Response
 
 from core.model import clock
 from core.model.errors import InvalidRequest, NotFound
 from core.model.sandbox import Query
 from core.sandboxes.engine import Engine
-from core.sandboxes.journal import MAX_PAGE, Line, Selection
-from core.sandboxes.metrics import Sample
-from core.web.http import json_response, parse_integer
-from e2b_compat.control.sandboxes import id_in
+from core.sandboxes.journal import MAX_PAGE, Journal, Line, Selection
+from core.sandboxes.metrics import Metrics, Sample
+from core.web.http import parse_integer
+from core.web.routing import EachOwner, Injected, Routes, TeamId, To
+from e2b_compat.control import listing
+
+routes = Routes("metrics and logs")
 
 MAX_SANDBOXES = 100
 MAX_SEARCH = 256
@@ -28,58 +29,63 @@ _LEVELS = {
 LEVEL_NAMES = {level: name for name, level in _LEVELS.items()}
 
 
-class ReportRoutes:
-    def __init__(self, engine: Engine) -> None:
-        self._engine = engine
+class SandboxLog(Injected):
+    engine: Engine
+    journal: Journal
+    team: TeamId
 
-    async def metrics(self, request: Request, team_id: str) -> Response:
-        start, end = (_time(request.query_params, name) for name in ("start", "end"))
-        sandbox = await self._engine.get(team_id, id_in(request))
-        wanted = range(start or 0, 2**63 if end is None else end + 1)
-        samples = self._engine.metrics.of(sandbox.id)
-        return json_response([_metric(each) for each in samples if each.time // 1000 in wanted])
-
-    async def latest_metrics(self, request: Request, team_id: str) -> Response:
-        running = await self._engine.search(team_id, Query(ids=sandbox_ids(request.query_params)))
-        latest = {sandbox.id: self._engine.metrics.latest(sandbox.id) for sandbox in running}
-        return json_response({"sandboxes": {key: _metric(s) for key, s in latest.items() if s}})
-
-    async def logs_v1(self, request: Request, team_id: str) -> Response:
-        params = request.query_params
-        limit = parse_integer(params.get("limit") or str(MAX_PAGE), "limit", 0, 2**31 - 1)
-        wanted = Selection(_time(params, "start"), limit=min(limit, MAX_PAGE))
-        entries = await self._entries(request, team_id, wanted)
-        lines = [{"timestamp": e["timestamp"], "line": _as_line(e)} for e in entries]
-        return json_response({"logs": lines, "logEntries": entries})
-
-    async def logs(self, request: Request, team_id: str) -> Response:
-        params = request.query_params
-        if (direction := params.get("direction") or "forward") not in ("forward", "backward"):
-            raise InvalidRequest("direction must be forward or backward")
-        if len(search := params.get("search", "")) > MAX_SEARCH or "\0" in search:
-            raise InvalidRequest(f"search may have {MAX_SEARCH} characters, and no NUL")
-        limit = parse_integer(params.get("limit") or str(MAX_PAGE), "limit", 0, MAX_PAGE)
-        backward = direction == "backward"
-        wanted = Selection(_time(params, "cursor"), backward, parse_level(params), search, limit)
-        return json_response({"logs": await self._entries(request, team_id, wanted)})
-
-    async def _entries(
-        self, request: Request, team_id: str, wanted: Selection
-    ) -> list[dict[str, object]]:
+    async def read(self, sandbox_id: str, wanted: Selection) -> list[Line]:
         with contextlib.suppress(NotFound):
-            return list(
-                map(_entry, await self._engine.journal.read(team_id, id_in(request), wanted))
-            )
-        await self._engine.get(team_id, id_in(request))  # A sandbox can outlast its log.
+            return await self.journal.read(self.team, sandbox_id, wanted)
+        await self.engine.get(self.team, sandbox_id)  # A sandbox can outlast its log.
         return []
 
 
 def sandbox_ids(params: QueryParams) -> list[str]:
-    given = params.getlist("sandbox_ids")
-    ids = [each.partition("-")[0] for some in given for each in some.split(",") if each]
+    ids = [each.partition("-")[0] for each in listing.each(params, "sandbox_ids")]
     if not 1 <= len(ids) <= MAX_SANDBOXES:
         raise InvalidRequest(f"sandbox_ids must name 1 to {MAX_SANDBOXES} sandboxes")
     return ids
+
+
+@routes("GET /sandboxes/metrics", EachOwner(sandbox_ids, "sandboxes"))
+async def latest(engine: Engine, metrics: Metrics, team: TeamId, params: QueryParams) -> object:
+    running = await engine.search(team, Query(ids=sandbox_ids(params)))
+    samples = {sandbox.id: metrics.latest(sandbox.id) for sandbox in running}
+    return {"sandboxes": {key: _metric(sample) for key, sample in samples.items() if sample}}
+
+
+@routes("GET /sandboxes/{id}/metrics", To.OWNER)
+async def history(
+    engine: Engine, metrics: Metrics, team: TeamId, params: QueryParams, id: str
+) -> object:
+    wanted = range(_time(params, "start") or 0, listing.integer(params, "end", 2**62, 2**62) + 1)
+    samples = metrics.of((await engine.get(team, id)).id)
+    return [_metric(each) for each in samples if each.time // 1000 in wanted]
+
+
+@routes("GET /sandboxes/{id}/logs", To.OWNER)
+async def logs_v1(log: SandboxLog, params: QueryParams, id: str) -> object:
+    limit = min(listing.integer(params, "limit", MAX_PAGE, 2**31 - 1), MAX_PAGE)
+    entries = list(map(_entry, await log.read(id, Selection(_time(params, "start"), limit=limit))))
+    lines = [{"timestamp": each["timestamp"], "line": _as_line(each)} for each in entries]
+    return {"logs": lines, "logEntries": entries}
+
+
+@routes("GET /v2/sandboxes/{id}/logs", To.OWNER)
+async def logs(log: SandboxLog, params: QueryParams, id: str) -> object:
+    backward = is_backward(params)
+    if len(search := params.get("search", "")) > MAX_SEARCH or "\0" in search:
+        raise InvalidRequest(f"search may have {MAX_SEARCH} characters, and no NUL")
+    limit = listing.integer(params, "limit", MAX_PAGE, MAX_PAGE)
+    wanted = Selection(_time(params, "cursor"), backward, parse_level(params), search, limit)
+    return {"logs": list(map(_entry, await log.read(id, wanted)))}
+
+
+def is_backward(params: QueryParams) -> bool:
+    if (direction := params.get("direction") or "forward") not in ("forward", "backward"):
+        raise InvalidRequest("direction must be forward or backward")
+    return direction == "backward"
 
 
 def parse_level(params: QueryParams) -> int:

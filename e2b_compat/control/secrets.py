@@ -1,18 +1,19 @@
-"""The routes under /secrets, which are the team's scope."""
+"""The routes under /secrets, for the secrets of a whole team. `{name}` may also be an id."""
 
 import base64
-from urllib.parse import unquote
 
-from starlette.requests import Request
+from starlette.datastructures import QueryParams
 from starlette.responses import Response
 
 from core.model import clock
 from core.model.errors import InvalidRequest
 from core.secrets.model import Content, Scope, Secret
 from core.secrets.store import Secrets
-from core.web.http import json_body, json_response
+from core.web.routing import Routes, TeamId, To
 from e2b_compat.bodies import Message
 from e2b_compat.control import listing
+
+routes = Routes("secrets")
 
 
 class Update(Message):
@@ -25,48 +26,38 @@ class Create(Update, kw_only=True):
     randomized_placeholder: bool | None = None
 
 
-class SecretRoutes:
-    def __init__(self, secrets: Secrets) -> None:
-        self._secrets = secrets
-
-    async def create(self, request: Request, team_id: str) -> Response:
-        body = await json_body(request, Create)
-        randomised = bool(body.randomized_placeholder)
-        secret = await self._secrets.create(
-            Scope(team_id), body.name, Content(body.value, body.metadata, randomised=randomised)
-        )
-        return json_response(_render(secret), 201)
-
-    async def update(self, request: Request, team_id: str) -> Response:
-        body = await json_body(request, Update)
-        secret = await self._secrets.update(
-            Scope(team_id), _id(request), Content(body.value, body.metadata)
-        )
-        return json_response(_render(secret, placeholder=False))
-
-    async def get(self, request: Request, team_id: str) -> Response:
-        secret = await self._secrets.get(Scope(team_id), _id(request))
-        wanted = request.query_params.get("includePlaceholder", "").lower() != "false"
-        return json_response(_render(secret, placeholder=wanted))
-
-    async def search(self, request: Request, team_id: str) -> Response:
-        size = listing.page_size(request.query_params)
-        try:
-            after = base64.b16decode(request.query_params.get("nextToken", "")).decode()
-        except ValueError:
-            raise InvalidRequest("nextToken is not one that this server gave out") from None
-        found = await self._secrets.page(Scope(team_id), after, size + 1)
-        return listing.page(
-            found, size, _render, lambda s: base64.b16encode(s.name.encode()).decode()
-        )
-
-    async def delete(self, request: Request, team_id: str) -> Response:
-        await self._secrets.delete(Scope(team_id), _id(request))
-        return Response(status_code=204)
+@routes("POST /secrets", To.ANY_NODE, 201)
+async def create(secrets: Secrets, team: TeamId, body: Create) -> object:
+    content = Content(body.value, body.metadata, randomised=bool(body.randomized_placeholder))
+    return _render(await secrets.create(Scope(team), body.name, content))
 
 
-def _id(request: Request) -> str:
-    return unquote(request.path_params["id"])
+@routes("GET /secrets", To.ANY_NODE)
+async def search(secrets: Secrets, team: TeamId, params: QueryParams) -> Response:
+    size = listing.page_size(params)
+    try:
+        after = base64.b16decode(params.get("nextToken", "")).decode()
+    except ValueError:
+        raise InvalidRequest("nextToken is not one that this server gave out") from None
+    found = await secrets.page(Scope(team), after, size + 1)
+    return listing.page(found, size, _render, lambda last: last.name.encode().hex().upper())
+
+
+@routes("GET /secrets/{name}", To.ANY_NODE)
+async def get(secrets: Secrets, team: TeamId, params: QueryParams, name: str) -> object:
+    wanted = params.get("includePlaceholder", "").lower() != "false"
+    return _render(await secrets.get(Scope(team), name), placeholder=wanted)
+
+
+@routes("POST /secrets/{name}", To.ANY_NODE)
+async def update(secrets: Secrets, team: TeamId, name: str, body: Update) -> object:
+    secret = await secrets.update(Scope(team), name, Content(body.value, body.metadata))
+    return _render(secret, placeholder=False)
+
+
+@routes("DELETE /secrets/{name}", To.ANY_NODE)
+async def delete(secrets: Secrets, team: TeamId, name: str) -> None:
+    await secrets.delete(Scope(team), name)
 
 
 def _render(secret: Secret, *, placeholder: bool = True) -> dict[str, object]:

@@ -1,22 +1,25 @@
 """The routes that describe, tag, publish and delete templates."""
 
 from typing import Annotated
-from urllib.parse import unquote
 
 from msgspec import Meta
+from starlette.datastructures import QueryParams
 from starlette.requests import Request
 from starlette.responses import Response
 
 from core.builds.service import Builds
 from core.model import clock
 from core.model.errors import InvalidRequest, NotFound
-from core.sandboxes.engine import Engine
+from core.templates.catalog import Catalog
 from core.templates.model import Build, Entry, Overview, Status
 from core.templates.names import DEFAULT_TAG, Name
-from core.web.http import json_body, json_response
+from core.web.http import json_body
+from core.web.routing import Routes, TeamId, To
 from e2b_compat.bodies import Message, present
 from e2b_compat.control import listing
 from e2b_compat.control.messages import ENVD_VERSION
+
+routes = Routes("templates")
 
 _Tags = Annotated[list[str], Meta(max_length=1000)]
 
@@ -35,118 +38,106 @@ class Update(Message):
     public: bool | None = None
 
 
-class TemplateRoutes:
-    def __init__(self, engine: Engine, builds: Builds) -> None:
-        self._engine = engine
-        self._builds = builds
-        self._catalog = engine.catalog
+@routes("GET /v2/templates", To.ANY_NODE)
+async def search(catalog: Catalog, team: TeamId, params: QueryParams) -> Response:
+    size, after = listing.page_size(params), listing.page_start(params)
+    found = await catalog.listing.templates(team, after, size + 1)
+    return listing.page(
+        found, size, _listed, lambda t: listing.token_at(t.entry.created_at, t.entry.id)
+    )
 
-    async def search(self, request: Request, team_id: str) -> Response:
-        size, token = listing.page_size(request.query_params), request.query_params.get("nextToken")
-        after = listing.parse_token(token) if token else None
-        found = await self._catalog.listing.templates(team_id, after, size + 1)
-        return listing.page(
-            found,
-            size,
-            _listed,
-            lambda last: listing.token_at(last.entry.created_at, last.entry.id),
-        )
 
-    async def search_v1(self, _: Request, team_id: str) -> Response:
-        found = await self._catalog.listing.templates(team_id, None, None)
-        return json_response(list(map(_listed, found)))
+@routes("GET /templates", To.ANY_NODE)
+async def search_v1(catalog: Catalog, team: TeamId) -> object:
+    return list(map(_listed, await catalog.listing.templates(team, None, None)))
 
-    async def get(self, request: Request, team_id: str) -> Response:
-        template = await self._own(request, team_id)
-        default = template.tagged(DEFAULT_TAG)
-        return json_response(
-            {**_listed(template), **present(defaultBuild=default and _build(default))}
-        )
 
-    async def get_v1(self, request: Request, team_id: str) -> Response:
-        template = await self._own(request, team_id)
-        return json_response({**_listed(template), "builds": list(map(_build, template.builds))})
+@routes("POST /templates/tags", To.ANY_NODE, 201)
+async def assign_tags(catalog: Catalog, team: TeamId, body: Assign) -> object:
+    build, tags = await catalog.tag(team, body.target, body.tags)
+    return {"tags": tags, "buildID": build.id}
 
-    async def exists(self, request: Request, team_id: str) -> Response:
-        name, base = Name.parse(_reference(request)), self._catalog.base.id
-        if name == Name(None, base, None):
-            return json_response({"templateID": base, "public": True})
-        found = name and await self._catalog.registry.find(team_id, name)
-        if not (name and found and (name.tag is None or found.tagged(name.tag))):
-            raise NotFound(f"template {_reference(request)[:300]!r} not found")
-        return json_response({"templateID": found.entry.id, "public": found.entry.public})
 
-    async def builds(self, request: Request, team_id: str) -> Response:
-        params, template = request.query_params, await self._own(request, team_id)
-        statuses, tags = (
-            {each.lower() for some in params.getlist(key) for each in some.split(",") if each}
-            for key in ("statuses", "tags")
-        )
-        if not statuses <= set(Status):
-            raise InvalidRequest(f"statuses must be among {', '.join(Status)}")
-        after = listing.parse_token(params["nextToken"]) if params.get("nextToken") else None
-        found = [
-            build
-            for build in template.builds
-            if build.status in (statuses or Status)
-            and (not tags or tags & set(template.tags_of(build)))
-            and (after is None or _position(build) < after)
-        ]
-        return listing.page(
-            found,
-            listing.page_size(params),
-            lambda build: {**_build(build), "tags": template.tags_of(build)},
-            lambda last: listing.token_at(*_position(last)),
-        )
+@routes("DELETE /templates/tags", To.ANY_NODE)
+async def remove_tags(catalog: Catalog, team: TeamId, body: Remove) -> None:
+    await catalog.untag(team, body.name, body.tags)
 
-    async def tags(self, request: Request, team_id: str) -> Response:
-        template = await self._own(request, team_id)
-        ready = {build.id for build in template.builds if build.status is Status.READY}
-        in_use_first = sorted(template.tags, key=lambda each: each.build_id not in ready)
-        newest = {each.tag: each for each in reversed(in_use_first)}
-        return json_response(
-            [
-                {
-                    "tag": tag,
-                    "buildID": each.build_id,
-                    "createdAt": clock.as_datetime(each.created_at),
-                }
-                for tag, each in newest.items()
-            ]
-        )
 
-    async def assign_tags(self, request: Request, team_id: str) -> Response:
-        body = await json_body(request, Assign)
-        build, tags = await self._catalog.tag(team_id, body.target, body.tags)
-        return json_response({"tags": tags, "buildID": build.id}, 201)
+@routes("GET /templates/aliases/{name:path}", To.ANY_NODE)
+async def exists(catalog: Catalog, team: TeamId, name: str) -> object:
+    if (parsed := Name.parse(name)) == Name(None, catalog.base.id, None):
+        return {"templateID": catalog.base.id, "public": True}
+    found = parsed and await catalog.registry.find(team, parsed)
+    if not (parsed and found and (parsed.tag is None or found.tagged(parsed.tag))):
+        raise NotFound(f"template {name[:300]!r} not found")
+    return {"templateID": found.entry.id, "public": found.entry.public}
 
-    async def remove_tags(self, request: Request, team_id: str) -> Response:
-        body = await json_body(request, Remove)
-        await self._catalog.untag(team_id, body.name, body.tags)
-        return Response(status_code=204)
 
-    async def update(self, request: Request, team_id: str) -> Response:
-        entry = (await self._own(request, team_id)).entry
-        if (public := (await json_body(request, Update)).public) is not None:
-            await self._catalog.registry.publish(entry, public)
-        return json_response({"names": names_of(entry)["names"]})
+@routes("GET /templates/{name}/tags", To.ANY_NODE)
+async def list_tags(catalog: Catalog, team: TeamId, name: str) -> object:
+    template = await catalog.registry.own(team, name)
+    ready = {build.id for build in template.builds if build.status is Status.READY}
+    in_use_first = sorted(template.tags, key=lambda each: each.build_id not in ready)
+    newest = {each.tag: each for each in reversed(in_use_first)}
+    return [
+        {"tag": tag, "buildID": each.build_id, "createdAt": clock.as_datetime(each.created_at)}
+        for tag, each in newest.items()
+    ]
 
-    async def delete(self, request: Request, team_id: str) -> Response:
-        await self._builds.delete(team_id, _reference(request))
-        return Response(status_code=204)
 
-    async def _own(self, request: Request, team_id: str) -> Overview:
-        return await self._catalog.registry.own(team_id, _reference(request))
+@routes("GET /templates/{name}/builds", To.ANY_NODE)
+async def list_builds(catalog: Catalog, team: TeamId, params: QueryParams, name: str) -> Response:
+    template = await catalog.registry.own(team, name)
+    statuses, tags = (set(map(str.lower, listing.each(params, k))) for k in ("statuses", "tags"))
+    if not statuses <= set(Status):
+        raise InvalidRequest(f"statuses must be among {', '.join(Status)}")
+    after = listing.page_start(params)
+    found = [
+        build
+        for build in template.builds
+        if build.status in (statuses or Status)
+        and (not tags or tags & set(template.tags_of(build)))
+        and (after is None or _position(build) < after)
+    ]
+    return listing.page(
+        found,
+        listing.page_size(params),
+        lambda build: {**_build(build), "tags": template.tags_of(build)},
+        lambda last: listing.token_at(*_position(last)),
+    )
+
+
+@routes("GET /v2/templates/{name}", To.ANY_NODE)
+async def get(catalog: Catalog, team: TeamId, name: str) -> object:
+    template = await catalog.registry.own(team, name)
+    default = template.tagged(DEFAULT_TAG)
+    return {**_listed(template), **present(defaultBuild=default and _build(default))}
+
+
+@routes("GET /templates/{name}", To.ANY_NODE)
+async def get_v1(catalog: Catalog, team: TeamId, name: str) -> object:
+    template = await catalog.registry.own(team, name)
+    return {**_listed(template), "builds": list(map(_build, template.builds))}
+
+
+@routes("PATCH /v2/templates/{name}", To.ANY_NODE)
+@routes("PATCH /templates/{name}", To.ANY_NODE)
+async def update(catalog: Catalog, team: TeamId, request: Request, name: str) -> object:
+    entry = (await catalog.registry.own(team, name)).entry  # A 404 comes before a bad body's 400.
+    if (public := (await json_body(request, Update)).public) is not None:
+        await catalog.registry.publish(entry, public)
+    return {"names": names_of(entry)["names"]}
+
+
+@routes("DELETE /templates/{name:path}", To.ANY_NODE)
+async def delete(builds: Builds, team: TeamId, name: str) -> None:
+    await builds.delete(team, name)
 
 
 def names_of(entry: Entry) -> dict[str, object]:
     aliases = [entry.name] if entry.name else []
     names = [f"{entry.team}/{alias}" for alias in aliases]
     return {"templateID": entry.id, "public": entry.public, "aliases": aliases, "names": names}
-
-
-def _reference(request: Request) -> str:
-    return unquote(request.path_params["name"])
 
 
 def _position(build: Build) -> tuple[int, str]:

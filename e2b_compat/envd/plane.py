@@ -14,9 +14,8 @@ from core.sandboxes.traffic import Traffic
 from core.web.exchange import Exchange
 from core.web.http import json_response, with_retry_hint
 from e2b_compat import cors
-from e2b_compat.bodies import error_response
 from e2b_compat.envd import files, filesystem, process, rpc, signatures
-from e2b_compat.errors import classify
+from e2b_compat.errors import classify, error_response
 
 log = logging.getLogger(__name__)
 

@@ -18,7 +18,7 @@ from core.sandboxes.traffic import Traffic
 from core.teams.store import Teams
 from core.web import http
 from core.web.relay import Relay, onward_head, onward_headers
-from e2b_compat.bodies import error_response
+from e2b_compat.errors import error_response
 
 _TRAFFIC_TOKEN = "e2b-traffic-access-token"
 _FOR_THIS_SERVER = (_TRAFFIC_TOKEN.encode(), b"e2b-sandbox-id", b"e2b-sandbox-port")

@@ -25,6 +25,7 @@ from core.teams.store import Teams
 from core.web.access import Access
 from core.web.http import json_response
 from space import port, tls
+from space.app import Apis
 from space.cluster import status
 from space.cluster.destinations import Destinations
 from space.cluster.links import Links
@@ -51,8 +52,8 @@ async def _run(settings: Settings, database: Database, listener: socket.socket) 
     nodes = watch.Watch(database, on_gone=links.cut)
     await nodes.look()
     directory = Directory(database, tokens := keys.Keys.derived(settings).tokens)
-    access = Access(teams, keys.operator_key(settings, tokens))
-    router = Router(nodes, Destinations(nodes, directory, access), links, settings.busy_timeout)
+    apis = Apis(Access(teams, keys.operator_key(settings, tokens)))
+    router = Router(apis, nodes, Destinations(nodes, directory), links, settings.busy_timeout)
     accept = tls.acceptor(await asyncio.to_thread(tls.own_context, settings))
     reports = {
         "/capacity": functools.partial(_capacity, Members(database)),

@@ -1,11 +1,10 @@
-"""Which node a request is for. What needs only the records can go to any."""
+"""Choosing the node for a request: by its route's declaration, or for traffic, by its sandbox."""
 
 import asyncio
 import contextlib
 import dataclasses
 import functools
 import random
-import re
 from collections.abc import Awaitable, Callable, Collection
 from urllib.parse import unquote
 
@@ -20,18 +19,12 @@ from core.sandboxes.cluster.placement import Want
 from core.sandboxes.cluster.watch import Watch
 from core.templates.base import BASE
 from core.web import http
-from core.web.access import Access
-from e2b_compat.control.plane import authenticate, is_upload
+from core.web.routing import Match, Placement, To, Who
 from e2b_compat.envd import signatures
-from space.app import ENVD_PORT, addressee, is_for_the_api, is_native
+from space.app import ENVD_PORT, addressee
 
 _SMALL_BODY = 64 * 1024
 _MOST_REMEMBERED = 100_000
-_CREATE = re.compile(r"(/v2)?/sandboxes")
-_OF_A_SANDBOX = re.compile(r"(?:/v[12])?/sandboxes/(i[a-z0-9]{20})(?:-[^/]*)?(/.+)?")
-_START_OF_A_BUILD = re.compile(r"/v2/templates/([^/]+)/builds/[^/]+")
-_NATIVE_PLACED = ("/v1/sandboxes", "/v1/templates")
-_NATIVE_BUILD = re.compile(r"/v1/templates/([^/]+)/builds")
 
 Tried = Collection[str]  # The ids of the nodes that have just failed to take the request.
 
@@ -40,48 +33,44 @@ Tried = Collection[str]  # The ids of the nodes that have just failed to take th
 class Plan:
     choose: Callable[[Tried], Awaitable[Member | None]]
     body: bytes | None  # None if it is still to be read.
-    sandbox_id: str | None = None  # For traffic.
+    sandbox_id: str | None = None  # Set for traffic into a sandbox.
     waits_for_room: bool = True
 
 
-class _Create(msgspec.Struct):
-    template: str | None = msgspec.field(default=None, name="templateID")
-
-
-class _NativeCreate(msgspec.Struct):
-    template: str | None = None
-
-
 class Destinations:
-    def __init__(self, watch: Watch, directory: Directory, access: Access) -> None:
+    def __init__(self, watch: Watch, directory: Directory) -> None:
         self._watch = watch
         self._directory = directory
-        self._access = access
         self._owners: dict[str, str] = {}  # As last seen, so that traffic needs no database.
         self._searching = asyncio.Lock()
 
-    async def plan(self, request: Request) -> Plan:
-        port, sandbox_id = addressee(request)
-        if not is_for_the_api(request):
-            if port == ENVD_PORT:
-                sandbox_id = sandbox_id or await self._identify(request)
-            choose = functools.partial(self._for_traffic, sandbox_id) if sandbox_id else self._any
-            return Plan(choose, await _small_body(request), sandbox_id)
-        if is_native(request):
-            return await self._plan_native(request)
-        if is_upload(request):
-            return Plan(self._any, None)
-        team_id = await authenticate(self._access.teams, request)
-        path, body = http.path_of(request), await http.read_body(request, http.MAX_JSON_BODY)
-        if request.method == "POST" and _CREATE.fullmatch(path):
-            want = await self._directory.want_for(team_id, _template_in(body, _Create))
-            return Plan(functools.partial(self._place, want), body, waits_for_room=False)
-        if request.method == "POST" and (match := _START_OF_A_BUILD.fullmatch(path)):
-            return Plan(functools.partial(self._with_the_cache, team_id, match[1]), body)
-        if (match := _OF_A_SANDBOX.fullmatch(path)) and (match[2] or request.method != "GET"):
-            may_start = request.method not in ("GET", "DELETE")
-            return Plan(functools.partial(self._for_sandbox, match[1], may_start), body)
+    async def of_route(self, request: Request, match: Match, team_id: str) -> Plan:
+        route, parts = match
+        # The whole body is read if it can be, so that a second node can be offered the request.
+        limit = None if route.who is Who.ANYONE else route.body_limit
+        body = await (http.read_body(request, limit) if limit else _small_body(request))
+        match route.to:
+            case Placement(template_key):
+                want = await self._directory.want_for(team_id, _template_in(body, template_key))
+                return Plan(functools.partial(self._place, want), body, waits_for_room=False)
+            case To.BUILDER:
+                return Plan(functools.partial(self._builder, team_id, unquote(parts["name"])), body)
+            case To.OWNER | To.OWNER_OR_PLACEMENT:
+                sandbox_id = parts["id"].partition("-")[0]  # Older SDKs append a client id.
+                may_start = route.to is To.OWNER_OR_PLACEMENT
+                return Plan(functools.partial(self._for_sandbox, sandbox_id, may_start), body)
         return Plan(self._any, body)
+
+    async def of_traffic(self, request: Request) -> Plan:
+        """A request that names no sandbox goes to any node, which explains what is wrong."""
+        port, sandbox_id = addressee(request)
+        if port == ENVD_PORT:
+            sandbox_id = sandbox_id or await self._identify(request)
+        choose = functools.partial(self._for_traffic, sandbox_id) if sandbox_id else self._any
+        return Plan(choose, await _small_body(request), sandbox_id)
+
+    async def anywhere(self, request: Request) -> Plan:
+        return Plan(self._any, await _small_body(request))
 
     async def owners(self, sandbox_ids: Collection[str]) -> list[Member]:
         found = [await self._watch.find(each) for each in await self._directory.owners(sandbox_ids)]
@@ -99,27 +88,12 @@ class Destinations:
     def doubt(self, sandbox_id: str | None) -> None:
         self._owners.pop(sandbox_id or "", None)
 
-    async def _plan_native(self, request: Request) -> Plan:
-        if not (path := http.path_of(request)).startswith(_NATIVE_PLACED):
-            return Plan(self._any, await _small_body(request))
-        team_id = (await self._access.caller(request.headers)).team_id
-        if (request.method, path) == ("POST", "/v1/sandboxes"):
-            body = await http.read_body(request, http.MAX_JSON_BODY)
-            want = await self._directory.want_for(team_id, _template_in(body, _NativeCreate))
-            return Plan(functools.partial(self._place, want), body, waits_for_room=False)
-        choose: Callable[[Tried], Awaitable[Member | None]] = self._any
-        if request.method == "POST" and (match := _NATIVE_BUILD.fullmatch(path)):
-            choose = functools.partial(self._with_the_cache, team_id, match[1])
-        elif (match := _OF_A_SANDBOX.fullmatch(path)) and (match[2] or request.method != "GET"):
-            choose = functools.partial(self._for_sandbox, match[1], match[2] == "/wake")
-        return Plan(choose, await _small_body(request))
-
     async def _any(self, tried: Tried) -> Member | None:
         untried = self._untried(tried)
         return random.choice(untried) if untried else None
 
-    async def _with_the_cache(self, team_id: str, template: str, tried: Tried) -> Member | None:
-        builders = await self._directory.builders(team_id, unquote(template))
+    async def _builder(self, team_id: str, template: str, tried: Tried) -> Member | None:
+        builders = await self._directory.builders(team_id, template)
         untried = {member.id: member for member in self._untried(tried)}
         latest = next((untried[each] for each in builders if each in untried), None)
         return latest or await self._any(tried)
@@ -169,7 +143,8 @@ async def _small_body(request: Request) -> bytes | None:
     return await http.read_body(request, _SMALL_BODY)
 
 
-def _template_in(body: bytes, shape: type[_Create] | type[_NativeCreate]) -> str:
+def _template_in(body: bytes | None, key: str) -> str:
     with contextlib.suppress(ValueError, RecursionError):  # The node will say what is wrong.
-        return str(msgspec.json.decode(body, type=shape).template or BASE)
+        if isinstance(name := msgspec.json.decode(body or b"", type=dict).get(key), str):
+            return name or BASE
     return BASE

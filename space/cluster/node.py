@@ -28,7 +28,7 @@ from core.storage.postgres import Postgres
 from e2b_compat import environment
 from space import port, tls, wiring
 from space.cluster import links, status
-from space.cluster.doorman import Doorman
+from space.cluster.forwarded import ForwardedRequests
 from space.cluster.sweeping import Sweeping
 
 log = logging.getLogger(__name__)
@@ -78,7 +78,7 @@ async def _run(
         store, checkpoints, object_store, parts.engine.catalog.registry, Layers(database)
     )
     domain = environment.domain(settings.public_url or "")
-    app = Doorman(parts.app(domain, database), parts.traffic, parts.engine.node.awake)
+    app = ForwardedRequests(parts.app(domain, database), parts.traffic, parts.engine.node.awake)
     reports = {"/metrics": functools.partial(scrape.of_node, parts.engine)}
     accept = functools.partial(tls.accept_strictly, links.context_for(settings, me.id))
 

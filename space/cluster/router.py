@@ -10,19 +10,19 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from core.api.errors import error_response
 from core.model.errors import Unavailable
 from core.network.http1 import Http1, values, without
 from core.sandboxes.cluster.members import Member
 from core.sandboxes.cluster.watch import Watch
 from core.web import http
+from core.web.dispatch import Api
 from core.web.relay import Relay, onward_head, onward_headers
+from core.web.routing import EachOwner, To
 from e2b_compat import cors
-from e2b_compat.control.reports import sandbox_ids
 from e2b_compat.envd.plane import failure_response
-from space.app import is_for_the_api, is_native
+from space.app import Apis
 from space.cluster.destinations import Destinations, Plan
-from space.cluster.doorman import GUESS, SCHEME
+from space.cluster.forwarded import GUESS, SCHEME
 from space.cluster.links import Links, Unreachable
 
 _LONGEST_PAUSE = 0.5
@@ -36,8 +36,9 @@ class _Refusal(Response):
 
 class Router:
     def __init__(
-        self, watch: Watch, destinations: Destinations, links: Links, patience: float
+        self, apis: Apis, watch: Watch, destinations: Destinations, links: Links, patience: float
     ) -> None:
+        self._apis = apis
         self._watch = watch
         self._destinations = destinations
         self._links = links
@@ -45,34 +46,37 @@ class Router:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         relay = Relay(request := Request(scope, receive), send, cors.RESPONSE)
+        api = self._apis.of(request)
         try:
             async with http.while_connected(request):
-                own = await self._serve(relay)
+                own = await self._serve(relay, api)
         except ClientDisconnect:
             return
         except Exception as error:
             if isinstance(error, OSError | h11.ProtocolError):
                 error = Unavailable("the node stopped answering, and may or may not have acted")
-            own = (
-                error_response(error)
-                if is_native(request)
-                else failure_response(request, None, error)
-            )
+            own = api.error_response(error) if api else failure_response(request, None, error)
         if own:
             own.raw_headers = without(own.raw_headers, http.RETRY)
             await relay.fail(own)
 
-    async def _serve(self, relay: Relay) -> Response | None:
-        """Returns a response that is still to be sent."""
-        request = relay.request
-        path = http.path_of(request) if is_for_the_api(request) else None
-        if path == "/health":
+    async def _serve(self, relay: Relay, api: Api | None) -> Response | None:
+        """Returns the replica's own response, or None once a node's has been passed on."""
+        request, destinations = relay.request, self._destinations
+        if api is None:
+            return await self._forward(relay, await destinations.of_traffic(request))
+        if (match := api.find(request)) is None:
+            # During an upgrade, a node may have a route that this replica does not.
+            return await self._forward(relay, await destinations.anywhere(request))
+        route = match.route
+        caller = await api.admit(route, request)
+        if route.to is To.REPLICA:
             if not self._watch.ready():
                 raise Unavailable("no node is ready")
-            return http.json_response({"status": "ok"})
-        plan = await self._destinations.plan(request)
-        if (request.method, path) == ("GET", "/sandboxes/metrics"):
-            return await self._gather_metrics(request, plan)
+            return http.json_response(await route.handler())
+        plan = await destinations.of_route(request, match, caller.team_id)
+        if isinstance(route.to, EachOwner):
+            return await self._gather(request, plan, route.to)
         return await self._forward(relay, plan)
 
     async def _forward(self, relay: Relay, plan: Plan) -> Response | None:
@@ -113,19 +117,19 @@ class Router:
                 await relay.answer(link, first)
         return None
 
-    async def _gather_metrics(self, request: Request, plan: Plan) -> Response:
-        """Each node has its own sandboxes' alone. One that does not answer leaves a gap."""
+    async def _gather(self, request: Request, plan: Plan, to: EachOwner) -> Response:
+        """A node that does not answer leaves a gap in the result."""
 
         async def ask(node: Member) -> dict[str, object]:
             with contextlib.suppress(Unreachable, OSError, h11.ProtocolError):
                 async with self._links.to(node) as link:
                     await _ask(link, request, plan)
-                    return dict(msgspec.json.decode(await _body(link)).get("sandboxes", {}))
+                    return dict(msgspec.json.decode(await _body(link)).get(to.key, {}))
             return {}
 
-        owners = await self._destinations.owners(sandbox_ids(request.query_params))
+        owners = await self._destinations.owners(to.sandbox_ids(request.query_params))
         parts = await asyncio.gather(*map(ask, owners))
-        return http.json_response({"sandboxes": {k: v for part in parts for k, v in part.items()}})
+        return http.json_response({to.key: {k: v for part in parts for k, v in part.items()}})
 
 
 async def _ask(link: Http1, request: Request, plan: Plan, *, is_guess: bool = False) -> h11.Event:

@@ -9,7 +9,7 @@ from starlette.types import Receive, Scope, Send
 from core.model.errors import NotFound, SpaceError
 from core.model.settings import Settings
 from core.web.http import json_response
-from e2b_compat.bodies import error_response
+from e2b_compat.errors import error_response
 from space import port
 
 Report = Callable[[], Awaitable[Response]]

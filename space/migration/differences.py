@@ -3,8 +3,10 @@
 import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
+from urllib.parse import unquote
 
-from space.migration.features import CREATE
+from e2b_compat.control import builds, clones, sandboxes, templates
+from space.migration.features import CREATE, START
 from space.migration.tap import Call
 
 
@@ -67,7 +69,7 @@ _MOST_COMMANDS = 2000  # Of one script. This runs on the server's event loop.
 def differences_of(call: Call, *, saves_memory: bool) -> Iterator[Finding]:
     """Only for a call that succeeded, so its request is known to be well formed."""
     request = call.request
-    if call.is_to(CREATE):
+    if call.is_for(*CREATE):
         if call.reply.get("templateID") == "base":
             yield BASE
         if request.get("secure") is False:
@@ -76,23 +78,23 @@ def differences_of(call: Call, *, saves_memory: bool) -> Iterator[Finding]:
         if keeps_memory and not saves_memory:
             yield FROZEN
         yield from _of_network(request.get("network") or {})
-    elif call.is_to("PUT /sandboxes/ID/network"):
+    elif call.is_for(sandboxes.set_network):
         yield from _of_network(request)
-    elif call.is_to("POST /sandboxes/ID/(fork|snapshots)"):
+    elif call.is_for(clones.fork, clones.snapshot):
         if not saves_memory and request.get("memory") is not False:
             yield CLONE
-    elif call.is_to("POST /sandboxes/ID/pause"):
+    elif call.is_for(sandboxes.pause):
         if not saves_memory and request.get("memory") is not False:
             yield FROZEN
-    elif call.is_to("DELETE /templates/.*(:|%3[aA]).*"):
+    elif call.is_for(templates.delete) and ":" in unquote(call.line):
         yield ONE_TAG
-    elif call.is_to(r"POST /process\.Process/Start"):
+    elif call.matches(START):
         yield from _of_script("\n".join(request["process"].get("args", ())), saves_memory)
-    elif call.is_to("POST /templates/[^/]+/builds/[^/]+"):
+    elif call.is_for(builds.start):
         steps = (step for step in request.get("steps") or () if step["type"] == "RUN")
         scripts = [request.get("startCmd") or "", *(a for s in steps for a in s.get("args") or ())]
         yield from _of_script("\n".join(scripts), saves_memory)
-    elif call.is_to("GET /templates/[^/]+/builds/[^/]+/status"):
+    elif call.is_for(builds.status):
         for entry in call.reply.get("logEntries", ()):
             if entry["level"] == "warn":
                 yield Finding(f"A build warned: {entry['message']}", "See docs/templates.md.")

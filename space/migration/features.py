@@ -3,31 +3,24 @@
 import re
 from collections.abc import Iterator
 
+from e2b_compat.control import sandboxes
 from space.migration.tap import Call
 
-CREATE = "POST /sandboxes"
+CREATE = sandboxes.create, sandboxes.create_v1
+START = r"POST /process\.Process/Start"
 
-# The first that matches.
-_BY_ROUTE = {
+# The features of the calls into a sandbox. The first pattern that matches wins.
+_BY_LINE = {
     "port": "ports",
     "interpreter": "code interpreter",
     r"\w+ /process\.Process/Update": "terminals",
     r"\w+ /process\.Process/.*": "commands",
     r"\w+ /filesystem\.Filesystem/.*Watch.*": "watching files",
     r"\w+ /(files|filesystem\.).*": "files",
-    r"\w+ /sandboxes/ID/(pause|resume|paused-retention)": "pause and resume",
-    r"\w+ /sandboxes/ID/fork": "forks",
-    r"\w+ (/sandboxes/ID)?/snapshots": "snapshots",
-    r"\w+ /sandboxes/ID/network": "network policies",
-    r"\w+ /sandboxes(/ID)?/(metrics|logs)": "metrics and logs",
-    r"\w+ /sandboxes.*": "sandboxes",
-    r"\w+ /secrets.*": "secrets",
-    r"\w+ /template.*": "templates",
-    r"\w+ /volume.*": "volumes",
 }
 _BY_OPTION = {
-    "autoPause": "pause and resume",
-    "network": "network policies",
+    "autoPause": sandboxes.PAUSING,
+    "network": sandboxes.NETWORK,
     "volumeMounts": "volumes",
     "mcp": "MCP",
     "iam": "workload identity",
@@ -35,18 +28,19 @@ _BY_OPTION = {
 
 
 def features_of(call: Call) -> Iterator[str]:
-    if call.is_to(r"POST /process\.Process/Start") and call.request.get("pty"):
+    if call.matches(START) and call.request.get("pty"):
         yield "terminals"
-        return
-    if feature := next((name for route, name in _BY_ROUTE.items() if call.is_to(route)), None):
+    elif call.route and call.route.subject:
+        yield call.route.subject
+    elif feature := next((name for line, name in _BY_LINE.items() if call.matches(line)), None):
         yield feature
-    if call.is_to(CREATE):
+    if call.is_for(*CREATE):
         yield from (name for option, name in _BY_OPTION.items() if call.request.get(option))
 
 
 def client_of(call: Call) -> str | None:
     """The SDKs, and the libraries on top of them, each add `name/version` to the user agent."""
     agent = call.headers.get("user-agent", "")
-    if call.route == "port" or "e2b" not in agent.lower():
+    if call.line == "port" or "e2b" not in agent.lower():
         return None
     return " ".join(re.findall(r"[\w@/.-]+/[\w.+-]+", agent[:300])) or None

@@ -28,7 +28,7 @@ class Tally:
         self.features.update(set(features_of(call)))
         if client := client_of(call):
             self._count(self.clients, client)
-        if call.is_to(CREATE) and (template := call.request.get("templateID")):
+        if call.is_for(*CREATE) and (template := call.request.get("templateID")):
             self._count(self.templates, str(template)[:MAX_TEXT])
         if refusal := refusal_of(call):
             self.refuse(refusal)

@@ -14,7 +14,10 @@ from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from core.builds.public.interpreter import template as interpreter
-from core.web.http import MAX_JSON_BODY
+from core.web.http import MAX_JSON_BODY, path_of
+from core.web.routing import Handler, Route, find
+from e2b_compat.control import builds
+from e2b_compat.control.plane import ROUTES
 from space.app import ENVD_PORT, addressee
 
 log = logging.getLogger(__name__)
@@ -25,15 +28,24 @@ _END_OF_STREAM = b"\x02"
 
 @dataclasses.dataclass
 class Call:
-    # "POST /sandboxes/ID/pause", without a version. A sandbox's port is "port", or "interpreter".
-    route: str
+    line: str  # Such as "POST /sandboxes/ID/pause". A sandbox's port is "port" or "interpreter".
     headers: Headers
     status: int = 0
     sent: bytearray = dataclasses.field(default_factory=bytearray)
     received: bytearray = dataclasses.field(default_factory=bytearray)
 
-    def is_to(self, pattern: str) -> bool:
-        return re.fullmatch(pattern, self.route) is not None
+    @cached_property
+    def route(self) -> Route | None:
+        """The declaration of its route, if it is a call to E2B's control plane."""
+        method, _, path = self.line.partition(" ")
+        return match.route if (match := find(ROUTES, method, path)) else None
+
+    def is_for(self, *handlers: Handler) -> bool:
+        return self.route is not None and self.route.handler in handlers
+
+    def matches(self, pattern: str) -> bool:
+        """Tells apart the calls into a sandbox, which have no declared route."""
+        return re.fullmatch(pattern, self.line) is not None
 
     @property
     def is_stream(self) -> bool:
@@ -58,8 +70,8 @@ class Tap:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope)
-        call = Call(_route(request), request.headers)
-        is_bulk = call.is_to(r"port|interpreter|\w+ /files|PUT /template-uploads/.*")
+        call = Call(_line(request), request.headers)
+        is_bulk = call.matches(r"port|interpreter|\w+ /files") or call.is_for(builds.upload)
 
         async def receiving() -> Message:
             message = await receive()
@@ -71,7 +83,7 @@ class Tap:
             call.status = message.get("status", call.status)
             if call.is_stream:
                 call.received.clear()
-            if not is_bulk or (call.status >= 400 and call.route != "port"):
+            if not is_bulk or (call.status >= 400 and call.line != "port"):
                 _extend(call.received, message)
             await send(message)
 
@@ -84,12 +96,12 @@ class Tap:
                 log.exception("A call is missing from the report.")
 
 
-def _route(request: Request) -> str:
+def _line(request: Request) -> str:
     port, _ = addressee(request)
     if port != ENVD_PORT:
         return "interpreter" if port == interpreter.PORT else "port"
-    path = re.sub(r"^/*(v[23]/)?", "/", request.scope["raw_path"].decode("latin-1"))
-    return f"{request.method} {re.sub(r'(?<=/)i[a-z0-9]{20}(-[a-z0-9]+)?(?=/|$)', 'ID', path)}"
+    path = re.sub(r"(?<=/)i[a-z0-9]{20}(-[a-z0-9]+)?(?=/|$)", "ID", path_of(request))
+    return f"{request.method} {path}"
 
 
 def _extend(kept: bytearray, message: Message) -> None:

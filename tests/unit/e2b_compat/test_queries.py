@@ -70,7 +70,8 @@ def test_a_metadata_filter_as_the_sdk_encodes_it(metadata):
 @given(st.integers(0, 2**45))
 def test_a_page_token_holds_its_position(started_at):
     last = types.SimpleNamespace(started_at=started_at, id=new_id())
-    assert listing.parse_token(listing.next_token(last)) == (started_at, last.id)
+    params = QueryParams(nextToken=listing.next_token(last))
+    assert listing.page_start(params) == (started_at, last.id)
 
 
 names = ["metadata", "state", "order", "startedAfter", "template", "limit", "nextToken"]

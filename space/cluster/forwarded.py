@@ -15,7 +15,9 @@ SCHEME = b"space-scheme"  # The one that the client used.
 GUESS = b"space-guess"  # The database is away, so the replica is asking each node in turn.
 
 
-class Doorman:
+class ForwardedRequests:
+    """Middleware that reads the replica's headers, and loads the addressed sandbox's record."""
+
     def __init__(self, app: ASGIApp, traffic: Traffic, awake: Container[str]) -> None:
         self._app = app
         self._traffic = traffic
