@@ -5,7 +5,7 @@ import contextlib
 from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
-from core.admin.keys import Keys, first_api_key
+from core.admin.keys import Keys, derive, first_api_key
 from core.model.settings import Settings
 from core.sandboxes.cluster import members
 from core.storage.data_dir import DataDir
@@ -29,7 +29,7 @@ def with_database(settings: Settings, work: Callable[[Database], Coroutine[Any, 
 
     async def run(database: Database) -> T:
         if settings.database_url:
-            await members.agree(database, settings)
+            await members.agree(database, settings, derive(settings, "fingerprint"))
             await Teams(database).add_first_key(first_api_key(settings))
         return await work(database)
 

@@ -1,261 +1,215 @@
-"""The one place where the engine's parts are wired together, on a single machine or a node."""
+"""The one place where the parts in `core` are wired together, for a single server or a node."""
 
 import asyncio
 import concurrent.futures
 import contextlib
-import dataclasses
 import logging
-import socket
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator
+from typing import Any, NamedTuple, TypeVar, cast
 
 from starlette.responses import Response
 
-from core.admin import nodes, setup
+from core.admin import nodes
 from core.admin.keys import operator_key
 from core.api import scrape
 from core.api.routes.operator import Deployment
+from core.attachments.attachment import Attachment
+from core.attachments.egress.attachment import Egress
 from core.attachments.egress.audit import AuditLog
-from core.attachments.egress.policy import OperatorRules
-from core.attachments.egress.supervisor import Supervisor
 from core.builds.builder import Tools
 from core.builds.layers import Layers
 from core.builds.public import not_built
 from core.builds.public.interpreter import template as interpreter
 from core.builds.service import Builds
+from core.builds.shared_uploads import SharedUploads
 from core.builds.uploads import Uploads
 from core.console.site import Console
-from core.host import checks, linux, progress
-from core.host.cgroups import Limits
-from core.host.periodic import Chore
+from core.host import periodic
+from core.host.periodic import Job
+from core.machines.admission import Admission
+from core.machines.allocation import Allocations
 from core.machines.checkpoints.boot_cache import BootCache
+from core.machines.checkpoints.object_store import ObjectStore
+from core.machines.checkpoints.shared import SharedCheckpointStore
 from core.machines.checkpoints.store import CheckpointStore
 from core.machines.container.runtime import ContainerRuntime
 from core.machines.firecracker.runtime import FirecrackerRuntime
-from core.machines.footprint import Footprints
+from core.machines.launcher import Launcher
 from core.machines.runtime import Runtime
-from core.model.errors import HostError, NotFound
+from core.model.clock import Clock
+from core.model.errors import NotFound, Unavailable
 from core.model.sandbox import Size
-from core.model.settings import MIN_MEMORY_MB, Settings
-from core.model.tokens import TokenKeys
+from core.model.settings import Settings
 from core.sandboxes.clones import Clones
+from core.sandboxes.cluster.ownership import LeasedOwnership, LeasedRecords
+from core.sandboxes.create import Creator
+from core.sandboxes.drafts import Drafts
 from core.sandboxes.engine import Engine
 from core.sandboxes.events import Events
+from core.sandboxes.index import Index
 from core.sandboxes.journal import Journal
 from core.sandboxes.locks import Locks
 from core.sandboxes.metrics import Metrics
 from core.sandboxes.node import Node
+from core.sandboxes.ownership import Ownership
+from core.sandboxes.pool import Pool
+from core.sandboxes.reconciler import Reconciler
 from core.sandboxes.records import Records
-from core.sandboxes.roster import Roster
+from core.sandboxes.scratch import Scratch
+from core.sandboxes.steps.context import Context
 from core.sandboxes.traffic import Traffic
 from core.sandboxes.transcripts import Transcripts
-from core.sandboxes.transitions import Transitions
 from core.secrets.store import Secrets
-from core.storage.data_dir import DataDir
 from core.storage.database import Database
-from core.storage.store import Store
 from core.teams.store import Teams
 from core.templates.catalog import Catalog
 from core.templates.listing import Listing
+from core.templates.model import Status
 from core.templates.registry import Registry
 from core.web.access import Access
-from core.web.dispatch import Services
 from core.web.routing import Domain
 from e2b_compat import environment
 from e2b_compat.envd.plane import EnvdPlane
 from e2b_compat.ingress.plane import IngressPlane
-from space import port
 from space.app import Apis, App
+from space.host import Host
 from space.records import keys_of
 
 log = logging.getLogger(__name__)
 
+T = TypeVar("T")
+
+ATTACHMENTS: list[type[Attachment]] = [Egress]  # The kinds that `connect` makes, for API replicas.
 _BLOCKING_THREADS = 96
 
 
-@dataclasses.dataclass(frozen=True)
-class Machine:
-    """This one, checked and set up."""
-
-    settings: Settings
-    runtime: str
-    listener: socket.socket
-    data: DataDir
-    images: setup.Images
-    store: Store
+class Cluster(NamedTuple):
+    node_id: str
+    object_store: ObjectStore
 
 
-@dataclasses.dataclass(frozen=True)
-class Parts:
-    engine: Engine
-    builds: Builds
-    teams: Teams
-    secrets: Secrets
-    traffic: Traffic
-    runtime: str
-    console: Console
+class Parts(dict[Any, Any]):
+    """Each part under its type. A route's handler gets one by annotating a parameter with that."""
 
-    def app(self, domain: str, cluster: Database | None = None) -> App:
-        engine, traffic, builds, secrets = self.engine, self.traffic, self.builds, self.secrets
-        access = Access(self.teams, operator_key(engine.settings, engine.token_keys))
+    def add(self, part: T, kind: type[T] | None = None) -> T:
+        self[kind or type(part)] = part
+        return part
 
-        async def report() -> list[nodes.Node]:
-            return await (nodes.in_cluster(cluster) if cluster else nodes.this_machine(engine))
-
-        async def metrics() -> Response:
-            if cluster:
-                raise NotFound("in a cluster, scrape each process on its --status-listen")
-            return await scrape.of_node(engine)
-
-        # A route's handler asks for any of these by annotating a parameter with the key.
-        services: Services = {
-            Access: access,
-            AuditLog: engine.audit,
-            Builds: builds,
-            Catalog: engine.catalog,
-            Clones: Clones(engine),
-            Console: self.console,
-            Deployment: Deployment(self.runtime, report, metrics),
-            Domain: domain,
-            Engine: engine,
-            Events: engine.events,
-            Journal: engine.journal,
-            Locks: engine.locks,
-            Metrics: engine.metrics,
-            Secrets: secrets,
-            Settings: engine.settings,
-            Teams: self.teams,
-            TokenKeys: engine.token_keys,
-            Traffic: traffic,
-            Transcripts: engine.transcripts,
-        }
-        return App(Apis(access), services, EnvdPlane(traffic), IngressPlane(traffic, self.teams))
-
-    @contextlib.asynccontextmanager
-    async def running(self, *chores: Chore) -> AsyncIterator[None]:
-        """In the block, sandboxes can be created."""
-        engine, settings = self.engine, self.engine.settings
-        try:
-            await engine.open(await self.builds.open(), *self.builds.chores(), *chores)
-            default_size = Size(settings.cpus, settings.memory, settings.disk)
-            await engine.node.runtime.prepare(engine.catalog.base, default_size)
-            yield
-        finally:
-            await self.builds.close()
-            await engine.close()
-            await asyncio.gather(engine.audit.close(), engine.journal.close())
-            if running := len(engine.node.awake):
-                log.warning(
-                    "%d sandboxes keep running, with no network and no expiry, until the next "
-                    "start. `space destroy` ends them.",
-                    running,
-                )
+    def __call__(self, kind: type[T]) -> T:
+        return cast(T, self[kind])
 
 
-@contextlib.contextmanager
-def prepared(settings: Settings) -> Iterator[Machine]:
-    checks.require_root()
-    runtime = _choose_runtime(settings)
-    checks.require_all(settings, runtime)
-    linux.reset_reserved_signals()
-    port.allow_many_files()
-    data = DataDir(settings.data_dir)
-    with port.bind(settings.listen) as listener, data.locked():
-        data.adopt(runtime, as_node=settings.role == "node")
-        images = setup.build_images(settings, runtime)
-        with progress.step(f"Opening {data.path}"):
-            containers = data.cgroup if runtime == "container" else None
-            store = Store(data, dedicated_disk=settings.dedicated_disk, containers=containers)
-            store.keep(images.base.image)
-            store.keep(images.puller.image)
-        if not (store.is_image or settings.dedicated_disk):
-            log.warning(
-                "Sandboxes' disks lie directly in %s, where another program could take their room. "
-                "Move them with `space backup` and `space restore`, or if nothing else writes to "
-                "that file system, say --dedicated-disk on.",
-                data.store,
-            )
-        # Together, too, sandboxes must leave the host its reserve.
-        spare_mb = linux.meminfo_mb("MemTotal") - settings.reserved_memory
-        data.cgroup.create(Limits(memory_mb=max(spare_mb, MIN_MEMORY_MB)))
-        yield Machine(settings, runtime, listener, data, images, store)
-
-
-async def connect(
-    machine: Machine,
-    database: Database,
-    checkpoints: CheckpointStore,
-    uploads: Uploads,
-    node_id: str | None = None,
-) -> Parts:
+async def connect(host: Host, database: Database, clock: Clock, cluster: Cluster | None) -> Parts:
     threads = concurrent.futures.ThreadPoolExecutor(_BLOCKING_THREADS)
     asyncio.get_running_loop().set_default_executor(threads)
-    settings, images = machine.settings, machine.images
-    keys = await asyncio.to_thread(keys_of, settings)
-    secrets, audit, journal = Secrets(database, keys.vault), AuditLog(database), Journal(database)
+    parts, images, node_id = Parts(), host.images, cluster.node_id if cluster else None
+    add = parts.add
+
+    settings, keys = add(host.settings), await asyncio.to_thread(keys_of, host.settings)
+    add(Access(add(Teams(database)), operator_key(settings, add(keys.tokens))))
+    secrets = add(Secrets(database, keys.vault))
+    add(Events(database))
+    add(await asyncio.to_thread(Console.load, images.xterm))
+    journal, audit = add(Journal(database, clock)), add(AuditLog(database))
     for each in (audit, journal):
-        await each.open(machine.data.path / "backlog", node_id)
-    gateway = Supervisor(
-        OperatorRules(
-            settings.egress_private_allow,
-            settings.egress_ceiling,
-            settings.egress_tls_exempt,
-            settings.egress_proxy,
-            settings.egress_max_connections,
-        ),
-        keys.gateway,
-        secrets,
-        audit,
-        uid_owner=machine.data.path / "gateway",
-        patience=settings.start_timeout,
-    )
-    node = await asyncio.to_thread(_node, machine, checkpoints, gateway, journal)
-    can_suspend = node.runtime.saves_memory
-    transitions = Transitions(
-        settings,
-        Records(database, node_id, can_suspend=can_suspend),
-        Roster(keys.tokens, settings.pause_grace if can_suspend else None),
-        node,
-        journal,
-        Events(database),
-        Metrics(node),
-        environment.for_sandbox,
-    )
-    advice = {**not_built.TEMPLATES, interpreter.NAME: interpreter.ADVICE}
-    catalog = Catalog(
-        images.base, Registry(database), Listing(database), checkpoints.remove, advice
-    )
-    engine = Engine(transitions, catalog, keys.tokens, audit)
-    builds = Builds(Tools(engine, images.puller, Layers(database), uploads), database)
-    console = await asyncio.to_thread(Console.load, images.xterm)
-    return Parts(
-        engine, builds, Teams(database), secrets, Traffic(engine), machine.runtime, console
-    )
+        await each.open(host.data.backlog, node_id)
 
-
-def _node(
-    machine: Machine, checkpoints: CheckpointStore, gateway: Supervisor, journal: Journal
-) -> Node:
-    settings, store, images = machine.settings, machine.store, machine.images
-    footprints, origins = Footprints(store, machine.data.cgroup), BootCache(store)
-    runtime: Runtime = (
-        FirecrackerRuntime(settings, store, footprints, origins, images.microvm)
-        if images.microvm
-        else ContainerRuntime(settings, store, origins, images.tools)
-    )
-    return Node(settings, runtime, store, footprints, origins, checkpoints, gateway, journal)
-
-
-def _choose_runtime(settings: Settings) -> str:
-    runtime, why_containers = setup.choose_runtime(settings)
-    if why_containers:
-        log.warning(
-            "Using the container runtime, because %s. Sandboxes share this machine's kernel: "
-            "run only code that you trust.",
-            why_containers,
+    allocations, boot_cache = Allocations(host.store, host.data.cgroup), BootCache(host.store)
+    runtime = await asyncio.to_thread(_runtime, host, allocations, boot_cache)
+    saves = runtime.saves_memory
+    index = Index(clock, keys.tokens, settings.pause_grace if saves else None)
+    if cluster:
+        shared = add(SharedCheckpointStore(host.store, cluster.object_store))
+        leased = LeasedRecords(database, node_id, can_suspend=saves)
+        ownership: Ownership = LeasedOwnership(leased, shared, index, journal)
+        uploads: Uploads = SharedUploads(
+            host.store, settings.max_template_size, cluster.object_store
         )
-        if not settings.listen.is_loopback:
-            raise HostError(
-                f"Not serving {settings.listen} from a shared kernel. Listen on 127.0.0.1, or "
-                "accept the risk with --runtime container."
+    else:
+        ownership = Ownership(Records(database, can_suspend=saves), CheckpointStore(host.store))
+        uploads = Uploads(host.store, settings.max_template_size)
+    checkpoints, records = ownership.checkpoints, add(ownership.records, Records)
+    attachments = [Egress(settings, clock, host.data, keys.gateway, secrets, audit)]
+    launcher = Launcher(runtime, checkpoints, boot_cache)
+    admission = Admission(settings, host.store, host.data.cgroup, saves)
+    node = add(Node(settings, allocations, launcher, admission, checkpoints, attachments, journal))
+
+    advice = {**not_built.TEMPLATES, interpreter.NAME: interpreter.ADVICE}
+    listing = Listing(database)
+    catalog = add(Catalog(images.base, Registry(database), listing, checkpoints.remove, advice))
+    ctx = add(Context(settings, clock, ownership, index, node, journal, environment.for_sandbox))
+    drafts = Drafts(settings, clock, keys.tokens, catalog, attachments)
+    pool = add(Pool(settings, node, drafts))
+    reconciler = add(Reconciler(ctx, pool))
+    creator = add(Creator(ctx, drafts, pool, reconciler))
+    engine = add(Engine(ctx, drafts, pool, reconciler))
+    add(Clones(ctx, engine, creator, drafts, catalog, add(Transcripts(node.is_alive))))
+    add(Traffic(ctx, engine))
+    add(Metrics(node, index))
+
+    starting = Scratch(ctx, reconciler), add(ctx.locks), runtime, checkpoints, host.store
+    caches = images.puller, add(Layers(database, clock)), uploads
+    add(Builds(Tools(settings, catalog, drafts, *starting, *caches), database, node_id))
+
+    status = add(nodes.NodeStatus(node, pool, records, listing))
+    if cluster:
+        add(Deployment(host.runtime, lambda: nodes.in_cluster(database), _scrape_elsewhere))
+    else:
+        add(Deployment(host.runtime, status.report, lambda: scrape.of_node(status)))
+    return parts
+
+
+def app(parts: Parts, domain: str) -> App:
+    traffic, services = parts(Traffic), {**parts, Domain: domain}
+    ingress = IngressPlane(traffic, parts(Teams))
+    return App(Apis(parts(Access)), services, EnvdPlane(traffic), ingress)
+
+
+@contextlib.asynccontextmanager
+async def running(parts: Parts, *more_jobs: Job) -> AsyncIterator[None]:
+    """Adopts the sandboxes that still run. After the block they run on, for the next server."""
+    settings, node, pool, builds = parts(Settings), parts(Node), parts(Pool), parts(Builds)
+    reconciler, journal, catalog = parts(Reconciler), parts(Journal), parts(Catalog)
+    jobs: list[Job] = [
+        *reconciler.jobs(),
+        *builds.jobs(),
+        *(job for attachment in node.attachments for job in attachment.jobs()),
+        (node.guard.tend, 0.25),
+        (pool.plan, 1),
+        (parts(Metrics).tick, 1),
+        (parts(Transcripts).prune, 1),
+        (journal.flush, 1),
+        (parts(Events).number, 5),
+        (journal.prune, 600),
+        (node.launcher.collect, 600),
+    ]
+    try:
+        layers, ready = await builds.open(), await catalog.registry.with_status(Status.READY)
+        await reconciler.recover([*layers, *(build.checkpoint for build in ready)])
+        async with periodic.running(*jobs, *more_jobs), contextlib.aclosing(builds):
+            default_size = Size(settings.cpus, settings.memory, settings.disk)
+            await node.launcher.runtime.prepare(catalog.base, default_size)
+            yield
+    finally:
+        await parts(Locks).drain()
+        await pool.empty()
+        await node.close()
+        with contextlib.suppress(Unavailable):
+            await journal.flush()
+        await journal.close()
+        if left := sum(slot.is_awake for slot in node.slots.values()):
+            log.warning(
+                "%d sandboxes keep running, with no network and no expiry, until the next "
+                "start. `space destroy` ends them.",
+                left,
             )
-    return runtime
+
+
+def _runtime(host: Host, allocations: Allocations, cache: BootCache) -> Runtime:
+    if microvm := host.images.microvm:
+        return FirecrackerRuntime(host.settings, host.store, allocations, cache, microvm)
+    return ContainerRuntime(host.settings, host.store, cache, host.images.tools)
+
+
+async def _scrape_elsewhere() -> Response:
+    raise NotFound("in a cluster, scrape each process on its --status-listen")

@@ -11,21 +11,21 @@ import types
 from pathlib import Path
 from typing import cast
 
+from core.machines.allocation import Allocation
 from core.machines.checkpoints.checkpoint import MEMORY, STATE
 from core.machines.firecracker import vmm
 from core.machines.firecracker.boot import TOOLS
-from core.machines.footprint import Footprint
 from core.storage.data_dir import DataDir
 from core.storage.store import Store
 
 
-async def restore(footprint: Footprint, origin: Path) -> float:
-    saved = footprint.fill(origin, memory=True).vm
+async def restore(allocation: Allocation, origin: Path) -> float:
+    saved = allocation.fill(origin, memory=True).vm
     assert saved
-    vmm.lay_out(footprint)
-    shared = {name: footprint.directory / name for name in (STATE, MEMORY, TOOLS)}
+    vmm.lay_out(allocation)
+    shared = {name: allocation.directory / name for name in (STATE, MEMORY, TOOLS)}
     began = time.perf_counter()
-    vm = await vmm.start(footprint, saved.size, shared, 240)
+    vm = await vmm.start(allocation, saved.size, shared, 240)
     memory = {"backend_type": "File", "backend_path": MEMORY}
     await vm.api.put("/snapshot/load", snapshot_path=STATE, mem_backend=memory, resume_vm=True)
     await vm.wait_until(lambda: vm.agent.rehearse("user"), 240)
@@ -39,7 +39,9 @@ if __name__ == "__main__":
     for _ in range(2):  # The first warms this process up, as the server's is.
         time.sleep(3)
         try:
-            milliseconds = asyncio.run(restore(bare := Footprint("bare", store, data.cgroup), base))
+            milliseconds = asyncio.run(
+                restore(bare := Allocation("bare", store, data.cgroup), base)
+            )
         finally:
             bare.remove()
     print(milliseconds)

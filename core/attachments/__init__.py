@@ -1,1 +1,6 @@
-"""What a sandbox has besides its machine."""
+"""What a sandbox has besides its machine. Today that is `egress/`, its way out to the network.
+
+The lifecycle knows none of them by name: it calls each `attachment` of a list at the same moments.
+A new one takes a package here, a column of its name in the table of sandboxes, and a line in
+`space/wiring.py`.
+"""

@@ -5,16 +5,24 @@ import logging
 from collections.abc import Awaitable, Callable
 
 from core.builds import pull
+from core.builds.build_sandbox import BuildSandbox, script_text
 from core.builds.layers import Layer, Layers, key_of
 from core.builds.logs import BuildLog
 from core.builds.recipe import DEFAULT_READY, Action, Recipe, plan
 from core.builds.uploads import Uploads
-from core.builds.workshop import Workshop, script_text
+from core.host.files import full_disk_named
+from core.machines.checkpoints.store import CheckpointStore
+from core.machines.runtime import Runtime
 from core.model.checkpoint_id import CheckpointId
 from core.model.errors import BuildFailed
+from core.model.settings import Settings
 from core.model.template import Defaults, Startup
-from core.sandboxes.engine import Engine
+from core.sandboxes.drafts import Drafts
+from core.sandboxes.locks import Locks
+from core.sandboxes.scratch import Scratch
 from core.sandboxes.startup import start_up
+from core.storage.store import Store
+from core.templates.catalog import Catalog
 from core.templates.model import Build, Entry, Status, Template
 
 _DEFAULT_USER = "user"
@@ -22,7 +30,14 @@ _DEFAULT_USER = "user"
 
 @dataclasses.dataclass(frozen=True)
 class Tools:
-    engine: Engine
+    settings: Settings
+    catalog: Catalog
+    drafts: Drafts
+    scratch: Scratch
+    locks: Locks
+    runtime: Runtime
+    checkpoints: CheckpointStore
+    store: Store
     puller: Template
     layers: Layers
     uploads: Uploads
@@ -32,15 +47,14 @@ class Builder:
     def __init__(
         self, tools: Tools, template: Entry, build: Build, recipe: Recipe, log: BuildLog
     ) -> None:
-        self._tools, self._engine = tools, tools.engine
-        self._team_id = template.team_id
+        self._tools, self._team_id = tools, template.team_id
         self._build, self._recipe, self._log = build, recipe, log
-        self._shop = Workshop(tools.engine, template, log)
+        self._sandbox = BuildSandbox(tools.scratch, tools.drafts, template, log)
         self._size = build.size
         self._forced = recipe.force
         # The disk so far, and what the steps so far have set.
-        self._top: Template | CheckpointId = tools.engine.catalog.base
-        self._defaults = tools.engine.catalog.base.defaults
+        self._top: Template | CheckpointId = tools.catalog.base
+        self._defaults = tools.catalog.base.defaults
 
     async def run(self) -> Build:
         try:
@@ -59,34 +73,31 @@ class Builder:
             self._log.step = "finalize"
             return await self._finalize()
         finally:
-            await self._shop.close()
+            await self._sandbox.close()
 
     async def _from_template(self) -> None:
-        parent = await self._engine.catalog.resolve(self._team_id, self._recipe.parent or "")
+        parent = await self._tools.catalog.resolve(self._team_id, self._recipe.parent or "")
         self._log.say(f"FROM TEMPLATE {self._recipe.parent}")
         if not isinstance(parent, Template):
             self._top, self._defaults = parent.build.checkpoint, parent.build.defaults
             self._size = dataclasses.replace(self._size, disk_mb=parent.build.size.disk_mb)
 
     async def _from_image(self) -> None:
-        image, base, settings = (
-            self._recipe.image or "",
-            self._engine.catalog.base,
-            self._engine.settings,
-        )
+        image = self._recipe.image or ""
+        base, settings = self._tools.catalog.base, self._tools.settings
 
         async def fetch() -> Layer:
             size = dataclasses.replace(self._size, cpus=settings.cpus, memory_mb=settings.memory)
-            await self._shop.open(self._tools.puller, size, self._tools.puller.defaults)
+            await self._sandbox.open(self._tools.puller, size, self._tools.puller.defaults)
             try:
                 env = await pull.pull(
-                    self._shop, image, self._recipe.login, settings.registry_mirror
+                    self._sandbox, image, self._recipe.login, settings.registry_mirror
                 )
             except BuildFailed as error:
                 if not self._recipe.stand_in:
                     raise
                 self._log.say(str(error), logging.WARNING)
-                await self._shop.open(base, self._size, base.defaults)
+                await self._sandbox.open(base, self._size, base.defaults)
                 warning = f"{image} cannot be pulled, so this server's {base.id} stands in for it."
                 return Layer(env=base.defaults.env, warning=warning)
             return Layer(env={**base.defaults.env, **env})
@@ -96,7 +107,7 @@ class Builder:
         layer = await self._layer(
             f"FROM {image}", key_of(image, self._size.disk_mb, scripts), fetch
         )
-        await self._shop.close()  # It has the puller's size and variables.
+        await self._sandbox.close()  # It has the puller's size and variables.
         self._defaults = Defaults(_DEFAULT_USER, env=layer.env)
         if not layer.warning:
             await self._apply("Adding the usual programs", Action("provision", ()))
@@ -104,19 +115,19 @@ class Builder:
 
     async def _apply(self, title: str, action: Action) -> None:
         async def perform() -> Layer:
-            if not self._shop.is_open:
-                await self._shop.open(self._top, self._size, self._defaults)
+            if not self._sandbox.is_open:
+                await self._sandbox.open(self._top, self._size, self._defaults)
             if action.upload:
-                await self._shop.put(
+                await self._sandbox.put(
                     "/.upload", self._tools.uploads.read(self._team_id, action.upload)
                 )
-            is_whole = await self._shop.perform(action)
+            is_whole = await self._sandbox.perform(action)
             return Layer(warning=None if is_whole else "Some programs could not be installed.")
 
         await self._layer(title, key_of(self._top_id, action, script_text(action.script)), perform)
 
     async def _finalize(self) -> Build:
-        recipe, defaults, runtime = self._recipe, self._defaults, self._engine.node.runtime
+        recipe, defaults, runtime = self._recipe, self._defaults, self._tools.runtime
         if recipe.steps:
             await self._apply(f"Handing files over to {_DEFAULT_USER}", Action("hand_over", ()))
         if recipe.start or recipe.ready:
@@ -126,22 +137,22 @@ class Builder:
             defaults = dataclasses.replace(defaults, startup=startup)
 
         async def start_afresh() -> Layer:
-            await self._shop.open(self._top, self._size, defaults)
-            await self._shop.perform(Action("run", ("true",), defaults.user, defaults.cwd))
+            await self._sandbox.open(self._top, self._size, defaults)
+            await self._sandbox.perform(Action("run", ("true",), defaults.user, defaults.cwd))
             if startup := defaults.startup:
                 await start_up(
-                    self._shop.guest, startup, {}, self._patience(startup), self._log.show
+                    self._sandbox.guest, startup, {}, self._ready_timeout(startup), self._log.show
                 )
             if not runtime.saves_memory:  # Each sandbox will start for itself, so from clean files.
-                await self._shop.open(self._top, self._size, defaults)
+                await self._sandbox.open(self._top, self._size, defaults)
             return Layer()
 
         key = key_of(self._top_id, defaults, self._size, runtime.recipe)
         title = f"Starting: {(defaults.startup and defaults.startup.start) or 'no command'}"
         layer = await self._layer(title, key, start_afresh, memory=runtime.saves_memory)
-        await self._engine.locks.finish(
-            self._engine.node.publish(layer.checkpoint, self._build.checkpoint)
-        )
+        with full_disk_named():
+            publishing = self._tools.checkpoints.publish(layer.checkpoint, self._build.checkpoint)
+            await self._tools.locks.finish(publishing)
         return dataclasses.replace(
             self._build,
             status=Status.READY,
@@ -150,27 +161,27 @@ class Builder:
             has_memory=runtime.saves_memory,
         )
 
-    def _patience(self, startup: Startup) -> int:
+    def _ready_timeout(self, startup: Startup) -> int:
         """Where each create runs the ready command, a build must not pass what they would not."""
-        settings = self._engine.settings
-        if self._engine.node.runtime.saves_memory or startup.sleep is not None:
+        settings = self._tools.settings
+        if self._tools.runtime.saves_memory or startup.sleep is not None:
             return settings.ready_timeout
         return min(settings.ready_timeout, settings.start_timeout)
 
     async def _layer(
         self, title: str, key: str, make: Callable[[], Awaitable[Layer]], *, memory: bool = False
     ) -> Layer:
-        """`make` leaves the workshop as the layer is to be."""
+        """`make` leaves the build's sandbox as the layer is to be."""
         layer = None if self._forced else await self._tools.layers.find(self._team_id, key)
         # A backup leaves the cache out, and each node has its own.
-        if layer and await self._engine.node.checkpoints.has(layer.checkpoint):
+        if layer and await self._tools.checkpoints.has(layer.checkpoint):
             self._log.say(f"CACHED {title}")
-            await self._shop.close()
+            await self._sandbox.close()
         else:
             self._log.say(title)
             layer = await make()
             await self._tools.layers.add(self._team_id, key, layer)  # First, so it is never stray.
-            await self._shop.save(layer.checkpoint, memory=memory)
+            await self._sandbox.save(layer.checkpoint, memory=memory)
         if layer.warning:
             self._log.say(layer.warning, logging.WARNING)
         self._top = layer.checkpoint

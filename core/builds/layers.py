@@ -7,8 +7,8 @@ from collections.abc import Mapping
 import msgspec
 from sqlalchemy import Connection, select
 
-from core.model import clock
 from core.model.checkpoint_id import CheckpointId, CheckpointKind
+from core.model.clock import Clock
 from core.model.sandbox import new_id
 from core.storage.database import Database, as_dict
 from core.storage.schema import build_layers
@@ -37,30 +37,30 @@ def key_of(*how_it_is_made: object) -> str:
 
 
 class Layers:
-    def __init__(self, database: Database) -> None:
-        self._database = database
+    def __init__(self, database: Database, clock: Clock) -> None:
+        self._database, self._clock = database, clock
 
     async def find(self, team_id: str, key: str) -> Layer | None:
         matching = select(_column.id).where(_column.team_id == team_id, _column.key == key)
-        is_recent = _column.created_at > clock.now() - RETRY_FLAWED * 1000
+        is_recent = _column.created_at > self._clock.now() - RETRY_FLAWED * 1000
         matching = matching.where(_column.warning.is_(None) | is_recent)
         newest = matching.order_by(_column.created_at.desc()).limit(1).scalar_subquery()
-        used = build_layers.update().where(_column.id == newest).values(used_at=clock.now())
+        used = build_layers.update().where(_column.id == newest).values(used_at=self._clock.now())
         row = await self._database.run(lambda db: db.execute(used.returning(build_layers)).first())
         return msgspec.convert(as_dict(row), Layer) if row else None
 
     async def add(self, team_id: str, key: str, layer: Layer) -> None:
-        times = dict.fromkeys(("created_at", "used_at"), clock.now())
+        times = dict.fromkeys(("created_at", "used_at"), self._clock.now())
         row = {**msgspec.to_builtins(layer), "team_id": team_id, "key": key, **times}
         await self._database.run(lambda db: db.execute(build_layers.insert(), row))
 
-    async def places(self) -> list[CheckpointId]:
+    async def checkpoints(self) -> list[CheckpointId]:
         ids = await self._database.run(lambda db: db.scalars(select(_column.id)).all())
         return [CheckpointId(CheckpointKind.LAYERS, each) for each in ids]
 
     async def prune(self, retention: int) -> list[CheckpointId]:
         def prune(db: Connection) -> list[str]:
-            stale = _column.used_at < clock.now() - retention * 1000
+            stale = _column.used_at < self._clock.now() - retention * 1000
             ids = list(db.scalars(build_layers.delete().where(stale).returning(_column.id)))
             for team_id in db.scalars(select(_column.team_id).distinct()).all():
                 own = select(_column.id).where(_column.team_id == team_id)

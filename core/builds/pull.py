@@ -14,8 +14,8 @@ from urllib.parse import urlsplit
 
 import msgspec
 
+from core.builds.build_sandbox import BuildSandbox
 from core.builds.recipe import Action, Login, registry_reference
-from core.builds.workshop import Workshop
 from core.guest.model import check_environment
 from core.model.errors import BuildFailed
 from core.network import link
@@ -33,7 +33,7 @@ class _Config(msgspec.Struct):
 
 
 async def pull(
-    shop: Workshop, image: str, login: Login | None, mirror: str | None
+    sandbox: BuildSandbox, image: str, login: Login | None, mirror: str | None
 ) -> dict[str, str]:
     """Returns the image's own variables."""
     settings = {
@@ -42,18 +42,18 @@ async def pull(
         "authorities.pem": await asyncio.to_thread(_hosts_authorities),
     }
     for name, text in settings.items():
-        await shop.put(f"/run/pull/{name}", _once(text.encode()))
+        await sandbox.put(f"/run/pull/{name}", _once(text.encode()))
     try:
-        await shop.perform(Action("pull", (registry_reference(image),)))
+        await sandbox.perform(Action("pull", (registry_reference(image),)))
     except BuildFailed as error:
         raise BuildFailed(f"failed to pull image '{image}': {error}") from None
-    env = await _environment(shop)
-    await shop.perform(Action("adopt", (link.HOSTNAME, link.HOST_ADDRESS)))
+    env = await _environment(sandbox)
+    await sandbox.perform(Action("adopt", (link.HOSTNAME, link.HOST_ADDRESS)))
     return env
 
 
-async def _environment(shop: Workshop) -> dict[str, str]:
-    _, chunks = await shop.guest.read("root", "/run/pull/config.json")
+async def _environment(sandbox: BuildSandbox) -> dict[str, str]:
+    _, chunks = await sandbox.guest.read("root", "/run/pull/config.json")
     text = b""
     async with contextlib.aclosing(chunks):
         async for chunk in chunks:

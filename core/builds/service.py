@@ -12,7 +12,7 @@ from core.builds.builder import Builder, Tools
 from core.builds.logs import BuildLog
 from core.builds.recipe import Recipe
 from core.builds.uploads import RETENTION
-from core.host.periodic import Chore
+from core.host.periodic import Job
 from core.model import clock
 from core.model.checkpoint_id import CheckpointId
 from core.model.errors import HostError, NotFound, SandboxGone, SpaceError, Unavailable
@@ -34,14 +34,14 @@ _INTERRUPTED = Failure(
 
 
 class Builds:
-    def __init__(self, tools: Tools, database: Database) -> None:
+    def __init__(self, tools: Tools, database: Database, node_id: str | None) -> None:
         self.uploads = tools.uploads
         self._tools = tools
         self._database = database
-        self._settings = tools.engine.settings
-        self._catalog = tools.engine.catalog
+        self._settings = tools.settings
+        self._catalog = tools.catalog
         self._registry = self._catalog.registry
-        self._node_id = tools.engine.transitions.records.node_id
+        self._node_id = node_id
         self._slots = asyncio.Semaphore(self._settings.max_builds)
         self._slots_for: dict[str, asyncio.Semaphore] = collections.defaultdict(
             lambda: asyncio.Semaphore(max(1, self._settings.max_builds - 1))  # Never all of them.
@@ -53,12 +53,12 @@ class Builds:
         for build in await self._registry.with_status(Status.BUILDING):
             if build.node_id == self._node_id:
                 await self._registry.finish(build.failed(_INTERRUPTED))
-        return await self._tools.layers.places()
+        return await self._tools.layers.checkpoints()
 
-    def chores(self) -> list[Chore]:
+    def jobs(self) -> list[Job]:
         return [(self._stop_the_deleted, 1), (self._prune, 60)]
 
-    async def close(self) -> None:
+    async def aclose(self) -> None:
         self._cancel(self._running)
         await asyncio.gather(*self._running.values(), return_exceptions=True)
 
@@ -78,7 +78,7 @@ class Builds:
             check_range("free disk", free_disk_mb, 0, settings.disk, "MiB (the server's --disk)")
         # Nothing can enlarge a disk that a guest has written, so it starts at its full size.
         default = Size(settings.cpus, settings.memory, settings.disk + settings.max_template_size)
-        build = Build(self._tools.engine.drafts.resized(default, cpus, memory_mb))
+        build = Build(self._tools.drafts.resized(default, cpus, memory_mb))
         entry, build, obsolete = await self._registry.add(team_id, name, labels, build)
         await self._catalog.clear(obsolete)
         return entry, build
@@ -100,7 +100,7 @@ class Builds:
 
     async def delete(self, team_id: str, reference: str) -> None:
         """Also stops the template's builds."""
-        await self._tools.engine.locks.finish(self._catalog.delete(team_id, reference))
+        await self._tools.locks.finish(self._catalog.delete(team_id, reference))
         await self._stop_the_deleted()
 
     async def _stop_the_deleted(self) -> None:
@@ -127,7 +127,7 @@ class Builds:
             outcome = build.failed(Failure(self._explain(error), build_log.step))
         finally:
             flushing.cancel()
-            await self._tools.engine.locks.finish(self._conclude(outcome, build_log))
+            await self._tools.locks.finish(self._conclude(outcome, build_log))
 
     async def _conclude(self, build: Build, build_log: BuildLog) -> None:
         try:
@@ -150,7 +150,7 @@ class Builds:
         return "the server failed; its log has the cause"
 
     async def _prune(self) -> None:
-        room = await asyncio.to_thread(self._tools.engine.node.store.room.left)
+        room = await asyncio.to_thread(self._tools.store.room.left)
         retention = RETENTION if room > _AMPLE_ROOM else _CRAMPED_RETENTION
         await self._catalog.clear(await self._tools.layers.prune(retention))
         await asyncio.to_thread(self.uploads.prune, retention)

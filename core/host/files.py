@@ -4,12 +4,14 @@ Only one writer may use a path at a time.
 """
 
 import contextlib
+import errno
 import os
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
 from core.host.linux import opened
+from core.model.errors import DiskFull
 
 
 def write(path: Path, content: bytes) -> None:
@@ -68,3 +70,13 @@ def publish(stage: Path, path: Path) -> None:
 def sync(path: Path) -> None:
     with opened(path) as descriptor:
         os.fsync(descriptor)
+
+
+@contextlib.contextmanager
+def full_disk_named() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise DiskFull("the host's disk is full") from None
+        raise

@@ -1,7 +1,10 @@
-"""The two ways to run a sandbox, behind one protocol.
+"""The microVMs and containers on this host. Nothing here knows of records, teams or requests.
 
-A sandbox starts from a `Checkpoint`, which is copied into its `Footprint` (a directory, a cgroup,
-a range of user ids). A runtime makes of that a `Machine` whose agent answers. It never tears down:
-removing the footprint does that, the same way for both, after a failed launch and after a crash of
-the server alike.
+A `slot` holds all that the host has of one sandbox. The `launcher` copies one of the `checkpoints`
+into the slot's `allocation` (a directory, a cgroup and user ids), and a `runtime` makes of that a
+`machine` whose agent answers. The two runtimes are `firecracker/` and `container/`. Neither ever
+tears a machine down: releasing the slot does that, after a failed launch and a crash alike.
+
+`admission` says whether the host can take another sandbox, and `room/` keeps the ones that it has
+from filling its disk. `trimming` frees the blocks of their deleted files.
 """

@@ -13,7 +13,6 @@ from core.storage.store import Store
 
 _MEMORY_TO_START_MB = 64
 _DISK_TO_START = 2**30  # Or a twentieth of a small disk.
-_DISK_TO_SAVE = 32 * 2**20  # On top of a memory image.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,20 +31,13 @@ class Admission:
         if disk.room - to_suspend < needed:
             raise HostFull(f"its disk has less than {needed >> 20} MiB free for a new sandbox")
 
-    def check_save(self, image_size: int) -> None:
-        self.store.room.require(image_size + _DISK_TO_SAVE, "saving the sandbox")
-
     def is_short_of_memory(self) -> bool:
-        """Well before `check_start` would refuse, since a suspend takes time."""
+        """True well before `check_start` would refuse, since a suspend takes time."""
         return self._spare_mb() < linux.meminfo_mb("MemTotal") // 10
 
     def has_plenty(self) -> bool:
-        """Enough to spend some on sandboxes that nobody has asked for."""
-        try:
-            self.check_start()
-        except HostFull:
-            return False
-        return not self.is_short_of_memory()
+        """Whether there is room to spare for the warm pool."""
+        return self.fullness() < 1 and not self.is_short_of_memory()
 
     def fullness(self) -> float:
         """The share of its memory that is in use; or 1 if it would refuse a start."""

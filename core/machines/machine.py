@@ -16,8 +16,8 @@ from core.guest.client import Guest
 from core.guest.connection import Pool
 from core.guest.model import Usage
 from core.host import programs
+from core.machines.allocation import Allocation
 from core.machines.checkpoints.checkpoint import DISK
-from core.machines.footprint import Footprint
 from core.machines.ports import Ports
 from core.model.errors import GuestUnreachable, HostError, Refusal, SandboxGone
 from core.model.sandbox import Size
@@ -26,16 +26,14 @@ from core.network.namespace import NetworkNamespace
 
 _CONSOLE_BYTES = 64 * 1024
 _CONSOLE_QUOTED = 1500
-# What makes a trim worthwhile: files that were seen and have gone, or blocks that no file explains.
-_DELETED, _UNEXPLAINED = 8 * 2**20, 32 * 2**20
 
 
 class Console:
     """A machine's own output. A sealed memory file keeps the start of it and refuses the rest."""
 
-    def __init__(self, footprint: Footprint) -> None:
+    def __init__(self, allocation: Allocation) -> None:
         self.descriptor = os.memfd_create("console", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
-        footprint.descriptors.callback(os.close, self.descriptor)
+        allocation.descriptors.callback(os.close, self.descriptor)
         os.ftruncate(self.descriptor, _CONSOLE_BYTES)
         fcntl.fcntl(self.descriptor, fcntl.F_ADD_SEALS, fcntl.F_SEAL_GROW | fcntl.F_SEAL_SHRINK)
 
@@ -66,24 +64,23 @@ class Machine(abc.ABC):
     own_kernel: bool
 
     def __init__(
-        self, footprint: Footprint, pid: int, network: NetworkNamespace, console: Console | None
+        self, allocation: Allocation, pid: int, network: NetworkNamespace, console: Console | None
     ) -> None:
         """`pid` is the process whose end is the sandbox's end."""
-        self.footprint = footprint
+        self.allocation = allocation
         self.pid = pid
         self.halted = False
-        self.is_held = False  # By the store's guard.
-        self.warn: Callable[[str], None] = lambda _: None  # Tells its owner.
-        self.disk = footprint.directory / DISK
-        self._looked_at = self._used = self._slack_after_trim = 0
+        self.is_held = False  # Whether the store's guard has stopped it.
+        self.disk = allocation.directory / DISK
         self._console = console
         self._process = os.pidfd_open(pid)
-        footprint.descriptors.callback(os.close, self._process)
+        allocation.descriptors.callback(os.close, self._process)
         self._watched = False
         self._for_server, self._for_clients = (
             Pool(network.tcp_socket, (link.GUEST_ADDRESS, wire.PORT)) for _ in range(2)
         )
-        # One agent twice, so that clients can neither crowd out the server nor outstay a pause.
+        # Both reach the same agent. Clients use `guest`, whose connections are limited apart from
+        # the server's own, and are closed by a pause.
         self.agent, self.guest = Guest(self._for_server), Guest(self._for_clients)
         self.network = network
         self.ports = Ports(network)
@@ -100,28 +97,11 @@ class Machine(abc.ABC):
 
     @abc.abstractmethod
     async def disk_used(self) -> int:
-        """By its files."""
+        """The bytes that its files take."""
 
     @abc.abstractmethod
     async def trim(self) -> None:
         """Gives the store the blocks of the files that it has deleted."""
-
-    def has_written(self) -> bool:
-        """Since `trim_if_worthwhile` last looked. Blocks."""
-        try:
-            return self.disk.stat().st_mtime_ns != self._looked_at
-        except FileNotFoundError:
-            return False
-
-    async def trim_if_worthwhile(self) -> None:
-        disk, used = await asyncio.to_thread(self.disk.stat), await self.disk_used()
-        slack = disk.st_blocks * 512 - used
-        if self._used - used > _DELETED or slack - self._slack_after_trim > _UNEXPLAINED:
-            await self.trim()
-            size = (await asyncio.to_thread(self.disk.stat)).st_blocks * 512
-            # Whichever way its files changed meanwhile, err towards another trim.
-            self._slack_after_trim = size - max(used, await self.disk_used())
-        self._looked_at, self._used = disk.st_mtime_ns, used
 
     async def freeze_workload(self) -> None:
         await self.agent.freeze(own_kernel=self.own_kernel)
@@ -130,7 +110,7 @@ class Machine(abc.ABC):
         await self.agent.thaw(own_kernel=self.own_kernel)
 
     async def dump_memory(self, size: Size) -> None:
-        """Brings the footprint's memory image up to date, on a runtime that has one. Halt first."""
+        """Brings its memory image up to date, on a runtime that has one. Halt it first."""
         raise NotImplementedError
 
     def dump_size(self, size: Size) -> int:

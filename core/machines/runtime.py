@@ -2,8 +2,8 @@
 
 from typing import Protocol
 
+from core.machines.allocation import Allocation
 from core.machines.checkpoints.checkpoint import Checkpoint, Manifest
-from core.machines.footprint import Footprint
 from core.machines.machine import Machine
 from core.model.sandbox import Size
 from core.network.namespace import NetworkNamespace
@@ -17,11 +17,11 @@ class Runtime(Protocol):
     async def prepare(self, template: Template, size: Size) -> Checkpoint:
         """What sandboxes of this template and size start from. Slow the first time."""
 
-    def lay_out(self, footprint: Footprint) -> NetworkNamespace:
+    def lay_out(self, allocation: Allocation) -> NetworkNamespace:
         """Makes its cgroup, user ids and network, unless it has them. Blocks."""
 
-    async def launch(self, footprint: Footprint, manifest: Manifest, size: Size) -> Machine:
-        """Starts what the footprint holds, and returns once its agent answers."""
+    async def launch(self, allocation: Allocation, manifest: Manifest, size: Size) -> Machine:
+        """Starts what the allocation holds, and returns once its agent answers."""
 
-    def find(self, footprint: Footprint) -> Machine | None:
+    def find(self, allocation: Allocation) -> Machine | None:
         """The sandbox that an earlier server left running in `footprint`. Blocks."""

@@ -5,18 +5,17 @@ from typing import NamedTuple
 
 
 class CheckpointKind(enum.StrEnum):
-    SUSPENDED = "suspended"  # Counts only while a record says "suspended", with that generation.
-    BUILDS = "builds"  # Of templates, and snapshots.
+    SUSPENDED = "suspended"  # Valid only while a record says "suspended", with that generation.
+    BUILDS = "builds"  # The builds of templates, and snapshots.
     LAYERS = "layers"  # The build cache.
-    FORKS = "forks"  # For as long as one request takes.
+    FORKS = "forks"  # Kept only until the request that forks a sandbox has ended.
 
 
 class CheckpointId(NamedTuple):
-    shelf: CheckpointKind
+    kind: CheckpointKind
     name: str
 
     @classmethod
     def of_suspended(cls, sandbox_id: str, generation: int) -> "CheckpointId":
-        return cls(
-            CheckpointKind.SUSPENDED, f"{sandbox_id}.{generation}" if generation else sandbox_id
-        )
+        name = f"{sandbox_id}.{generation}" if generation else sandbox_id
+        return cls(CheckpointKind.SUSPENDED, name)

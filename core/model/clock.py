@@ -1,16 +1,23 @@
-"""Wall-clock time as the records keep it."""
+"""Time as the records keep it: milliseconds since the epoch, which every SDK can send back."""
 
 import datetime
 import time
-from collections.abc import Callable
-
-Clock = Callable[[], int]
 
 EPOCH = datetime.datetime.fromtimestamp(0, datetime.UTC)
 
 
+class Clock:
+    """Deadlines, leases and retention go by the clock that they are given, so a test can skip."""
+
+    def now(self) -> int:
+        return now()
+
+    def monotonic(self) -> float:
+        return time.monotonic()
+
+
 def now() -> int:
-    """Milliseconds since the epoch: the finest time that every SDK can send back unchanged."""
+    """For a timestamp that only says when something happened."""
     return time.time_ns() // 1_000_000
 
 

@@ -1,143 +1,114 @@
-"""Every error that the engine raises on purpose. The message names the cause and the next step.
-
-SpaceError
-├── InvalidRequest          the caller must change the request
-│   └── TooLarge
-├── NotBuilt                a known feature that this release lacks
-├── Unauthorized            no valid key, token, signature or user name
-├── Forbidden               a sandbox's ports are private, and the token is wrong
-├── NotFound                a sandbox, template, snapshot, key, secret, path, process or watcher
-├── AlreadyExists
-├── Conflict                not in the sandbox's present state
-│   └── Unrestorable        a memory image that cannot run here
-│       └── SavedUnresponsive
-├── Busy                    try again shortly
-│   └── Unavailable         a cluster's database, bucket or node does not answer
-│       └── Elsewhere       another node has the sandbox, or has just changed it
-├── Exhausted               a limit was reached; the same request may succeed later
-│   ├── OverQuota
-│   │   └── TeamFull        the quota on what runs at once
-│   ├── HostFull
-│   └── DiskFull
-├── DeadlineExceeded
-├── BuildFailed             a step of a template's build
-│   └── NotReady            its start or ready command, then or in a new sandbox
-├── SandboxGone             a call inside a sandbox that is not running
-├── PortClosed              nothing listens on that port of the sandbox
-├── GuestError              the guest could not do what was asked
-│   └── GuestUnreachable    or did not answer, or answered nonsense
-└── HostError               the operator must mend the machine or the settings
-"""
+"""Every error that is raised on purpose. Its message names the cause and the next step."""
 
 from collections.abc import Callable
 
 
 class SpaceError(Exception):
-    pass
+    """The root of them all."""
 
 
 Refusal = Callable[[], SpaceError]
 
 
 class InvalidRequest(SpaceError):
-    pass
+    """The caller must change the request."""
 
 
 class TooLarge(InvalidRequest):
-    pass
+    """The request is over a limit on its size."""
 
 
 class NotBuilt(SpaceError):
-    pass
+    """A known feature that this release lacks."""
 
 
 class Unauthorized(SpaceError):
-    pass
+    """No valid key, token, signature or user name."""
 
 
 class Forbidden(SpaceError):
-    pass
+    """The key or token that was sent does not allow this."""
 
 
 class NotFound(SpaceError):
-    pass
+    """No such sandbox, template, snapshot, key, secret, path, process or watcher."""
 
 
 class AlreadyExists(SpaceError):
-    pass
+    """The name or path is taken."""
 
 
 class Conflict(SpaceError):
-    pass
+    """Not possible in the sandbox's present state."""
 
 
 class Unrestorable(Conflict):
-    pass
+    """A checkpoint cannot be started here."""
 
 
 class SavedUnresponsive(Unrestorable):
-    pass
+    """The agent had already stopped answering when its memory was saved."""
 
 
 class Busy(SpaceError):
-    pass
+    """The caller should try again shortly."""
 
 
 class Unavailable(Busy):
-    pass
+    """A cluster's database, bucket or node does not answer."""
 
 
 class Elsewhere(Unavailable):
-    pass
+    """Another node has the sandbox, or has just changed it."""
 
 
 class Exhausted(SpaceError):
-    pass
+    """A limit was reached. The same request may succeed later."""
 
 
 class OverQuota(Exhausted):
-    pass
+    """The team's quota does not allow this."""
 
 
 class TeamFull(OverQuota):
-    pass
+    """The team's quota on what runs at once does not allow this."""
 
 
 class HostFull(Exhausted):
-    pass
+    """This machine takes no more sandboxes."""
 
 
 class DiskFull(Exhausted):
-    pass
+    """The host's disk, or the sandbox's, has no room."""
 
 
 class DeadlineExceeded(SpaceError):
-    pass
+    """A call or a request body took too long."""
 
 
 class BuildFailed(SpaceError):
-    pass
+    """A step of a template's build failed."""
 
 
 class NotReady(BuildFailed):
-    pass
+    """A template's start or ready command failed, in its build or in a new sandbox."""
 
 
 class SandboxGone(SpaceError):
-    pass
+    """A call was made inside a sandbox that is not running."""
 
 
 class PortClosed(SpaceError):
-    pass
+    """Nothing listens on that port of the sandbox."""
 
 
 class GuestError(SpaceError):
-    pass
+    """The guest could not do what was asked."""
 
 
 class GuestUnreachable(GuestError):
-    pass
+    """The guest did not answer, or answered nonsense."""
 
 
 class HostError(SpaceError):
-    pass
+    """The operator must mend the machine or the settings."""

@@ -1,26 +1,22 @@
-"""What a sandbox is, and the states that it moves through."""
+"""The record of a sandbox, and its parts."""
 
 import dataclasses
 import re
 import secrets
 import string
-from collections.abc import Collection, Mapping
-from typing import Literal
+from collections.abc import Mapping
+from typing import Any, Literal
 
 import msgspec
 
-from core.attachments.egress import policy
-from core.guest.agent import wire
-from core.guest.model import check_environment
-from core.model.errors import InvalidRequest, TooLarge
-from core.model.states import RUNNING_TO_CLIENTS, State
+from core.model.checkpoint_id import CheckpointId
+from core.model.errors import InvalidRequest
+from core.model.states import State, Trigger, next_state
 from core.model.template import Defaults
-from core.model.tokens import Tokens
-from core.secrets.model import Audience
 
-MAX_METADATA_PAIRS = 1000
-MAX_METADATA_KEY = 512
 MIN_RETENTION, MAX_RETENTION = 3600, 100 * 365 * 86400
+# For a sandbox that was to be killed at its deadline, and that a crash left paused instead.
+SALVAGE_RETENTION = 7 * 86400
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,7 +45,7 @@ class Lifecycle:
             check_range("retention", self.retention, MIN_RETENTION, MAX_RETENTION, "s")
 
     def pausing(self, on_timeout: bool | None) -> "Lifecycle":
-        """None changes nothing."""
+        """The same, but for whether it pauses at its deadline. None leaves that as it is."""
         if on_timeout is False:
             return dataclasses.replace(self, on_timeout="kill", keep_memory=True)
         return dataclasses.replace(self, on_timeout="pause") if on_timeout else self
@@ -59,7 +55,7 @@ class Lifecycle:
 class Pause:
     memory: bool  # Whether its processes are kept.
     unresponsive: bool = False  # Whether its agent had stopped answering.
-    is_stored: bool = False  # Frozen in a cluster: whether the bucket has its files as they are.
+    is_stored: bool = False  # In a cluster: whether the bucket has its files as they were frozen.
     left_on: str | None = None  # The lost node whose disk has later files than the bucket.
 
 
@@ -75,33 +71,6 @@ class Ingress(msgspec.Struct, frozen=True):
         mask = (self.host_mask or "host").replace("${PORT}", "1")
         if not re.fullmatch(r"[A-Za-z0-9._:\[\]-]{1,260}", mask):
             raise InvalidRequest("the mask for the request's host must be a host or host:port")
-        if wire.PORT in self.https_ports or len(self.https_ports) > 1000:
-            raise InvalidRequest(f"there may be 1000 HTTPS ports, and {wire.PORT} cannot be one")
-
-
-@dataclasses.dataclass(frozen=True)
-class NewSandbox:
-    template: str  # Or a snapshot.
-    lifecycle: Lifecycle
-    cpus: int | None = None
-    memory_mb: int | None = None
-    env: Mapping[str, str] = dataclasses.field(default_factory=dict, repr=False)
-    metadata: Mapping[str, str] = dataclasses.field(default_factory=dict)
-    # Without these, a sandbox made from a snapshot has those of the snapshot's source.
-    egress: policy.Policy | None = None
-    ingress: Ingress | None = None
-
-    def __post_init__(self) -> None:
-        check_environment(self.env)
-        if self.egress:
-            policy.check(self.egress)
-        if len(self.metadata) > MAX_METADATA_PAIRS:
-            raise TooLarge(f"metadata may have {MAX_METADATA_PAIRS} pairs at most")
-        for key, value in self.metadata.items():
-            if len(key) > MAX_METADATA_KEY:
-                raise TooLarge(f"a metadata key may have {MAX_METADATA_KEY} characters at most")
-            if "\0" in key + value:
-                raise InvalidRequest(f"metadata {key!r} contains a NUL character")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -115,12 +84,12 @@ class Sandbox:
     defaults: Defaults
     env: Mapping[str, str] = dataclasses.field(repr=False)
     metadata: Mapping[str, str]
-    egress: policy.Policy
+    attachments: Mapping[str, Any] = dataclasses.field(repr=False)  # As JSON, by their names.
     ingress: Ingress
     lifecycle: Lifecycle
     token_key: int
-    started_at: int  # Or was last resumed.
-    ends_at: int  # Its deadline; or when it was paused.
+    started_at: int  # When it was started, or last resumed.
+    ends_at: int  # Its deadline while it runs. Otherwise, when it was paused.
     pause: Pause | None = None
     expires_at: int | None = None  # When it is deleted, if it is still paused.
     request_key: str | None = None  # The idempotency key of its create,
@@ -128,7 +97,7 @@ class Sandbox:
     version: int = 0  # Counts its changes.
     generation: int = 0  # Names its checkpoint. A rollback makes the next one beside the last.
     # In a cluster:
-    node_id: str | None = None  # Its owner. At rest it has none, but while a node starts it.
+    node_id: str | None = None  # Its owner. At rest it has one only while a node is starting it.
     stored: str | None = None  # The key in the bucket of the last checkpoint that was made of it.
 
     @property
@@ -137,42 +106,22 @@ class Sandbox:
         return is_paused and self.lifecycle.auto_resume and bool(self.pause and self.pause.memory)
 
     @property
-    def audience(self) -> Audience:
-        return Audience(self.id, self.team_id, self.template_id)
+    def checkpoint(self) -> CheckpointId:
+        """Where it is saved while it is at rest."""
+        return CheckpointId.of_suspended(self.id, self.generation)
 
+    def after(self, trigger: Trigger | None, **changes: Any) -> "Sandbox":
+        """The next version of this record. Only a trigger changes the state."""
+        state = next_state(self.state, trigger) if trigger else self.state
+        return dataclasses.replace(self, **changes, state=state, version=self.version + 1)
 
-@dataclasses.dataclass(frozen=True)
-class Resume:
-    timeout: int
-    memory: bool = True  # Otherwise it boots from its disk, and may have a new size.
-    cpus: int | None = None
-    memory_mb: int | None = None
-    auto_pause: bool | None = None
-    only_if_paused: bool = False
-
-
-@dataclasses.dataclass(frozen=True)
-class Reachable:
-    """What a request for a sandbox's agent or ports is checked against."""
-
-    id: str
-    tokens: Tokens
-    ingress: Ingress
-    is_running: bool
-
-
-@dataclasses.dataclass(frozen=True)
-class Query:
-    """Sandboxes sort by (started_at, id). `after` is that pair for the previous page's last."""
-
-    states: frozenset[State] = RUNNING_TO_CLIENTS
-    metadata: Mapping[str, str] = dataclasses.field(default_factory=dict)
-    ids: Collection[str] | None = None
-    template: str | None = None  # An id or an alias.
-    started_since: int | None = None
-    oldest_first: bool = False
-    after: tuple[int, str] | None = None
-    limit: int | None = None
+    def pause_times(self, now: int, *, unasked: bool = False) -> dict[str, int | None]:
+        """The changes that start its retention as it is paused. Empty if it is paused already."""
+        if self.state in (State.PAUSED, State.SUSPENDED):
+            return {}
+        was_to_be_killed = unasked and self.lifecycle.on_timeout == "kill"
+        retention = self.lifecycle.retention or (SALVAGE_RETENTION if was_to_be_killed else None)
+        return {"ends_at": now, "expires_at": now + retention * 1000 if retention else None}
 
 
 def new_id() -> str:

@@ -1,11 +1,18 @@
-"""Sandboxes from create to kill.
+"""The life of a sandbox, from its create to its kill.
 
-An API calls `engine`, `clones` (snapshots and forks) or `traffic` (requests to a sandbox itself).
-These check the request and wait for the sandbox's turn. Below them:
+An API calls one of four classes. Each checks the request and takes the sandbox's lock.
 
-    transitions   the steps of each change of state, in an order that a crash can interrupt anywhere
-    reconciler        the changes that nobody asks for: deadlines, deaths, memory pressure, recovery
-    pool          machines that are started ahead of a create, as many as `demand` says
-    node          the machines and checkpoints on this host
-    records       the truth, in the database; the `roster` keeps a little of it at hand
+    create      makes a sandbox, from a draft of its record and perhaps a slot from the `pool`
+    engine      finds, pauses, resumes, changes and kills sandboxes
+    clones      takes snapshots, forks and rolls back
+    traffic     lets a request through to a sandbox's agent or ports
+
+The `reconciler` makes the changes that nobody asks for, such as those at a deadline or a restart.
+All of them then call `steps/`, where each change of state has a file. The steps work on these:
+
+    records     the truth, in the database; the `index` keeps a little of it in memory
+    node        the slots on this host, and their attachments
+    ownership   whether this process may act on a sandbox; `cluster/` has the leased kind
+
+`journal`, `events`, `metrics` and `transcripts` keep what a team can read about its sandboxes.
 """

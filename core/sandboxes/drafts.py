@@ -1,28 +1,33 @@
 """From a request to the record of a sandbox that has yet to start. Nothing here touches a host."""
 
 import dataclasses
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from core.attachments.egress.policy import Policy
-from core.model import clock
+from core.attachments.attachment import Attachment, Heir
+from core.machines.launcher import Source
 from core.model.checkpoint_id import CheckpointId
+from core.model.clock import Clock
 from core.model.errors import InvalidRequest
-from core.model.sandbox import Ingress, Lifecycle, NewSandbox, Sandbox, Size, check_range, new_id
+from core.model.sandbox import Ingress, Lifecycle, Sandbox, Size, check_range, new_id
 from core.model.settings import MIN_MEMORY_MB, Settings
 from core.model.states import State
 from core.model.template import Defaults
 from core.model.tokens import TokenKeys
-from core.templates.catalog import Built
+from core.sandboxes.requests import NewSandbox
+from core.templates.catalog import Catalog
 from core.templates.model import Entry, Inheritance, Template
 from core.templates.names import FILES_ONLY
+
+_NOTHING = Inheritance({}, {}, Ingress())
 
 
 class Draft(NamedTuple):
     sandbox: Sandbox
-    origin: Template | CheckpointId
-    memory: bool  # Whether the origin's memory image is restored, if it has one.
+    source: Source
+    memory: bool  # Whether the source's memory image is restored, if it has one.
     description: str
-    is_copy: bool = False  # Of a sandbox, as opposed to a template.
+    is_copy: bool = False  # Whether it is a fork or comes from a snapshot, and not a template.
     warning: str | None = None
     is_warm: bool = False  # Whether the pool has started its machine.
 
@@ -30,78 +35,50 @@ class Draft(NamedTuple):
 @dataclasses.dataclass(frozen=True)
 class Drafts:
     settings: Settings
+    clock: Clock
     token_keys: TokenKeys
+    catalog: Catalog
+    attachments: Sequence[Attachment]
 
-    def from_template(self, team_id: str, request: NewSandbox, template: Template) -> Draft:
-        settings = self.settings
+    async def of(self, team_id: str, request: NewSandbox) -> Draft:
+        reference, settings = request.template.removesuffix(FILES_ONLY), self.settings
+        found = await self.catalog.resolve(team_id, reference)
         self.check_timeout(request.lifecycle.timeout, least=1)
-        default = Size(settings.cpus, settings.memory, settings.disk)
-        sandbox = Sandbox(
-            **self._fresh(),
-            team_id=team_id,
-            template_id=template.id,
-            alias=template.id,
-            size=self.resized(default, request.cpus, request.memory_mb),
-            defaults=template.defaults,
-            env=request.env,
-            metadata=request.metadata,
-            egress=request.egress or Policy(),
-            ingress=request.ingress or Ingress(),
-            lifecycle=request.lifecycle,
+        if isinstance(found, Template):
+            size = Size(settings.cpus, settings.memory, settings.disk)
+            sandbox = await self._new(team_id, request, found.id, found.id, size, found.defaults)
+            return Draft(sandbox, found, True, f"Started from {found.id}.")
+        (entry, build), inherited = found, found.build.inheritance
+        sandbox = await self._new(
+            team_id, request, entry.id, entry.alias, build.size, build.defaults, inherited
         )
-        return Draft(sandbox, template, True, f"Started from {template.id}.")
-
-    def from_build(self, team_id: str, request: NewSandbox, built: Built, *, memory: bool) -> Draft:
-        self.check_timeout(request.lifecycle.timeout, least=1)
-        (template, build), source = built, built.build.inheritance
-        memory = memory and build.has_memory
-        size = self.resized(build.size, request.cpus, request.memory_mb)
-        if memory and size != build.size and source:
+        memory = reference == request.template and build.has_memory
+        if not inherited:
+            description = f"Started from {entry.alias}:{build.id}."
+            memory = memory and sandbox.size == build.size
+            return Draft(sandbox, build.checkpoint, memory, description)
+        if memory and sandbox.size != build.size:
             raise InvalidRequest(
                 f"the snapshot's memory needs {build.size.cpus} CPUs and "
                 f"{build.size.memory_mb} MiB. For another size, add {FILES_ONLY} to its name"
             )
-        inherited = source or Inheritance({}, Policy(), Ingress())
-        sandbox = Sandbox(
-            **self._fresh(),
-            team_id=team_id,
-            template_id=template.id,
-            alias=template.alias,
-            size=size,
-            defaults=build.defaults,
-            env={**inherited.env, **request.env},
-            metadata=request.metadata,
-            egress=request.egress or inherited.egress,
-            ingress=request.ingress or inherited.ingress,
-            lifecycle=request.lifecycle,
-        )
-        if source:
-            description = f"Started from snapshot {template.alias}, {_with(memory)}"
-            return Draft(sandbox, build.checkpoint, memory, description, is_copy=True)
-        description = f"Started from {template.alias}:{build.id}."
-        return Draft(sandbox, build.checkpoint, memory and size == build.size, description)
+        description = f"Started from snapshot {entry.alias}, {_with(memory)}"
+        return Draft(sandbox, build.checkpoint, memory, description, is_copy=True)
 
-    def for_build(self, template: Entry, size: Size, defaults: Defaults) -> Sandbox:
-        return Sandbox(
-            **self._fresh(),
-            team_id=template.team_id,
-            template_id=template.id,
-            alias=template.alias,
-            size=size,
-            defaults=defaults,
-            env={},
-            metadata={},
-            egress=Policy(),
-            ingress=Ingress(),
-            lifecycle=Lifecycle(self.settings.build_timeout),
-        )
+    async def for_build(self, entry: Entry, size: Size, defaults: Defaults) -> Sandbox:
+        request = NewSandbox(entry.id, Lifecycle(self.settings.build_timeout))
+        return await self._new(entry.team_id, request, entry.id, entry.alias, size, defaults)
 
-    def fork_of(self, source: Sandbox, place: CheckpointId, timeout: int, *, memory: bool) -> Draft:
+    def fork_of(self, source: Sandbox, saved: CheckpointId, timeout: int, *, memory: bool) -> Draft:
         lifecycle = dataclasses.replace(source.lifecycle, timeout=timeout)
+        carried = self.inherited_by("fork", source)
         sandbox = dataclasses.replace(source, **self._fresh(), lifecycle=lifecycle)
-        return Draft(
-            sandbox, place, memory, f"Forked from {source.id}, {_with(memory)}", is_copy=True
-        )
+        sandbox = dataclasses.replace(sandbox, attachments=carried)
+        description = f"Forked from {source.id}, {_with(memory)}"
+        return Draft(sandbox, saved, memory, description, is_copy=True)
+
+    def inherited_by(self, heir: Heir, source: Sandbox) -> Mapping[str, Any]:
+        return {a.name: a.inherit(source.attachments.get(a.name), heir) for a in self.attachments}
 
     def resized(self, size: Size, cpus: int | None, memory_mb: int | None) -> Size:
         most = self.settings
@@ -118,8 +95,37 @@ class Drafts:
         most = self.settings.max_lifetime
         check_range("timeout", timeout, least, most, "s (the server's --max-lifetime)")
 
+    async def _new(
+        self,
+        team_id: str,
+        request: NewSandbox,
+        template_id: str,
+        alias: str,
+        size: Size,
+        defaults: Defaults,
+        inherited: Inheritance | None = None,
+    ) -> Sandbox:
+        inherited = inherited or _NOTHING
+        asked, kept = request.attachments, inherited.attachments
+        return Sandbox(
+            **self._fresh(),
+            team_id=team_id,
+            template_id=template_id,
+            alias=alias,
+            size=self.resized(size, request.cpus, request.memory_mb),
+            defaults=defaults,
+            env={**inherited.env, **request.env},
+            metadata=request.metadata,
+            attachments={
+                each.name: await each.reserve(team_id, asked.get(each.name), kept.get(each.name))
+                for each in self.attachments
+            },
+            ingress=request.ingress or inherited.ingress,
+            lifecycle=request.lifecycle,
+        )
+
     def _fresh(self) -> dict[str, Any]:
-        now = clock.now()
+        now = self.clock.now()
         identity = {"id": new_id(), "token_key": self.token_keys.current}
         unasked = {"request_key": None, "request_digest": None}
         unborn = {"state": State.STARTING, "version": 0, "generation": 0, "stored": None}

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, func, select
 
-from core.model import clock
+from core.model.clock import Clock
 from core.model.errors import NotFound
 from core.model.sandbox import Sandbox
 from core.storage import pruning
@@ -41,8 +41,8 @@ class Selection(NamedTuple):
 
 
 class Journal:
-    def __init__(self, database: Database) -> None:
-        self._database = database
+    def __init__(self, database: Database, clock: Clock) -> None:
+        self._database, self._clock = database, clock
         self._unwritten = Backlog(database, "sandbox", _write, _describe_gap)
 
     async def open(self, directory: Path, node_id: str | None) -> None:
@@ -53,13 +53,13 @@ class Journal:
         await self._unwritten.close()
 
     def say(self, sandbox: Sandbox, message: str, level: int = logging.INFO) -> None:
-        """Tells the operator too."""
+        """Adds a line, and tells the operator too."""
         log.log(level, "Sandbox %s: %s", sandbox.id, message)
         self.note(sandbox.team_id, sandbox.id, message, level)
 
     def note(self, team_id: str, sandbox_id: str, message: str, level: int = logging.INFO) -> None:
         storable = message.replace("\0", "?").encode(errors="replace").decode()
-        line = {"time": clock.now(), "level": level, "message": storable}
+        line = {"time": self._clock.now(), "level": level, "message": storable}
         self._unwritten.add([{"team_id": team_id, "sandbox_id": sandbox_id, **line}], sandbox_id)
 
     async def flush(self) -> None:
@@ -95,7 +95,7 @@ class Journal:
         return lines
 
     async def prune(self) -> None:
-        before = clock.now() - RETENTION * 1000
+        before = self._clock.now() - RETENTION * 1000
         await self._database.run(
             lambda db: pruning.prune(db, sandbox_logs, before, MAX_LINES_PER_TEAM)
         )

@@ -18,13 +18,13 @@ class Locks:
         self._work: set[asyncio.Task[Any]] = set()
 
     @contextlib.asynccontextmanager
-    async def of(self, key: Hashable, patience: float | None = None) -> AsyncIterator[None]:
-        """First come, first served."""
+    async def of(self, key: Hashable, timeout: float | None = None) -> AsyncIterator[None]:
+        """Holds the lock of `key`. Those who wait for it get it in the order that they came."""
         lock = self._locks[key]
         self._users[key] += 1
         try:
             try:
-                async with asyncio.timeout(patience):
+                async with asyncio.timeout(timeout):
                     await lock.acquire()
             except TimeoutError:
                 raise Busy("the sandbox is in the middle of another change") from None

@@ -5,11 +5,14 @@ import contextlib
 import dataclasses
 import struct
 import time
+from collections.abc import Collection
 from typing import NamedTuple
 
 from core.guest.model import Usage
+from core.machines.slot import Slot
 from core.model import clock
 from core.model.errors import SpaceError
+from core.sandboxes.index import Index
 from core.sandboxes.node import Node
 
 INTERVAL = 5
@@ -65,8 +68,8 @@ class _Series:
 
 
 class Metrics:
-    def __init__(self, node: Node) -> None:
-        self._node = node
+    def __init__(self, node: Node, index: Index) -> None:
+        self._node, self._index = node, index
         self._series: dict[str, _Series] = {}
 
     def of(self, sandbox_id: str) -> list[Sample]:
@@ -78,35 +81,41 @@ class Metrics:
         return Sample(*_PACKED.unpack(packed[-_PACKED.size :])) if packed else None
 
     async def tick(self) -> None:
-        """Call each second. Each sandbox keeps a beat of its own, which spreads the work."""
+        """Call each second. Each sandbox is sampled on its own schedule, to spread the work."""
         now, oldest, due = time.monotonic(), clock.now() - RETENTION * 1000, {}
-        for sandbox_id in self._node.awake:
-            series = self._series.get(sandbox_id) or self._series.setdefault(sandbox_id, _Series())
+        for slot in (slot for slot in self._node.slots.values() if slot.is_awake):
+            series = self._series.get(slot.id) or self._series.setdefault(slot.id, _Series())
             if now >= series.due and not series.measuring:
                 series.due = now + (INTERVAL - 0.5 if series.last_reading else 0)
-                due[sandbox_id] = series
-        spent = await self._node.cpu_seconds(due) if due else {}
-        for sandbox_id, series in due.items():
-            if series.last_reading and series.last_reading.holds(now, spent.get(sandbox_id)):
+                due[slot] = series
+        spent = await asyncio.to_thread(_cpu_seconds, due) if due else {}
+        for slot, series in due.items():
+            if series.last_reading and series.last_reading.holds(now, spent.get(slot)):
                 series.add(series.last_reading, now)
             else:
-                measuring = self._measure(sandbox_id, series, spent.get(sandbox_id))
-                series.measuring = asyncio.create_task(measuring)
+                series.measuring = asyncio.create_task(_measure(slot, series, spent.get(slot)))
         for sandbox_id, series in list(self._series.items()):
             while series.packed and _PACKED.unpack_from(series.packed)[0] < oldest:
                 del series.packed[: _PACKED.size]
-            if sandbox_id not in self._node.awake:
+            if not self._node.is_awake(sandbox_id):
                 series.last_reading, series.due = None, 0
-                if not series.packed:
+                if not (series.packed and sandbox_id in self._index):
                     del self._series[sandbox_id]
 
-    def forget(self, sandbox_id: str) -> None:
-        self._series.pop(sandbox_id, None)
 
-    async def _measure(self, sandbox_id: str, series: _Series, spent: float | None) -> None:
-        try:
-            with contextlib.suppress(SpaceError, OSError):  # A gap says enough.
-                cpus, usage = await self._node.usage(sandbox_id)
-                series.add(_Reading(now := time.monotonic(), spent, cpus, usage), now)
-        finally:
-            series.measuring = None
+def _cpu_seconds(slots: Collection[Slot]) -> dict[Slot, float]:
+    """As the host counts them, which wakes no guest. A sandbox that has gone is left out."""
+    found = {}
+    for slot in slots:
+        with contextlib.suppress(OSError):
+            found[slot] = slot.allocation.cgroup.cpu_seconds()
+    return found
+
+
+async def _measure(slot: Slot, series: _Series, spent: float | None) -> None:
+    try:
+        with contextlib.suppress(SpaceError, OSError):  # A gap in the samples says enough.
+            usage = await slot.machine.usage(slot.size)
+            series.add(_Reading(now := time.monotonic(), spent, slot.size.cpus, usage), now)
+    finally:
+        series.measuring = None

@@ -1,8 +1,8 @@
-"""Machines that are started before anyone asks, so that a create has only to claim one.
+"""The warm pool: slots that are prepared before anyone asks, so that a create just claims one.
 
-A *slot* is a machine with an id, but no record, team, variables or way out, and no user code has
-run in it. It is claimed once at most. A *spare* is less: the cgroup, user ids and network that any
-template can start in. Having no record, neither outlasts the server.
+A warm slot has a running machine, but no record, team, variables or attachments, and no user's code
+has run in it. A slot that is only laid out has the cgroup, user ids and network in which any
+template can start. Each is claimed once at most. Having no record, neither outlasts the server.
 """
 
 import asyncio
@@ -12,15 +12,17 @@ import dataclasses
 import logging
 import os
 import time
-from collections.abc import Awaitable, Callable, Coroutine, Iterator
+from collections.abc import Coroutine, Iterator
 
-from core.model.checkpoint_id import CheckpointId
+from core.machines.launcher import Source
+from core.machines.slot import Phase, Slot
 from core.model.errors import SpaceError
-from core.model.sandbox import Size, new_id
+from core.model.sandbox import Lifecycle, Size
 from core.model.settings import Settings
-from core.sandboxes.demand import Demand, Wish, allot
-from core.sandboxes.drafts import Draft
-from core.sandboxes.node import Node
+from core.sandboxes.demand import Demand, Spec, allot
+from core.sandboxes.drafts import Draft, Drafts
+from core.sandboxes.node import Node, retried_at_next_start
+from core.sandboxes.requests import NewSandbox
 from core.templates.base import BASE
 from core.templates.model import Template
 
@@ -33,44 +35,39 @@ _HIT, _MISS = " It came from the warm pool.", " The warm pool had none ready."
 
 
 @dataclasses.dataclass(frozen=True)
-class _Sort:
-    """Sandboxes of one sort differ in nothing until they are claimed."""
+class _Kind:
+    """Warm slots of one kind are interchangeable."""
 
-    name: str | CheckpointId
+    name: str  # The id of the template or build.
     size: Size
     memory: bool
-    origin: Template | CheckpointId = dataclasses.field(compare=False)
+    source: Source = dataclasses.field(compare=False)
 
     @classmethod
-    def of(cls, draft: Draft) -> "_Sort":
-        name = draft.origin.id if isinstance(draft.origin, Template) else draft.origin
-        return cls(name, draft.sandbox.size, draft.memory, draft.origin)
+    def of(cls, draft: Draft) -> "_Kind":
+        name = draft.source.id if isinstance(draft.source, Template) else draft.source.name
+        return cls(name, draft.sandbox.size, draft.memory, draft.source)
 
 
-_Shelf = _Sort | None  # None is that of the spares.
+_Key = _Kind | None  # None stands for the slots that are only laid out.
 
 
 class Pool:
-    def __init__(
-        self,
-        settings: Settings,
-        node: Node,
-        draft: Callable[[Wish], Awaitable[Draft]],
-    ) -> None:
-        self._settings, self._node, self._draft = settings, node, draft
+    def __init__(self, settings: Settings, node: Node, drafts: Drafts) -> None:
+        self._settings, self._node, self._drafts = settings, node, drafts
         self._demand = Demand()
-        self._ready: dict[_Shelf, list[str]] = {}
-        self._targets: dict[_Shelf, int] = {}
-        self._filling: list[_Shelf] = []
-        self._retry_at: dict[_Shelf, float] = {}
+        self._ready: dict[_Key, list[Slot]] = {}
+        self._targets: dict[_Key, int] = {}
+        self._filling: list[_Key] = []
+        self._retry_at: dict[_Key, float] = {}
         self._empty_until = 0.0
         self._work: set[asyncio.Task[None]] = set()
         self._live = 0  # Requests that are starting a sandbox, or have just done so.
         self._lanes = max(1, (os.cpu_count() or 1) // 2)
 
     @contextlib.contextmanager
-    def giving_way(self) -> Iterator[None]:
-        """For a request that starts a machine. Refills use only the cores that these leave."""
+    def holding_back(self) -> Iterator[None]:
+        """Wrap a request's start of a machine. The pool refills only on the cores that are left."""
         self._live += 1
         try:
             yield
@@ -79,91 +76,83 @@ class Pool:
 
     @contextlib.contextmanager
     def claim(self, draft: Draft) -> Iterator[Draft]:
-        """Yields `draft` with the id of a slot or a spare, if there is one."""
-        checkpoints = [None] if draft.is_copy else [_Sort.of(draft), None]
-        shelf, found = next(
-            ((s, found) for s in checkpoints if (found := self._take(s))), (None, None)
-        )
-        news = "" if draft.is_copy else _HIT if shelf else _MISS
-        sandbox = dataclasses.replace(draft.sandbox, id=found or draft.sandbox.id)
+        """Yields `draft` with the id of a pooled slot, if one fits."""
+        keys = [None] if draft.is_copy else [_Kind.of(draft), None]
+        key, slot = next(((key, slot) for key in keys if (slot := self._take(key))), (None, None))
+        news = "" if draft.is_copy else _HIT if key else _MISS
+        sandbox = dataclasses.replace(draft.sandbox, id=slot.id if slot else draft.sandbox.id)
+        description = draft.description + news
         try:
-            yield draft._replace(
-                sandbox=sandbox, description=draft.description + news, is_warm=bool(shelf)
-            )
-        finally:
-            if found and found in self._node.unowned:  # Refused untouched, as by a quota.
-                self._ready.setdefault(shelf, []).append(found)
+            yield draft._replace(sandbox=sandbox, description=description, is_warm=bool(key))
+        finally:  # A create that a quota has refused leaves its slot untouched.
+            if slot and slot.is_pooled and slot.id in self._node.slots:
+                self._ready.setdefault(key, []).append(slot)
 
-    def note(self, wish: Wish) -> None:
-        self._demand.note(wish, time.monotonic())
+    def note(self, spec: Spec) -> None:
+        self._demand.note(spec, time.monotonic())
 
     async def plan(self) -> None:
-        """Call each second. Looking each name up again is what follows a rebuild or a delete."""
+        """Call each second. It looks each name up again, and so follows rebuilds and deletes."""
         self._targets = await self._decide()
         now = time.monotonic()
-        self._retry_at = {shelf: at for shelf, at in self._retry_at.items() if at > now}
+        self._retry_at = {key: at for key, at in self._retry_at.items() if at > now}
         self._trim()
         self._refill()
 
     def stock(self) -> dict[str, int]:
-        """How many are ready, by the id of their template or build."""
-        counts = collections.Counter[str]()
-        for shelf, ready in self._ready.items():
-            if shelf:
-                counts[shelf.name if isinstance(shelf.name, str) else shelf.name.name] += len(ready)
-        return dict(counts)
+        """How many slots are warm, by the id of their template or build."""
+        warm = (key.name for key, ready in self._ready.items() if key for _ in ready)
+        return dict(collections.Counter(warm))
 
     def discard(self) -> None:
-        """Until the next `plan`."""
+        """Releases every slot. The next `plan` starts to replace them."""
         self._targets = {}
         self._trim()
 
     async def empty(self) -> bool:
-        """For a while, or it would take the room straight back. Returns whether it freed any."""
+        """Keeps the pool empty for a while, to leave the room to others. True if it freed any."""
         self._empty_until = time.monotonic() + _RETRY_SECONDS
         self.discard()
         freed = bool(self._work)
-        while self._work:  # Others' drops too, and fills, which end as drops.
+        while self._work:  # This includes refills, whose slots are released as soon as they end.
             await asyncio.wait(self._work)
             self._trim()
         return freed
 
-    async def _decide(self) -> dict[_Shelf, int]:
+    async def _decide(self) -> dict[_Key, int]:
         least, most = self._settings.pool_size, self._settings.max_pool_size
         if not most:
             return {}
         if not await asyncio.to_thread(self._node.admission.has_plenty):
             self._empty_until = time.monotonic() + _RETRY_SECONDS
-        usual: _Shelf = _Sort.of(await self._draft(Wish("", BASE)))
-        wanted: collections.Counter[tuple[str, _Shelf]] = collections.Counter()
-        for wish, count in self._demand.wanted(time.monotonic()).items():
-            with contextlib.suppress(SpaceError):  # It has been deleted.
-                if not (draft := await self._draft(wish)).is_copy:
-                    wanted[wish.team_id, _Sort.of(draft)] += count
+        usual: _Key = _Kind.of(await self._draft(Spec("", BASE)))
+        wanted: collections.Counter[tuple[str, _Key]] = collections.Counter()
+        for spec, count in self._demand.wanted(time.monotonic()).items():
+            with contextlib.suppress(SpaceError):  # The template has been deleted.
+                if not (draft := await self._draft(spec)).is_copy:
+                    wanted[spec.team_id, _Kind.of(draft)] += count
         if time.monotonic() < self._empty_until:
             return {}
         vacancies = self._node.vacancies()
         targets = allot(wanted, usual, least, min(most, vacancies))
         return {**targets, None: max(0, min(least, vacancies - sum(targets.values())))}
 
-    def _take(self, shelf: _Shelf) -> str | None:
-        ready = self._ready.get(shelf, [])
-        found = next((each for each in ready if self._is_sound(shelf, each)), None)
-        if found:
-            ready.remove(found)
-        return found
+    async def _draft(self, spec: Spec) -> Draft:
+        request = NewSandbox(spec.template, Lifecycle(timeout=1), spec.cpus, spec.memory_mb)
+        return await self._drafts.of(spec.team_id, request)
 
-    def _is_sound(self, shelf: _Shelf, slot_id: str) -> bool:
-        return shelf is None or self._node.is_alive(slot_id)
+    def _take(self, key: _Key) -> Slot | None:
+        if slot := next(filter(_is_sound, self._ready.get(key, [])), None):
+            self._ready[key].remove(slot)
+        return slot
 
     def _trim(self) -> None:
-        for shelf, ready in list(self._ready.items()):
-            sound = [each for each in ready if self._is_sound(shelf, each)]
-            kept = self._ready[shelf] = sound[: self._targets.get(shelf, 0)]
+        for key, ready in list(self._ready.items()):
+            kept = self._ready[key] = list(filter(_is_sound, ready))[: self._targets.get(key, 0)]
             for surplus in set(ready) - set(kept):
-                self._begin(self._drop(surplus))
+                self._begin(self._release(surplus))
             if not kept:
-                del self._ready[shelf]
+                del self._ready[key]
 
     def _begin(self, work: Coroutine[None, None, None]) -> None:
         self._work.add(task := asyncio.create_task(work))
@@ -174,34 +163,36 @@ class Pool:
         self._refill()
 
     def _refill(self) -> None:
-        def stock(shelf: _Shelf) -> int:
-            return len(self._ready.get(shelf, ())) + self._filling.count(shelf)
+        def stock(key: _Key) -> int:
+            return len(self._ready.get(key, ())) + self._filling.count(key)
 
         while self._live + len(self._filling) < self._lanes:
-            short = [s for s, n in self._targets.items() if stock(s) < n]
-            if not (short := [shelf for shelf in short if shelf not in self._retry_at]):
+            short = [key for key, target in self._targets.items() if stock(key) < target]
+            if not (short := [key for key in short if key not in self._retry_at]):
                 return
-            self._filling.append(shelf := min(short, key=lambda s: (s is None, stock(s))))
-            self._begin(self._fill(shelf))
+            self._filling.append(key := min(short, key=lambda k: (k is None, stock(k))))
+            self._begin(self._fill(key))
 
-    async def _fill(self, shelf: _Shelf) -> None:
-        slot_id = new_id()
+    async def _fill(self, key: _Key) -> None:
+        slot = self._node.add_pooled()
         try:
-            if shelf is None:
-                await self._node.lay_out(slot_id)
+            if key is None:
+                await self._node.lay_out(slot)
             else:
-                await self._node.warm(slot_id, shelf.origin, shelf.size, memory=shelf.memory)
-            self._ready.setdefault(shelf, []).append(slot_id)
-        except Exception as error:  # A create of that sort will say more, and to whom it matters.
+                await self._node.warm(slot, key.source, key.size, memory=key.memory)
+            self._ready.setdefault(key, []).append(slot)
+        except Exception as error:  # A create of that kind will tell its team more.
             log.warning("The warm pool could not start a sandbox: %r", error)
-            self._retry_at[shelf] = time.monotonic() + _RETRY_SECONDS
-            await self._drop(slot_id)
+            self._retry_at[key] = time.monotonic() + _RETRY_SECONDS
+            await self._release(slot)
         finally:
-            self._filling.remove(shelf)
+            self._filling.remove(key)
         self._refill()
 
-    async def _drop(self, slot_id: str) -> None:
-        try:
-            await self._node.stop(slot_id)
-        except (SpaceError, OSError) as error:
-            log.error("Cannot remove %s; the next start retries: %s", slot_id, error)
+    async def _release(self, slot: Slot) -> None:
+        with retried_at_next_start(slot.id):
+            await self._node.release(slot.id)
+
+
+def _is_sound(slot: Slot) -> bool:
+    return slot.phase is Phase.LAID_OUT or slot.is_alive

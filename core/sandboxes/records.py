@@ -7,13 +7,13 @@ from typing import Any
 
 import msgspec
 from sqlalchemy import Connection, Row, Select, bindparam, func, select, tuple_
-from sqlalchemy.exc import IntegrityError
 
-from core.model.errors import Conflict, Elsewhere
-from core.model.sandbox import Query, Sandbox
-from core.model.states import TRANSITIONS, State
+from core.model.errors import Conflict
+from core.model.sandbox import Sandbox
+from core.model.states import State, Trigger
 from core.sandboxes import events
-from core.storage.database import Database, as_dict
+from core.sandboxes.requests import Query
+from core.storage.database import Database, as_dict, gather_attachments, spread_attachments
 from core.storage.schema import sandbox_metadata, sandboxes, templates
 from core.teams import quotas
 
@@ -74,39 +74,20 @@ class Records:
         # Recovery removes a sandbox that was starting, whether or not it finds this record.
         await self._write(add, durably=sandbox.state is not State.STARTING)
 
-    async def change(self, old: Sandbox, **changes: Any) -> Sandbox:
-        """Refuses a move that the table lacks. A sandbox that comes to rest loses its owner."""
-        owner = None if changes.get("state", old.state).is_at_rest else self.node_id
-        new = dataclasses.replace(old, **changes, version=old.version + 1, node_id=owner)
-        if "state" in changes and new.state not in TRANSITIONS[old.state]:
-            raise Conflict(f"a sandbox cannot go from {old.state} to {new.state}")
-        row = _to_row(new)
-        del row["id"]  # Setting it would have the database check all that refers to it.
+    async def change(self, old: Sandbox, trigger: Trigger | None = None, **changes: Any) -> Sandbox:
+        """A sandbox that comes to rest loses its owner."""
+        new = old.after(trigger, **changes)
+        new = dataclasses.replace(new, node_id=None if new.state.is_at_rest else self.node_id)
 
         def change(db: Connection) -> None:
             if new.state in _TAKING_CPU and old.state not in _TAKING_CPU:
                 self._check_quota(db, new)
-            self._replace(db, old, row)
-            events.note(db, old, new.state)
-            if (old.state, new.state) == (State.STARTING, State.RUNNING):
+            replace(db, old, new, self.node_id)
+            if trigger is Trigger.START:
                 db.execute(_COUNT_SPAWN, {"template": new.template_id, "time": new.started_at})
 
         await self._write(change)
         return new
-
-    async def claim(self, at_rest: Sandbox) -> None:
-        """Keeps other nodes off it, until a change or `release`."""
-        if self.node_id:
-            await self._write(lambda db: self._replace(db, at_rest, {"node_id": self.node_id}))
-
-    async def release(self, sandbox_id: str) -> None:
-        at_rest = _column.state.in_([state for state in State if state.is_at_rest])
-        claimed = (_column.id == sandbox_id) & (_column.node_id == self.node_id) & at_rest
-        statement = sandboxes.update().where(claimed).values(node_id=None)
-        await self._database.run(lambda db: db.execute(statement))
-
-    def is_elsewhere(self, sandbox: Sandbox) -> bool:
-        return sandbox.node_id not in (None, self.node_id)
 
     async def check_quota_to_resume(self, sandbox: Sandbox) -> None:
         await self._database.run(lambda db: self._check_quota(db, sandbox))
@@ -130,18 +111,11 @@ class Records:
         return found[0] if found else None
 
     async def own(self) -> list[Sandbox]:
-        """On one machine, that is all of them."""
+        """The sandboxes of this node. On a single machine, that is all of them."""
         return await self._load(select(sandboxes).where(_column.node_id == self.node_id))
 
-    async def left_here(self) -> list[Sandbox]:
-        """Those that this node had when it counted as lost, and that no one has resumed since."""
-        if self.node_id is None:
-            return []
-        is_here = _column.pause["left_on"].as_string() == self.node_id
-        return await self._load(select(sandboxes).where(is_here, _column.node_id.is_(None)))
-
     async def census(self, *, everywhere: bool = False) -> dict[str, int]:
-        """How many of its own are in each state that clients see."""
+        """How many of this node's sandboxes are in each state that clients see."""
         query = select(_column.state, func.count()).group_by(_column.state)
         query = query if everywhere else query.where(_column.node_id == self.node_id)
         counts = {state.as_seen.value: 0 for state in State if state.is_visible}
@@ -183,21 +157,24 @@ class Records:
         return await self._database.run(load)
 
     async def _write(self, change: Callable[[Connection], None], *, durably: bool = True) -> None:
-        try:
-            await self._database.run(change, durably=durably)
-        except IntegrityError:
-            if not self.node_id:
-                raise
-            # Another node has used the idempotency key, or this one has lost its membership.
-            raise Elsewhere("another node has taken the request over") from None
-
-    def _replace(self, db: Connection, old: Sandbox, row: dict[str, Any]) -> None:
-        fence = {"sandbox": old.id, "old_version": old.version, "this_node": self.node_id}
-        if not db.execute(_CHANGE, row | fence).rowcount:
-            raise (Elsewhere if self.node_id else Conflict)("the sandbox has just been changed")
+        await self._database.run(change, durably=durably)
 
     def _check_quota(self, db: Connection, one_more: Sandbox) -> None:
         _check_running(db, quotas.of(db, one_more.team_id), one_more, self._counted)
+
+
+def replace(db: Connection, old: Sandbox, new: Sandbox, node_id: str | None) -> None:
+    """Writes a record's next version, and the event that tells its team of a new state."""
+    row = _to_row(new)
+    del row["id"]  # Setting it would have the database check all that refers to it.
+    update(db, old, row, node_id)
+    events.note(db, old, new.state)
+
+
+def update(db: Connection, old: Sandbox, row: dict[str, Any], node_id: str | None) -> None:
+    fence = {"sandbox": old.id, "old_version": old.version, "this_node": node_id}
+    if not db.execute(_CHANGE, row | fence).rowcount:
+        raise Conflict("the sandbox has just been changed")
 
 
 def _check_running(
@@ -215,7 +192,7 @@ def _check_running(
 
 
 def _to_row(sandbox: Sandbox) -> dict[str, Any]:
-    row: dict[str, Any] = msgspec.to_builtins(sandbox)
+    row = spread_attachments(msgspec.to_builtins(sandbox))
     del row["metadata"]
     size: dict[str, int] = row.pop("size")
     return row | size
@@ -224,4 +201,5 @@ def _to_row(sandbox: Sandbox) -> dict[str, Any]:
 def as_sandbox(row: Row[Any], metadata: dict[str, str] | None = None) -> Sandbox:
     fields = as_dict(row)
     size = {name: fields.pop(name) for name in _SIZE}
-    return msgspec.convert({**fields, "size": size, "metadata": metadata or {}}, Sandbox)
+    fields |= {"size": size, "metadata": metadata or {}}
+    return msgspec.convert(gather_attachments(fields, Sandbox), Sandbox)

@@ -16,7 +16,7 @@ async def start_up(
     guest: Guest,
     startup: Startup,
     env: Mapping[str, str],
-    patience: float,
+    timeout: float,
     show: Callable[[Output], None] | None = None,
 ) -> None:
     """`env` is the sandbox's own. Only a build passes `show`, and waits out a mere sleep."""
@@ -50,7 +50,7 @@ async def start_up(
             pause = min(pause * 1.25, 2)
 
     try:
-        async with asyncio.timeout(patience), asyncio.TaskGroup() as tasks:
+        async with asyncio.timeout(timeout), asyncio.TaskGroup() as tasks:
             watching = None
             if startup.start:
                 await anext(started := run(startup.start))
@@ -63,7 +63,7 @@ async def start_up(
                 await asyncio.sleep(0)  # It must have begun, to close its stream.
                 watching.cancel()
     except TimeoutError:
-        raise NotReady(f"the ready command did not pass in {patience} s{_quote(said)}") from None
+        raise NotReady(f"the ready command did not pass in {timeout} s{_quote(said)}") from None
     except ExceptionGroup as group:
         cause = group.exceptions[0]
         raise (cause if isinstance(cause, SpaceError) else group) from None

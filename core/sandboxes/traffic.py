@@ -3,31 +3,32 @@
 from collections.abc import Collection
 
 from core.guest.client import Guest
+from core.machines.machine import Machine
 from core.machines.ports import Ports
-from core.model.errors import Elsewhere, SandboxGone, Unauthorized
-from core.model.sandbox import Reachable
+from core.model.errors import SandboxGone, Unauthorized
 from core.model.states import State
 from core.model.tokens import matches
 from core.sandboxes.engine import Engine
+from core.sandboxes.index import Reachable
+from core.sandboxes.steps.context import Context
 
 
 class Traffic:
-    def __init__(self, engine: Engine) -> None:
-        self._engine = engine
-        self._node = engine.node
-        self._roster = engine.transitions.roster
-        self._reachable = self._roster.reachable
+    def __init__(self, ctx: Context, engine: Engine) -> None:
+        self._ctx, self._engine = ctx, engine
+        self._reachable = ctx.index.reachable
+
+    def is_awake(self, sandbox_id: str) -> bool:
+        return self._ctx.node.is_awake(sandbox_id)
 
     async def look_up(self, sandbox_id: str) -> None:
-        """For a node, before any other call: the roster does not have what no node owns."""
-        do = self._engine.transitions
-        if sandbox_id in self._node.awake or not (sandbox := await do.records.get(sandbox_id)):
+        """Call first where the index may lack a sandbox, as it does one that no node owns."""
+        if self.is_awake(sandbox_id) or not (sandbox := await self._ctx.records.get(sandbox_id)):
             return
-        if do.records.is_elsewhere(sandbox):
-            raise Elsewhere("the sandbox is on another node")
+        self._ctx.ownership.check(sandbox)
         can_wake = sandbox.state is State.MOVING or sandbox.wakes_on_traffic
         if can_wake and sandbox_id not in self._reachable:
-            do.note(sandbox)
+            self._ctx.note(sandbox)
 
     def all_reachable(self) -> Collection[Reachable]:
         return self._reachable.values()
@@ -38,27 +39,25 @@ class Traffic:
         raise SandboxGone
 
     def holder_of(self, access_token: str) -> str:
-        if sandbox_id := self._roster.holder_of(access_token):
+        if sandbox_id := self._ctx.index.holder_of(access_token):
             return sandbox_id
         raise SandboxGone
 
     async def guest(self, sandbox_id: str, token: str) -> Guest:
         if not matches(token, self.reachable(sandbox_id).tokens.access):
             raise Unauthorized("unauthorized access: the sandbox's token is missing or wrong")
-        await self._wake(sandbox_id)
-        return self._node.guest(sandbox_id)
+        return (await self._awake(sandbox_id)).guest
 
     async def own_guest(self, team_id: str, sandbox_id: str) -> Guest:
         """For a caller who has shown the team's key."""
         await self._engine.get(team_id, sandbox_id)
-        await self._wake(sandbox_id)
-        return self._node.guest(sandbox_id)
+        return (await self._awake(sandbox_id)).guest
 
     async def ports(self, sandbox_id: str) -> Ports:
         """The caller has checked any traffic token."""
-        await self._wake(sandbox_id)
-        return self._node.ports(sandbox_id)
+        return (await self._awake(sandbox_id)).ports
 
-    async def _wake(self, sandbox_id: str) -> None:
-        if sandbox_id not in self._node.awake:
+    async def _awake(self, sandbox_id: str) -> Machine:
+        if not self.is_awake(sandbox_id):
             await self._engine.wake(sandbox_id)
+        return self._ctx.node.slot(sandbox_id).machine

@@ -56,6 +56,10 @@ class DataDir:
         return self.path / "secret-keys"
 
     @property
+    def backlog(self) -> Path:
+        return self.path / "backlog"
+
+    @property
     def egress_ca(self) -> Path:
         return self.path / "egress-ca.pem"
 

@@ -1,6 +1,7 @@
 """The database of records: `sqlite` on one machine, `postgres` in a cluster."""
 
-from collections.abc import Callable
+import dataclasses
+from collections.abc import Callable, Mapping
 from typing import Any, Protocol, TypeVar
 
 import alembic.command
@@ -30,6 +31,17 @@ class Database(Protocol):
 def as_dict(row: Row[Any]) -> dict[str, Any]:
     """Converts a row to a dict whose keys are plain strings, as msgspec requires."""
     return {str(name): value for name, value in row._mapping.items()}
+
+
+def spread_attachments(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """Each attachment is stored under its own name, beside the other fields of its record."""
+    return {k: v for k, v in fields.items() if k != "attachments"} | {**fields["attachments"]}
+
+
+def gather_attachments(stored: Mapping[str, Any], kind: Any) -> dict[str, Any]:
+    """The reverse: whatever is not a field of the dataclass `kind` is an attachment."""
+    own = {field.name for field in dataclasses.fields(kind)}
+    return {**stored, "attachments": {k: v for k, v in stored.items() if k not in own}}
 
 
 def migrate(connection: Connection) -> None:

@@ -4,8 +4,8 @@ import dataclasses
 import enum
 import uuid
 from collections.abc import Mapping
+from typing import Any
 
-from core.attachments.egress.policy import Policy
 from core.host.cache import Artifact
 from core.model import clock
 from core.model.checkpoint_id import CheckpointId, CheckpointKind
@@ -52,7 +52,7 @@ class Inheritance:
     """What a snapshot passes on from its source."""
 
     env: Mapping[str, str] = dataclasses.field(repr=False)
-    egress: Policy
+    attachments: Mapping[str, Any] = dataclasses.field(repr=False)
     ingress: Ingress
 
 

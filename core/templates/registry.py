@@ -14,10 +14,10 @@ from core.model import clock
 from core.model.checkpoint_id import CheckpointId, CheckpointKind
 from core.model.errors import Conflict, InvalidRequest, NotFound
 from core.model.sandbox import new_id
-from core.storage.database import Database, as_dict
+from core.storage.database import Database, as_dict, gather_attachments, spread_attachments
 from core.storage.schema import builds, tags, teams, templates
 from core.teams import quotas
-from core.templates.model import SHARED_TEAM, Build, Entry, Overview, Status, Tag
+from core.templates.model import SHARED_TEAM, Build, Entry, Inheritance, Overview, Status, Tag
 from core.templates.names import DEFAULT_TAG, Name
 
 MAX_TAGS = 1000  # On one template.
@@ -120,7 +120,13 @@ def as_entry(row: Any) -> Entry:
 
 
 def as_build(row: Any) -> Build:
-    return msgspec.convert(as_dict(row), Build)
+    inherited = row.inheritance and gather_attachments(row.inheritance, Inheritance)
+    return msgspec.convert(as_dict(row) | {"inheritance": inherited}, Build)
+
+
+def _to_row(build: Build) -> dict[str, Any]:
+    row: dict[str, Any] = msgspec.to_builtins(build)
+    return row | {"inheritance": row["inheritance"] and spread_attachments(row["inheritance"])}
 
 
 def overview(db: Connection, entry: Entry) -> Overview:
@@ -131,7 +137,7 @@ def overview(db: Connection, entry: Entry) -> Overview:
 
 def finish(db: Connection, build: Build) -> list[CheckpointId]:
     """Records a build's result. A ready build takes over its tags, and a failed one loses them."""
-    row = msgspec.to_builtins(dataclasses.replace(build, finished_at=clock.now()))
+    row = _to_row(dataclasses.replace(build, finished_at=clock.now()))
     unfinished = (builds.c.id == build.id) & builds.c.finished_at.is_(None)
     if not db.execute(builds.update().where(unfinished), row).rowcount:
         return [build.checkpoint]  # It was deleted while it ran, or its node was lost.
@@ -169,7 +175,7 @@ def _add(
     labels = labels or [DEFAULT_TAG]
     _check_no_rival(overview(db, entry), labels)
     build = dataclasses.replace(build, template_id=entry.id)
-    db.execute(builds.insert(), msgspec.to_builtins(build))
+    db.execute(builds.insert(), _to_row(build))
     _tag(db, build, labels)
     obsolete = _settle(db, entry.id)
     if build.sandbox_id:

@@ -13,8 +13,9 @@ from starlette.responses import Response
 
 from core.model import clock
 from core.model.errors import InvalidRequest
-from core.model.sandbox import Query, Sandbox
+from core.model.sandbox import Sandbox
 from core.model.states import RUNNING_TO_CLIENTS, State
+from core.sandboxes.requests import Query
 from core.templates.names import Name
 from core.web import paging
 from core.web.http import json_response, parse_integer

@@ -4,12 +4,14 @@ from typing import Annotated, Any
 
 from msgspec import Meta, field
 
+from core.attachments.egress import policy
 from core.model import clock
 from core.model import sandbox as model
 from core.model.errors import InvalidRequest
-from core.model.sandbox import Lifecycle, NewSandbox, Resume, Sandbox
+from core.model.sandbox import Lifecycle, Sandbox
 from core.model.states import RUNNING_TO_CLIENTS
 from core.model.tokens import Tokens
+from core.sandboxes.requests import NewSandbox, Resume
 from e2b_compat.bodies import Message, present
 from e2b_compat.control.network import Network
 from e2b_compat.control.network import render as render_network
@@ -49,6 +51,7 @@ class Create(Message):
                 raise _refusal(option, reason)
         network = self.network or Network()
         names_egress = self.allow_internet_access is not None or network.names_egress()
+        egress = network.policy(self.allow_internet_access) if names_egress else None
         lifecycle = Lifecycle(
             timeout=default_timeout if self.timeout is None else self.timeout,
             on_timeout="pause" if self.auto_pause else "kill",
@@ -63,7 +66,7 @@ class Create(Message):
             memory_mb=self.memory_mb,
             env=self.env_vars or {},
             metadata=self.metadata or {},
-            egress=network.policy(self.allow_internet_access) if names_egress else None,
+            attachments={policy.ATTACHMENT: egress},
             ingress=network.ingress() if network.names_ingress() else None,
         )
 
@@ -148,8 +151,8 @@ def detail(sandbox: Sandbox, tokens: Tokens, domain: str) -> dict[str, object]:
     return {
         **listed(sandbox),
         **connection(sandbox, tokens, domain),
-        "network": render_network(sandbox.egress, sandbox.ingress),
-        "allowInternetAccess": sandbox.egress.internet,
+        "network": render_network(policy.of(sandbox), sandbox.ingress),
+        "allowInternetAccess": policy.of(sandbox).internet,
         "lifecycle": {"onTimeout": lifecycle.on_timeout, "autoResume": lifecycle.auto_resume},
         **present(pauseMode=pause and ("full" if pause.memory else "filesystem")),
     }

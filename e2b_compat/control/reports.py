@@ -8,10 +8,10 @@ from starlette.datastructures import QueryParams
 
 from core.model import clock
 from core.model.errors import InvalidRequest, NotFound
-from core.model.sandbox import Query
 from core.sandboxes.engine import Engine
 from core.sandboxes.journal import MAX_PAGE, Journal, Line, Selection
 from core.sandboxes.metrics import Metrics, Sample
+from core.sandboxes.requests import Query
 from core.web.http import parse_integer
 from core.web.routing import EachOwner, Injected, Routes, TeamId, To
 from e2b_compat.control import listing

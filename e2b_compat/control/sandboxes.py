@@ -6,10 +6,13 @@ from starlette.datastructures import QueryParams
 from starlette.requests import Request
 from starlette.responses import Response
 
+from core.attachments.egress import policy
 from core.model.errors import InvalidRequest
-from core.model.sandbox import Query, Resume, Sandbox
+from core.model.sandbox import Sandbox
 from core.model.settings import Settings
+from core.sandboxes.create import Creator
 from core.sandboxes.engine import Engine
+from core.sandboxes.requests import Query, Resume
 from core.web.http import idempotency_key, json_response, while_connected
 from core.web.routing import Domain, Injected, Placement, Routes, TeamId, To
 from e2b_compat.control import listing, messages, network
@@ -23,6 +26,7 @@ PAUSING, NETWORK = "pause and resume", "network policies"
 class Connector(Injected):
     """Starts sandboxes while the client waits, and tells it how to connect to them."""
 
+    creator: Creator
     engine: Engine
     settings: Settings
     domain: Domain
@@ -36,7 +40,7 @@ class Connector(Injected):
     async def create(self, body: messages.Create, default_timeout: int) -> object:
         wanted, key = body.for_engine(self.capped(default_timeout)), idempotency_key(self.request)
         async with while_connected(self.request):
-            return self.connection(await self.engine.create(self.team, wanted, key))
+            return self.connection(await self.creator.create(self.team, wanted, key))
 
     async def connect(self, sandbox_id: str, how: Resume) -> Response:
         async with while_connected(self.request):
@@ -126,4 +130,6 @@ async def refresh(
 
 @routes("PUT /sandboxes/{id}/network", To.OWNER_OR_PLACEMENT, subject=NETWORK)
 async def set_network(engine: Engine, team: TeamId, id: str, body: network.Update) -> None:
-    await engine.set_egress(team, id, body.policy(body.allow_internet_access))
+    await engine.set_attachment(
+        team, id, policy.ATTACHMENT, body.policy(body.allow_internet_access)
+    )

@@ -9,7 +9,7 @@ from starlette.responses import Response
 
 from core.guest.client import Guest
 from core.model.errors import NotBuilt, NotFound, SandboxGone, Unauthorized
-from core.model.sandbox import Reachable
+from core.sandboxes.index import Reachable
 from core.sandboxes.traffic import Traffic
 from core.web.exchange import Exchange
 from core.web.http import json_response, with_retry_hint

@@ -11,9 +11,9 @@ from starlette.requests import ClientDisconnect, Request
 from core.builds.public.interpreter import template as interpreter
 from core.model import tokens
 from core.model.errors import Forbidden, GuestUnreachable, InvalidRequest, Unauthorized
-from core.model.sandbox import Reachable
 from core.network.http1 import Headers, Http1, values, without
 from core.network.streams import Stream, TlsStream
+from core.sandboxes.index import Reachable
 from core.sandboxes.traffic import Traffic
 from core.teams.store import Teams
 from core.web import http

@@ -22,11 +22,15 @@ from core.admin import setup
 from core.host import checks, linux
 from core.model.errors import HostError, SpaceError
 from core.model.settings import Address, Settings
-from core.sandboxes.engine import Engine
+from core.sandboxes.create import Creator
+from core.sandboxes.locks import Locks
+from core.sandboxes.node import Node
+from core.sandboxes.records import Records
 from core.storage.data_dir import DataDir
 from space import server
 from space.migration.tally import Tally
 from space.migration.tap import Tap
+from space.wiring import Parts
 
 log = logging.getLogger(__name__)
 
@@ -119,9 +123,9 @@ def _serve(settings: Settings, messages: Connection, watch: bool, keep: bool) ->
         messages.send(variables)
 
     @contextlib.asynccontextmanager
-    async def around(app: ASGIApp, engine: Engine) -> AsyncIterator[ASGIApp]:
-        tally.saves_memory = engine.node.runtime.saves_memory
-        async with _killing_new_sandboxes(engine):
+    async def around(app: ASGIApp, parts: Parts) -> AsyncIterator[ASGIApp]:
+        tally.saves_memory = parts(Node).saves_memory
+        async with _killing_new_sandboxes(parts):
             yield Tap(app, tally.add) if watch else app
 
     try:
@@ -138,9 +142,9 @@ def _serve(settings: Settings, messages: Connection, watch: bool, keep: bool) ->
 
 
 @contextlib.asynccontextmanager
-async def _killing_new_sandboxes(engine: Engine) -> AsyncIterator[None]:
-    records = engine.transitions.records
+async def _killing_new_sandboxes(parts: Parts) -> AsyncIterator[None]:
+    records, abandon = parts(Records), parts(Creator).abandon
     older = {sandbox.id for sandbox in await records.own()}
     yield
-    await engine.locks.drain()
-    await asyncio.gather(*(engine.abandon(s) for s in await records.own() if s.id not in older))
+    await parts(Locks).drain()
+    await asyncio.gather(*(abandon(s) for s in await records.own() if s.id not in older))

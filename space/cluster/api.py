@@ -13,6 +13,7 @@ from core.admin import keys
 from core.api import scrape
 from core.host import telemetry
 from core.host.periodic import repeat
+from core.model.clock import Clock
 from core.model.errors import HostError
 from core.model.settings import Settings, required
 from core.sandboxes.cluster import members, watch
@@ -30,6 +31,7 @@ from space.cluster import status
 from space.cluster.destinations import Destinations
 from space.cluster.links import Links
 from space.cluster.router import Router
+from space.wiring import ATTACHMENTS
 
 log = logging.getLogger(__name__)
 
@@ -46,10 +48,10 @@ def serve(settings: Settings) -> None:
 
 
 async def _run(settings: Settings, database: Database, listener: socket.socket) -> None:
-    await members.agree(database, settings)
+    await members.agree(database, settings, keys.derive(settings, "fingerprint"))
     await (teams := Teams(database)).add_first_key(keys.first_api_key(settings))
     links = Links(settings)
-    nodes = watch.Watch(database, on_gone=links.cut)
+    nodes = watch.Watch(database, Clock(), ATTACHMENTS, on_gone=links.cut)
     await nodes.look()
     directory = Directory(database, tokens := keys.Keys.derived(settings).tokens)
     apis = Apis(Access(teams, keys.operator_key(settings, tokens)))

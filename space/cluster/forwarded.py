@@ -1,7 +1,5 @@
 """What a node does with a forwarded request, before it is served like any other."""
 
-from collections.abc import Container
-
 from starlette.requests import Request
 from starlette.types import ASGIApp, Receive, Scope, Send
 
@@ -18,10 +16,8 @@ GUESS = b"space-guess"  # The database is away, so the replica is asking each no
 class ForwardedRequests:
     """Middleware that reads the replica's headers, and loads the addressed sandbox's record."""
 
-    def __init__(self, app: ASGIApp, traffic: Traffic, awake: Container[str]) -> None:
-        self._app = app
-        self._traffic = traffic
-        self._awake = awake
+    def __init__(self, app: ASGIApp, traffic: Traffic) -> None:
+        self._app, self._traffic = app, traffic
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers = dict(scope["headers"])
@@ -29,7 +25,7 @@ class ForwardedRequests:
         scope["headers"] = without(scope["headers"], SCHEME, GUESS)
         _, sandbox_id = addressee(request := Request(scope))
         try:
-            if GUESS in headers and sandbox_id not in self._awake:
+            if GUESS in headers and not self._traffic.is_awake(sandbox_id or ""):
                 raise Elsewhere("the sandbox is not running on this node")
             if sandbox_id:
                 await self._traffic.look_up(sandbox_id)

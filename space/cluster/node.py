@@ -8,13 +8,16 @@ import socket
 
 import uvloop
 
+from core.admin.keys import derive
+from core.admin.nodes import NodeStatus
 from core.api import scrape
 from core.builds.layers import Layers
-from core.builds.shared_uploads import SharedUploads
+from core.builds.service import Builds
 from core.host import cgroups, linux
 from core.machines.checkpoints.object_store import ObjectStore
 from core.machines.checkpoints.objects import Objects
 from core.machines.checkpoints.shared import SharedCheckpointStore
+from core.model.clock import Clock
 from core.model.errors import HostError
 from core.model.settings import Settings, required
 from core.network.streams import together
@@ -23,74 +26,73 @@ from core.sandboxes.cluster.fence import Fence
 from core.sandboxes.cluster.handover import Handover
 from core.sandboxes.cluster.members import Member, Members, Phase
 from core.sandboxes.cluster.membership import Membership
+from core.sandboxes.node import Node
+from core.sandboxes.pool import Pool
+from core.sandboxes.reconciler import Reconciler
+from core.sandboxes.steps.context import Context
+from core.sandboxes.traffic import Traffic
 from core.storage.bucket import Bucket
 from core.storage.postgres import Postgres
+from core.templates.catalog import Catalog
 from e2b_compat import environment
 from space import port, tls, wiring
 from space.cluster import links, status
 from space.cluster.forwarded import ForwardedRequests
 from space.cluster.sweeping import Sweeping
+from space.host import Host, prepared
 
 log = logging.getLogger(__name__)
 
 
 def serve(settings: Settings) -> None:
-    host, url = settings.advertise or settings.listen.host, required(settings, "database_url")
-    if host in ("0.0.0.0", "::"):
+    address, url = settings.advertise or settings.listen.host, required(settings, "database_url")
+    if address in ("0.0.0.0", "::"):
         raise HostError("Say where API replicas reach this node, with --advertise.")
     required(settings, "public_url")  # Clients are told their sandboxes' domain by the node.
     with (
         contextlib.closing(Postgres(url)) as database,
         contextlib.closing(Postgres(url, connections=1)) as for_heartbeats,
-        wiring.prepared(settings) as machine,
+        prepared(settings) as host,
     ):
-        if machine.runtime == "firecracker" and not cgroups.is_v2():
+        if host.runtime == "firecracker" and not cgroups.is_v2():
             raise HostError("A Firecracker node needs cgroup v2, to freeze all its microVMs.")
         me = Member(
-            id=machine.data.node_id.read_text(),
+            id=host.data.node_id.read_text(),
             name=settings.node_name or socket.gethostname(),
-            host=host,
-            port=machine.listener.getsockname()[1],
+            host=address,
+            port=host.listener.getsockname()[1],
             cpu_model=linux.cpu_model(),
             lease=settings.node_lease,
         )
         bucket = Bucket(required(settings, "bucket"), settings.s3_endpoint)
         bucket.check(f"checks/{me.id}")
-        object_store = ObjectStore(machine.store, Objects(database), bucket)
-        uvloop.run(_run(machine, me, database, Members(for_heartbeats), object_store))
+        uvloop.run(_run(host, me, database, Members(for_heartbeats), bucket))
 
 
-async def _run(
-    machine: wiring.Machine,
-    me: Member,
-    database: Postgres,
-    table: Members,
-    object_store: ObjectStore,
-) -> None:
-    settings, store = machine.settings, machine.store
-    await members.agree(database, settings, machine.runtime)
-    checkpoints = SharedCheckpointStore(store, object_store)
-    uploads = SharedUploads(store, settings.max_template_size, object_store)
-    parts = await wiring.connect(machine, database, checkpoints, uploads, me.id)
-    membership = Membership(me, table, Fence(machine.data), parts.engine, checkpoints)
-    handover = Handover(parts.engine, database)
-    sweeping = Sweeping(
-        store, checkpoints, object_store, parts.engine.catalog.registry, Layers(database)
-    )
+async def _run(host: Host, me: Member, database: Postgres, table: Members, bucket: Bucket) -> None:
+    settings, clock = host.settings, Clock()
+    await members.agree(database, settings, derive(settings, "fingerprint"), host.runtime)
+    object_store = ObjectStore(host.store, Objects(database, clock), bucket)
+    parts = await wiring.connect(host, database, clock, wiring.Cluster(me.id, object_store))
+    reconciler, checkpoints = parts(Reconciler), parts(SharedCheckpointStore)
+    fence, registry = Fence(host.data), parts(Catalog).registry
+    membership = Membership(me, table, fence, parts(Node), parts(Pool), reconciler, checkpoints)
+    handover = Handover(parts(Context), reconciler, database)
+    sweeping = Sweeping(host.store, checkpoints, object_store, registry, parts(Layers))
     domain = environment.domain(settings.public_url or "")
-    app = ForwardedRequests(parts.app(domain, database), parts.traffic, parts.engine.node.awake)
-    reports = {"/metrics": functools.partial(scrape.of_node, parts.engine)}
+    app = ForwardedRequests(wiring.app(parts, domain), parts(Traffic))
+    reports = {"/metrics": functools.partial(scrape.of_node, parts(NodeStatus))}
     accept = functools.partial(tls.accept_strictly, links.context_for(settings, me.id))
 
-    chores = (*membership.chores(), *handover.chores(), *sweeping.chores())
-    async with membership.held(), parts.running(*chores):
+    jobs = (*membership.jobs(), *handover.jobs(), *sweeping.jobs())
+    async with membership.held(), wiring.running(parts, *jobs):
         signals = port.Signals()
-        async with port.serving(app, machine.listener, accept), status.serving(settings, reports):
+        async with port.serving(app, host.listener, accept), status.serving(settings, reports):
             await membership.enter(Phase.READY)
             log.info("Node %s is ready.", me.name)
             await signals.next()
             await membership.enter(Phase.DRAINING)
-            await parts.builds.close()
+            await parts(Builds).aclose()
             draining = handover.drain(settings.drain_timeout)
             await together(draining, signals.next(), until=asyncio.FIRST_COMPLETED)
             await asyncio.sleep(2 * watch.INTERVAL)  # Until every replica has heard of the drain.

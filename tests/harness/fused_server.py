@@ -17,11 +17,11 @@ from pathlib import Path
 from core.attachments.egress.supervisor import Supervisor
 from core.guest.client import Guest
 from core.host.cgroups import Cgroup
+from core.machines.allocation import Allocation
 from core.machines.checkpoints.checkpoint import Checkpoint
 from core.machines.checkpoints.store import CheckpointStore
 from core.machines.firecracker.api import Api
 from core.machines.firecracker.machine import MicroVm
-from core.machines.footprint import Footprint
 from core.machines.machine import Console
 from core.sandboxes.records import Records
 from core.templates.registry import Registry
@@ -31,7 +31,7 @@ STEPS = {
     Records: ("add", "change", "forget"),
     Registry: ("add",),
     Checkpoint: ("copy_to",),
-    Footprint: ("claim", "save", "remove"),
+    Allocation: ("claim", "save", "remove"),
     CheckpointStore: ("copy", "remove"),
     Cgroup: ("freeze", "thaw", "destroy"),
     Console: ("run",),

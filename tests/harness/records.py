@@ -3,8 +3,10 @@
 import itertools
 
 import hypothesis
+import msgspec
 
 from core.attachments.egress.policy import Policy
+from core.model.clock import Clock
 from core.model.sandbox import Ingress, Lifecycle, Sandbox, Size, new_id
 from core.model.states import State
 from core.model.template import Defaults
@@ -17,6 +19,18 @@ shares_fixtures = hypothesis.settings(
 )
 
 _numbers = itertools.count()
+
+
+class StoppedClock(Clock):
+    """Moves only when a test adds to `seconds`."""
+
+    seconds = 1_000_000
+
+    def now(self):
+        return round(self.seconds * 1000)
+
+    def monotonic(self):
+        return self.seconds
 
 
 async def new_team(database):
@@ -32,6 +46,7 @@ async def new_node(database, **fields):
 
 
 def sandbox(team, started_at=0, metadata=None, state=State.RUNNING):
-    network = Policy(False, ("a.test",), rules={"a.test": {"A": "b"}}), Ingress(public=False)
+    policy = msgspec.json.encode(Policy(False, ("a.test",), rules={"a.test": {"A": "b"}}))
+    network = {"egress": msgspec.json.decode(policy)}, Ingress(public=False)
     basics = (new_id(), team, state, "base", "base", Size(1, 128, 64), Defaults(), {"A": "é"})
     return Sandbox(*basics, metadata or {}, *network, Lifecycle(60), 1, started_at, ends_at=2**50)

@@ -16,7 +16,7 @@ from pathlib import Path
 import pytest
 from e2b import Sandbox, Secret
 
-from core.sandboxes.transitions import SALVAGE_RETENTION
+from core.model.sandbox import SALVAGE_RETENTION
 from tests.harness import counter, disks
 from tests.harness.backups import restored, scratch
 from tests.harness.guests import curl, header_rule, only

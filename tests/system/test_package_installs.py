@@ -12,7 +12,7 @@ import sys
 import pytest
 from pip._internal.models.index import PyPI
 
-from core.builds.workshop import script_text
+from core.builds.build_sandbox import script_text
 from core.host import programs
 from core.host.cache import Cache
 from core.templates.base import base_template

@@ -8,10 +8,13 @@ from msgspec import Meta, Struct
 from starlette.requests import Request
 
 from core.api.routes.network import Network, Ports
+from core.attachments.egress import policy
 from core.model import clock, states
 from core.model import sandbox as model
 from core.model.errors import Conflict, InvalidRequest
 from core.model.settings import Settings
+from core.sandboxes import requests
+from core.sandboxes.create import Creator
 from core.sandboxes.engine import Engine
 from core.templates.base import BASE
 from core.web import http
@@ -120,7 +123,7 @@ class SandboxView(Injected):
             has_memory=sandbox.pause is None or sandbox.pause.memory,
             on_timeout=sandbox.lifecycle.on_timeout,
             wake_on_traffic=sandbox.lifecycle.auto_resume,
-            network=Network.of(sandbox.egress),
+            network=Network.of(policy.of(sandbox)),
             ports=Ports.of(sandbox.ingress),
             host=f"{{port}}-{sandbox.id}.{self.domain}",
             traffic_token=self.engine.tokens(sandbox).traffic,
@@ -129,7 +132,7 @@ class SandboxView(Injected):
 
 @routes("POST /v1/sandboxes", Placement("template"), 201, headers=_IDEMPOTENT)
 async def create_sandbox(
-    engine: Engine, view: SandboxView, team: TeamId, request: Request, body: NewSandbox
+    creator: Creator, view: SandboxView, team: TeamId, request: Request, body: NewSandbox
 ) -> Sandbox:
     """Create a sandbox from a template or a snapshot."""
     lifecycle = model.Lifecycle(
@@ -138,13 +141,13 @@ async def create_sandbox(
         auto_resume=body.wake_on_traffic,
         retention=body.retention,
     )
-    wanted = model.NewSandbox(
+    wanted = requests.NewSandbox(
         *(body.template, lifecycle, body.cpus, body.memory_mb, body.env, body.metadata),
-        egress=body.network.for_engine() if body.network else None,
+        attachments={policy.ATTACHMENT: body.network.for_engine() if body.network else None},
         ingress=body.ports.for_engine() if body.ports else None,
     )
     key = http.idempotency_key(request)
-    return view.render(await engine.create(team, wanted, key))
+    return view.render(await creator.create(team, wanted, key))
 
 
 @routes("GET /v1/sandboxes", To.ANY_NODE)
@@ -156,7 +159,7 @@ async def list_sandboxes(
     if len(metadata) < len(query.metadata):
         raise InvalidRequest("write each metadata filter as key=value, and each key once")
     visible = (state for state in states.State if state.is_visible)
-    wanted = model.Query(
+    wanted = requests.Query(
         states=frozenset(
             each for each in visible if each.as_seen in query.state or not query.state
         ),
@@ -202,7 +205,7 @@ async def wake_sandbox(
     engine: Engine, view: SandboxView, team: TeamId, id: str, body: Wake
 ) -> Sandbox:
     """Let a sandbox run again. One that is running lasts for at least the timeout."""
-    how = model.Resume(body.timeout or (await view.get(id)).timeout, body.memory)
+    how = requests.Resume(body.timeout or (await view.get(id)).timeout, body.memory)
     sandbox, _ = await engine.connect(team, id, how)
     return view.render(sandbox)
 
@@ -222,5 +225,5 @@ async def set_network(
     engine: Engine, view: SandboxView, team: TeamId, id: str, body: Network
 ) -> Sandbox:
     """Replace a running sandbox's policy. Connections that it no longer allows are closed."""
-    await engine.set_egress(team, id, body.for_engine())
+    await engine.set_attachment(team, id, policy.ATTACHMENT, body.for_engine())
     return await view.get(id)

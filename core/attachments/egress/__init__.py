@@ -5,6 +5,7 @@ server opened in there and passed to the `gateway`, an unprivileged process that
 connection itself. Which socket a packet arrives on says whose it is. While the gateway is down,
 nothing leaves.
 
+    attachment  what the lifecycle calls as a sandbox starts, changes and ends
     policy      what a tenant asked for, and the operator's bounds on it
     judge       the decisions: pure functions of those
     supervisor  runs the gateway, and answers it over `control`: certificates and secrets

@@ -7,13 +7,16 @@ from collections.abc import Callable
 from typing import TypeVar
 from urllib.parse import urlsplit
 
-from msgspec import Struct, field
+from msgspec import Struct, convert, field
 
 from core.model.errors import InvalidRequest
 from core.model.hostnames import Targets, name_pattern
+from core.model.sandbox import Sandbox
 from core.secrets import placeholders
 
 T = TypeVar("T")
+
+ATTACHMENT = "egress"
 
 MAX_ENTRIES = 1000
 MAX_DNS_SERVERS = 10
@@ -70,6 +73,10 @@ class OperatorRules(Struct, frozen=True):
     tls_exempt: tuple[str, ...] = ()
     http_proxy: str | None = None
     max_connections: int = 1024
+
+
+def of(sandbox: Sandbox) -> Policy:
+    return convert(sandbox.attachments[ATTACHMENT], Policy)
 
 
 def check(policy: Policy) -> None:

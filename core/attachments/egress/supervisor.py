@@ -43,7 +43,7 @@ class Supervisor:
     secrets: Secrets
     audit: AuditLog
     uid_owner: Path
-    patience: float
+    timeout: float
 
     def __post_init__(self) -> None:
         self._attached: dict[str, _Attached] = {}
@@ -88,7 +88,7 @@ class Supervisor:
 
     async def _wait_until_up(self) -> None:
         try:
-            async with asyncio.timeout(self.patience):
+            async with asyncio.timeout(self.timeout):
                 while not self._up.is_set():
                     await self._up.wait()
         except TimeoutError:
@@ -108,7 +108,7 @@ class Supervisor:
         """A gateway that does not comply is replaced, and its successor gets the present state."""
         if peer := self._peer:
             try:
-                async with asyncio.timeout(self.patience):
+                async with asyncio.timeout(self.timeout):
                     return bool(await peer.call(request, bool | None))
             except (OSError, control.Declined):
                 peer.close()

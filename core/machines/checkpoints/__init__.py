@@ -1,1 +1,6 @@
-"""Sandboxes at rest, and where they are kept."""
+"""Saved sandboxes, and where they are kept.
+
+`checkpoint` is the format, and `store` keeps each under its id on this host. `boot_cache` has the
+ones that the server's own templates start from. In a cluster the store is the `shared` one, which
+copies checkpoints to and from the bucket through the `object_store`, and records them in `objects`.
+"""

@@ -32,9 +32,9 @@ class BootCache:
         key = hashlib.sha256(json.dumps([checkpoint.FORMAT, recipe]).encode()).hexdigest()
         path = self._directory / key[:24]
         self._used.add(path)
-        origin = await self._ready.get(path, lambda: self._ensure(path, build))
+        source = await self._ready.get(path, lambda: self._ensure(path, build))
         await asyncio.to_thread(os.utime, path)  # Marks it as recently used.
-        return origin
+        return source
 
     async def collect(self) -> None:
         async with self._collecting:

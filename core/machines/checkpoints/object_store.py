@@ -5,7 +5,6 @@ from collections.abc import Collection, Sequence
 
 from core.machines.checkpoints.checkpoint import Manifest
 from core.machines.checkpoints.objects import Object, Objects
-from core.model import clock
 from core.model.errors import DiskFull
 from core.storage.bucket import Bucket
 from core.storage.pack import Part
@@ -45,7 +44,7 @@ class ObjectStore:
             )
 
     async def collect(self) -> None:
-        while keys := await self.objects.doom(clock.now()):
+        while keys := await self.objects.doom():
             await asyncio.to_thread(self._bucket.delete, keys)
             await self.objects.forget(keys)
 

@@ -12,14 +12,14 @@ import msgspec
 from sqlalchemy import Connection, select
 
 from core.machines.checkpoints.checkpoint import Manifest
-from core.model import clock
 from core.model.checkpoint_id import CheckpointKind
+from core.model.clock import Clock
 from core.model.errors import Unavailable
 from core.storage.database import Database, as_dict
 from core.storage.schema import builds, doomed_objects, object_needs, objects, sandboxes
 from core.templates.model import Status
 
-BLOBS, UPLOADS = "blobs", "uploads"  # The other kinds are checkpoints.
+BLOBS, UPLOADS = "blobs", "uploads"  # The other kinds are those of checkpoints.
 
 _LONGEST_UPLOAD = 6 * 3600
 _BATCH = 500
@@ -34,14 +34,14 @@ class Object:
 
 
 class Objects:
-    def __init__(self, database: Database) -> None:
-        self._database = database
+    def __init__(self, database: Database, clock: Clock) -> None:
+        self._database, self._clock = database, clock
 
     async def begin(
         self, kind: str, name: str, manifest: Manifest | None, needs: Collection[str]
     ) -> str:
         """Returns a key that has never been used, so no late write or delete can hit another."""
-        key, now = f"{kind}/{name}/{secrets.token_hex(8)}", clock.now()
+        key, now = f"{kind}/{name}/{secrets.token_hex(8)}", self._clock.now()
         row = {"key": key, "kind": kind, "name": name, "manifest": msgspec.to_builtins(manifest)}
 
         def begin(db: Connection) -> None:
@@ -55,7 +55,7 @@ class Objects:
 
     async def finish(self, key: str, sha256: str, hold: int) -> None:
         """It is kept for `hold` seconds, and then for as long as a record refers to it."""
-        whole = {"sha256": sha256, "held_until": clock.now() + hold * 1000}
+        whole = {"sha256": sha256, "held_until": self._clock.now() + hold * 1000}
         statement = objects.update().where(_column.key == key).values(whole)
         if not await self._database.run(lambda db: db.execute(statement).rowcount):
             raise Unavailable("the upload to the object store took too long")
@@ -73,18 +73,18 @@ class Objects:
         def find(db: Connection) -> Object | None:
             if (row := db.execute(query.limit(1)).first()) is None:
                 return None
-            if hold and row.held_until < clock.now() + hold * 900:  # Most uses write nothing.
-                held = {"held_until": clock.now() + hold * 1000}
+            if hold and row.held_until < self._clock.now() + hold * 900:  # Most uses write nothing.
+                held = {"held_until": self._clock.now() + hold * 1000}
                 db.execute(objects.update().where(_column.key == row.key), held)
             return msgspec.convert(as_dict(row), Object)
 
         return await self._database.run(find)
 
-    async def doom(self, now: int) -> Sequence[str]:
+    async def doom(self) -> Sequence[str]:
         """Returns keys to delete, and to `forget` afterwards. Nothing can come to refer to them."""
         is_a_build = (_column.kind == CheckpointKind.BUILDS) & (builds.c.id == _column.name)
         unneeded = select(_column.key).where(
-            _column.held_until < now,
+            _column.held_until < self._clock.now(),
             ~select(sandboxes).where(sandboxes.c.stored == _column.key).exists(),
             ~select(builds).where(is_a_build, builds.c.status != Status.ERROR).exists(),
             ~select(object_needs).where(object_needs.c.needs == _column.key).exists(),

@@ -1,4 +1,4 @@
-"""A node's checkpoints. The bucket has all that last, and the shelves are a cache of it.
+"""A node's checkpoints. The bucket has all the lasting ones, and this store is a cache of it.
 
 A template's disk and memory become blobs, which every checkpoint that descends from it links to as
 its basis. A checkpoint is stored as its differences from those, and each blob is stored once.
@@ -15,15 +15,17 @@ from pathlib import Path
 import msgspec
 
 from core.host import files
-from core.machines.checkpoints import checkpoint
 from core.machines.checkpoints.checkpoint import (
     BASIS,
     DISK,
+    FORMAT,
     MEMORY,
     STATE,
     TEMPLATE,
     Checkpoint,
     Manifest,
+    link_blobs,
+    seal,
 )
 from core.machines.checkpoints.object_store import ObjectStore
 from core.machines.checkpoints.objects import BLOBS, Object
@@ -42,7 +44,6 @@ _BLOB_RETENTION = 86400  # Since its last use, if no checkpoint needs it.
 class SharedCheckpointStore(CheckpointStore):
     def __init__(self, store: Store, object_store: ObjectStore) -> None:
         super().__init__(store)
-        self._store = store
         self._object_store = object_store
         self._incoming = store.path / "incoming"
         files.remove_tree(self._incoming)
@@ -50,15 +51,15 @@ class SharedCheckpointStore(CheckpointStore):
         self._sent: Once[str] = Once(remember=False)
         self._based: Once[None] = Once(remember=False)
 
-    async def prepare_origin(self, origin: Checkpoint, template: Template) -> None:
+    async def prepare_source(self, source: Checkpoint, template: Template) -> None:
         def give_basis() -> None:
-            current = Checkpoint.read(origin.path)
+            current = Checkpoint.read(source.path)
             if current.manifest.vm and BASIS[MEMORY] not in current.manifest.vm.files:
-                memory = self._as_blob(origin.path / MEMORY, secrets.token_hex(16))
+                memory = self._as_blob(source.path / MEMORY, secrets.token_hex(16))
                 current.rebase({DISK: self._store.keep(template.image), MEMORY: memory})
 
-        if TEMPLATE not in origin.manifest.files:  # A container's disk starts blank.
-            await self._based.get(origin.path, lambda: asyncio.to_thread(give_basis))
+        if TEMPLATE not in source.manifest.files:  # A container's disk starts blank.
+            await self._based.get(source.path, lambda: asyncio.to_thread(give_basis))
 
     async def publish(self, layer: CheckpointId, build: CheckpointId) -> None:
         def give_basis() -> None:
@@ -71,65 +72,65 @@ class SharedCheckpointStore(CheckpointStore):
         await asyncio.to_thread(give_basis)
         await self.send(build)
 
-    async def send(self, place: CheckpointId, *, memory: bool = True) -> str:
-        saved = await asyncio.to_thread(Checkpoint.read, self.path(place))
+    async def send(self, checkpoint: CheckpointId, *, memory: bool = True) -> str:
+        saved = await asyncio.to_thread(Checkpoint.read, self.path(checkpoint))
         manifest = saved.manifest if memory else msgspec.structs.replace(saved.manifest, vm=None)
         needs = [
             await self._send_blob(digest, saved.path / name)
             for name, digest in manifest.blobs.items()
         ]
         parts = _parts(saved.path, manifest)
-        return await self._object_store.put(*place, parts, _UNTIL_RECORDED, manifest, needs)
+        return await self._object_store.put(*checkpoint, parts, _UNTIL_RECORDED, manifest, needs)
 
-    async def key_of(self, place: CheckpointId) -> str | None:
-        stored = await self._object_store.objects.find(*place, hold=_UNTIL_RECORDED)
+    async def key_of(self, checkpoint: CheckpointId) -> str | None:
+        stored = await self._object_store.objects.find(*checkpoint, hold=_UNTIL_RECORDED)
         return stored.key if stored else None
 
-    async def fetch(self, place: CheckpointId, key: str | None = None) -> None:
+    async def fetch(self, checkpoint: CheckpointId, key: str | None = None) -> None:
         if key:
-            await self._receive(place, await self._object_store.objects.get(key))
-        elif place.shelf is CheckpointKind.BUILDS:
-            await self._transfers.get(place, lambda: self._fetch_build(place))
+            await self._receive(checkpoint, await self._object_store.objects.get(key))
+        elif checkpoint.kind is CheckpointKind.BUILDS:
+            await self._transfers.get(checkpoint, lambda: self._fetch_build(checkpoint))
 
     async def cached(self) -> list[str]:
         """The builds that are here, the most recently used first."""
         found = await asyncio.to_thread(self._ages, CheckpointKind.BUILDS)
-        return [place.name for place in sorted(found, key=found.__getitem__)]
+        return [checkpoint.name for checkpoint in sorted(found, key=found.__getitem__)]
 
     async def evict(
-        self, shelf: CheckpointKind, unused_for: int, but: Collection[CheckpointId] = ()
+        self, kind: CheckpointKind, unused_for: int, but: Collection[CheckpointId] = ()
     ) -> None:
-        for place, age in (await asyncio.to_thread(self._ages, shelf)).items():
-            if age > unused_for and place not in but:
-                await self.remove(place)
+        for checkpoint, age in (await asyncio.to_thread(self._ages, kind)).items():
+            if age > unused_for and checkpoint not in but:
+                await self.remove(checkpoint)
 
-    async def _fetch_build(self, place: CheckpointId) -> None:
+    async def _fetch_build(self, checkpoint: CheckpointId) -> None:
         try:
-            await asyncio.to_thread(os.utime, self.path(place))
+            await asyncio.to_thread(os.utime, self.path(checkpoint))
         except FileNotFoundError:
-            stored = await self._object_store.objects.find(*place)
+            stored = await self._object_store.objects.find(*checkpoint)
             try:
-                await self._receive(place, stored)
+                await self._receive(checkpoint, stored)
             except Unavailable as error:  # Another node may have it in its cache.
                 raise Elsewhere(str(error)) from None
 
-    async def _receive(self, place: CheckpointId, stored: Object | None) -> None:
+    async def _receive(self, checkpoint: CheckpointId, stored: Object | None) -> None:
         if not (stored and (manifest := stored.manifest)):
             raise NotFound("what the sandbox was to start from has been deleted")
-        if manifest.format > checkpoint.FORMAT:
+        if manifest.format > FORMAT:
             raise Unrestorable("a later release of SPACE saved it")
         blobs = {name: await self._blob(digest) for name, digest in manifest.blobs.items()}
 
-        def shelve(download: Path) -> None:
+        def keep(download: Path) -> None:
             for name in (STATE, MEMORY) if manifest.vm else ():
-                checkpoint.seal(download / name)
-            with files.staged_directory(self.path(place)) as stage:
+                seal(download / name)
+            with files.staged_directory(self.path(checkpoint)) as stage:
                 Checkpoint(download, manifest).copy_to(stage, memory=True)
 
         async with self._scratch() as download:
-            await asyncio.to_thread(checkpoint.link_blobs, download, blobs)
+            await asyncio.to_thread(link_blobs, download, blobs)
             await self._object_store.get(stored, _parts(download, manifest))
-            await asyncio.to_thread(shelve, download)
+            await asyncio.to_thread(keep, download)
 
     async def _send_blob(self, digest: str, file: Path) -> str:
         async def send() -> str:
@@ -163,11 +164,11 @@ class SharedCheckpointStore(CheckpointStore):
         finally:
             await asyncio.to_thread(files.remove_tree, directory)
 
-    def _ages(self, shelf: CheckpointKind) -> dict[CheckpointId, float]:
+    def _ages(self, kind: CheckpointKind) -> dict[CheckpointId, float]:
         ages = {}
-        for path in self._directories[shelf].iterdir():
+        for path in self._directories[kind].iterdir():
             with contextlib.suppress(FileNotFoundError):
-                ages[CheckpointId(shelf, path.name)] = time.time() - path.stat().st_mtime
+                ages[CheckpointId(kind, path.name)] = time.time() - path.stat().st_mtime
         return ages
 
 

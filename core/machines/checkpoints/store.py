@@ -1,4 +1,4 @@
-"""Where checkpoints are kept. Above the node, one is known by its `CheckpointId` alone."""
+"""This host's checkpoints, each in a directory that its id names."""
 
 import asyncio
 from collections.abc import Collection
@@ -13,20 +13,20 @@ from core.templates.model import Template
 
 
 class CheckpointStore:
-    """On one machine. The methods that do nothing here are for a cluster, and its bucket."""
+    """The methods that do nothing here are those in which the shared store uses its bucket."""
 
     def __init__(self, store: Store) -> None:
-        self._directories = {shelf: store.directory(shelf) for shelf in CheckpointKind}
+        self._store = store
+        self._directories = {kind: store.directory(kind) for kind in CheckpointKind}
 
-    def path(self, place: CheckpointId) -> Path:
-        return self._directories[place.shelf] / place.name
+    def path(self, checkpoint: CheckpointId) -> Path:
+        return self._directories[checkpoint.kind] / checkpoint.name
 
-    async def has(self, place: CheckpointId) -> bool:
-        return await asyncio.to_thread(self.path(place).exists)
+    async def has(self, checkpoint: CheckpointId) -> bool:
+        return await asyncio.to_thread(self.path(checkpoint).exists)
 
     async def publish(self, layer: CheckpointId, build: CheckpointId) -> None:
         """Makes a template's checkpoint of its build's last layer."""
-
         await self.copy(layer, build)
 
     async def copy(self, source: CheckpointId, target: CheckpointId) -> None:
@@ -39,11 +39,11 @@ class CheckpointStore:
 
         await asyncio.to_thread(copy)
 
-    async def remove(self, place: CheckpointId) -> None:
-        await asyncio.to_thread(files.remove_tree, self.path(place))
+    async def remove(self, checkpoint: CheckpointId) -> None:
+        await asyncio.to_thread(files.remove_tree, self.path(checkpoint))
 
     async def remove_generations(self, sandbox_id: str) -> None:
-        """For when no record says which one is here. It reads the whole shelf."""
+        """Removes every checkpoint of a sandbox, for when no record says which one is here."""
 
         def remove() -> None:
             for path in list(self._directories[CheckpointKind.SUSPENDED].iterdir()):
@@ -56,22 +56,26 @@ class CheckpointStore:
         def find() -> list[CheckpointId]:
             homes = self._directories.items()
             found = (
-                CheckpointId(shelf, path.name) for shelf, home in homes for path in home.iterdir()
+                CheckpointId(kind, path.name) for kind, home in homes for path in home.iterdir()
             )
-            return [place for place in found if place not in wanted]
+            return [checkpoint for checkpoint in found if checkpoint not in wanted]
 
         return await asyncio.to_thread(find)
 
-    async def prepare_origin(self, origin: Checkpoint, template: Template) -> None:
-        """Before a sandbox starts from it."""
+    async def collect(self) -> None:
+        """Removes the files that no checkpoint links to any more."""
+        await asyncio.to_thread(self._store.collect)
 
-    async def send(self, place: CheckpointId, *, memory: bool = True) -> str | None:
+    async def prepare_source(self, source: Checkpoint, template: Template) -> None:
+        """Called before a sandbox starts from a checkpoint of the boot cache."""
+
+    async def send(self, checkpoint: CheckpointId, *, memory: bool = True) -> str | None:
         """Makes it available to other nodes, and returns the key that they `fetch` it by."""
         return None
 
-    async def key_of(self, place: CheckpointId) -> str | None:
+    async def key_of(self, checkpoint: CheckpointId) -> str | None:
         """What `send` returned for it, on any node."""
         return None
 
-    async def fetch(self, place: CheckpointId, key: str | None = None) -> None:
-        """Brings it here. A build needs no key."""
+    async def fetch(self, checkpoint: CheckpointId, key: str | None = None) -> None:
+        """Brings a checkpoint to this host. A build is found without a key."""

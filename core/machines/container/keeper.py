@@ -10,17 +10,17 @@ import subprocess
 from pathlib import Path
 
 from core.host import programs, uids
-from core.machines.footprint import Footprint
+from core.machines.allocation import Allocation
 from core.model.errors import HostError
 from core.network import link
 from core.network.namespace import NetworkNamespace
 
 
-def start(footprint: Footprint, uid: int) -> NetworkNamespace:
+def start(allocation: Allocation, uid: int) -> NetworkNamespace:
     """Returns the host side's namespace."""
     network = NetworkNamespace.create()
-    footprint.descriptors.callback(network.close)
-    pid = _spawn(footprint, uid, network)
+    allocation.descriptors.callback(network.close)
+    pid = _spawn(allocation, uid, network)
     for id_map in ("uid_map", "gid_map"):
         Path(f"/proc/{pid}/{id_map}").write_text(f"0 {uid} {uids.RANGE}")
     with network.entered():
@@ -30,16 +30,16 @@ def start(footprint: Footprint, uid: int) -> NetworkNamespace:
     return network
 
 
-def pid_in(footprint: Footprint) -> int | None:
-    return next(iter(footprint.cgroup.child("keeper").pids()), None)
+def pid_in(allocation: Allocation) -> int | None:
+    return next(iter(allocation.cgroup.child("keeper").pids()), None)
 
 
 def host_side_network(keeper_pid: int) -> NetworkNamespace:
     return NetworkNamespace(f"/proc/{keeper_pid}/fd/0")
 
 
-def _spawn(footprint: Footprint, uid: int, network: NetworkNamespace) -> int:
-    cgroup = footprint.cgroup.child("keeper")
+def _spawn(allocation: Allocation, uid: int, network: NetworkNamespace) -> int:
+    cgroup = allocation.cgroup.child("keeper")
     cgroup.create()
     # The kernel charges inotify watches, pending signals and the like to whoever made a user
     # namespace. Were that root, one sandbox could use up the host's and every neighbour's. The

@@ -21,7 +21,7 @@ class Container(Machine):
         await asyncio.to_thread(self._freeze_and_flush)
 
     async def proceed(self) -> None:
-        await asyncio.to_thread(self.footprint.cgroup.thaw)
+        await asyncio.to_thread(self.allocation.cgroup.thaw)
         self.halted = False
 
     async def usage(self, size: Size) -> Usage:
@@ -34,12 +34,12 @@ class Container(Machine):
         await asyncio.to_thread(trimming.trim_mounted, self.disk)
 
     def _freeze_and_flush(self) -> None:
-        self.footprint.cgroup.freeze()
+        self.allocation.cgroup.freeze()
         with self._root() as root:
             linux.sync_file_system(root)
 
     def _usage(self, size: Size) -> Usage:
-        cgroup, total = self.footprint.cgroup, size.memory_mb * 2**20
+        cgroup, total = self.allocation.cgroup, size.memory_mb * 2**20
         used, cache = cgroup.memory()
         disk_used, disk_total = self._disk_usage()
         return Usage(

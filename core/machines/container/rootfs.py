@@ -18,7 +18,7 @@ class Layers(NamedTuple):
     tools: Path  # A mount.
 
 
-def make_origin(path: Path, template: Path, free_mb: int) -> None:
+def make_boot_checkpoint(path: Path, template: Path, free_mb: int) -> None:
     """A checkpoint whose disk is blank."""
     with tempfile.TemporaryDirectory() as content, files.staged_directory(path) as stage:
         Path(content).chmod(0o755)

@@ -11,11 +11,11 @@ from pathlib import Path
 from core.host import linux, uids
 from core.host.cache import Artifact
 from core.host.cgroups import Limits
+from core.machines.allocation import Allocation
 from core.machines.checkpoints.boot_cache import BootCache
 from core.machines.checkpoints.checkpoint import DISK, TEMPLATE, Checkpoint, Manifest
 from core.machines.container import keeper, rootfs, spec
 from core.machines.container.machine import Container
-from core.machines.footprint import Footprint
 from core.machines.machine import Console
 from core.model.errors import HostError
 from core.model.sandbox import Size
@@ -35,59 +35,59 @@ class ContainerRuntime:
     saves_memory = False
 
     def __init__(
-        self, settings: Settings, store: Store, origins: BootCache, tools: Artifact
+        self, settings: Settings, store: Store, boot_cache: BootCache, tools: Artifact
     ) -> None:
         self._settings = settings
         self._store = store
-        self._origins = origins
+        self._boot_cache = boot_cache
         self.recipe: list[str] = []
         store.keep(tools)
         self._tools = store.mounted(tools.digest)
 
     async def prepare(self, template: Template, size: Size) -> Checkpoint:
         def build(path: Path) -> None:
-            rootfs.make_origin(path, self._store.keep(template.image), size.disk_mb)
+            rootfs.make_boot_checkpoint(path, self._store.keep(template.image), size.disk_mb)
             self._store.mounted(template.image.digest)
 
         recipe = [template.image.digest, size.disk_mb]
-        return await self._origins.get(recipe, lambda path: asyncio.to_thread(build, path))
+        return await self._boot_cache.get(recipe, lambda path: asyncio.to_thread(build, path))
 
-    def lay_out(self, footprint: Footprint) -> NetworkNamespace:
-        footprint.network = footprint.network or keeper.start(footprint, footprint.claim())
-        return footprint.network
+    def lay_out(self, allocation: Allocation) -> NetworkNamespace:
+        allocation.network = allocation.network or keeper.start(allocation, allocation.claim())
+        return allocation.network
 
-    async def launch(self, footprint: Footprint, manifest: Manifest, size: Size) -> Container:
+    async def launch(self, allocation: Allocation, manifest: Manifest, size: Size) -> Container:
         # A thread of its own, because its private mounts must end with it.
         thread = concurrent.futures.ThreadPoolExecutor(1, "launch")
-        launched = thread.submit(self._launch, footprint, manifest, size)
+        launched = thread.submit(self._launch, allocation, manifest, size)
         thread.shutdown(wait=False)
         machine = await asyncio.wrap_future(launched)
         await machine.wait_until(machine.agent.hello, self._settings.start_timeout)
         return machine
 
-    def find(self, footprint: Footprint) -> Container | None:
-        if (keeper_pid := keeper.pid_in(footprint)) is None:
+    def find(self, allocation: Allocation) -> Container | None:
+        if (keeper_pid := keeper.pid_in(allocation)) is None:
             return None
-        for pid in footprint.cgroup.child("agent").pids():
+        for pid in allocation.cgroup.child("agent").pids():
             with contextlib.suppress(FileNotFoundError, ProcessLookupError):
                 if _is_init(pid):
                     network = keeper.host_side_network(keeper_pid)
-                    footprint.descriptors.callback(network.close)
-                    return Container(footprint, pid, network, None)
+                    allocation.descriptors.callback(network.close)
+                    return Container(allocation, pid, network, None)
         return None
 
-    def _launch(self, footprint: Footprint, manifest: Manifest, size: Size) -> Container:
+    def _launch(self, allocation: Allocation, manifest: Manifest, size: Size) -> Container:
         template = self._store.mounted(manifest.files[TEMPLATE])
-        layers = rootfs.Layers(template, footprint.directory / DISK, self._tools)
+        layers = rootfs.Layers(template, allocation.directory / DISK, self._tools)
         processes = self._settings.max_processes
-        uid = footprint.claim(
+        uid = allocation.claim(
             Limits(size.cpus, size.memory_mb + _AGENT_MEMORY_MB, processes + _AGENT_THREADS)
         )
-        workload, agent = footprint.cgroup.child("workload"), footprint.cgroup.child("agent")
+        workload, agent = allocation.cgroup.child("workload"), allocation.cgroup.child("agent")
         workload.create(Limits(size.cpus, size.memory_mb, processes))
         agent.create()
-        network = self.lay_out(footprint)
-        if (keeper_pid := keeper.pid_in(footprint)) is None:
+        network = self.lay_out(allocation)
+        if (keeper_pid := keeper.pid_in(allocation)) is None:
             raise HostError("the process that holds the sandbox's namespaces has ended")
 
         # runc looks the root up as the sandbox's user, who cannot enter the data directory.
@@ -99,9 +99,9 @@ class ContainerRuntime:
         config = spec.build(_STAGE, workload, size, keeper_pid, uid, len(entry_files))
         (_STAGE / "config.json").write_text(json.dumps(config))
 
-        console = Console(footprint)
-        console.run("runc", _runc(footprint.id, entry_files), self._settings.start_timeout)
-        container = Container(footprint, int((_STAGE / "pid").read_text()), network, console)
+        console = Console(allocation)
+        console.run("runc", _runc(allocation.id, entry_files), self._settings.start_timeout)
+        container = Container(allocation, int((_STAGE / "pid").read_text()), network, console)
         _give_boot_id(container.pid)
         return container
 

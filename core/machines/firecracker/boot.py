@@ -8,13 +8,13 @@ import msgspec
 
 from core.guest.agent import wire
 from core.host import files, linux
+from core.machines.allocation import Allocation
 from core.machines.checkpoints import checkpoint
 from core.machines.checkpoints.checkpoint import DISK, MANIFEST, MEMORY, Manifest, Vm
 from core.machines.firecracker import vmm
 from core.machines.firecracker.api import Api, Refused
 from core.machines.firecracker.boot_files import BootFiles
 from core.machines.firecracker.machine import FIRECRACKER, JAILER, MicroVm
-from core.machines.footprint import Footprint
 from core.model.sandbox import Size
 from core.model.settings import Settings
 from core.network import link
@@ -50,16 +50,16 @@ class Booter:
             *(self.cpu_model, linux.cpuinfo()["flags"], platform.release(), self._arguments),
         ]
 
-    async def boot(self, footprint: Footprint, manifest: Manifest, size: Size) -> MicroVm:
+    async def boot(self, allocation: Allocation, manifest: Manifest, size: Size) -> MicroVm:
         """The caller waits for the agent."""
-        await asyncio.to_thread(self._equip, footprint, manifest, size)
-        vm = await vmm.start(footprint, size, self._shared, self._timeout)
+        await asyncio.to_thread(self._equip, allocation, manifest, size)
+        vm = await vmm.start(allocation, size, self._shared, self._timeout)
         await self._configure(vm.api, size)
         await vm.api.put("/actions", action_type="InstanceStart")
         return vm
 
-    def _equip(self, footprint: Footprint, manifest: Manifest, size: Size) -> None:
-        home = footprint.directory
+    def _equip(self, allocation: Allocation, manifest: Manifest, size: Size) -> None:
+        home = allocation.directory
         vm = Vm(size, self.cpu_model, wire.VERSION, checkpoint.link_blobs(home, self._lasting))
         with (home / MEMORY).open("xb") as untouched:  # For the first dump to differ from.
             untouched.truncate(size.memory_mb * 2**20)

@@ -1,6 +1,6 @@
 """A running microVM, and saving its memory.
 
-The footprint's `memory` is the last image that was taken, or the one that the VM was restored from.
+The allocation's `memory` is the last image taken, or the one that the VM was restored from.
 Firecracker writes the pages that have changed since onto a reflink of it, which gives a whole image
 for the price of the changes.
 """
@@ -15,10 +15,10 @@ from pathlib import Path
 
 from core.guest.model import Usage
 from core.machines import trimming
+from core.machines.allocation import Allocation
 from core.machines.checkpoints import checkpoint
 from core.machines.checkpoints.checkpoint import DISK, MEMORY, STATE
 from core.machines.firecracker.api import Api
-from core.machines.footprint import Footprint
 from core.machines.machine import Console, Machine
 from core.model.sandbox import Size
 from core.network.namespace import NetworkNamespace
@@ -29,9 +29,9 @@ SOCKET = "api.socket"
 _DUMP_SECONDS = 900
 
 
-def jail_of(footprint: Footprint) -> Path:
+def jail_of(allocation: Allocation) -> Path:
     """The jailer chooses all but the first part."""
-    return footprint.directory / "jail" / FIRECRACKER / footprint.id / "root"
+    return allocation.directory / "jail" / FIRECRACKER / allocation.id / "root"
 
 
 class MicroVm(Machine):
@@ -39,16 +39,16 @@ class MicroVm(Machine):
 
     def __init__(
         self,
-        footprint: Footprint,
+        allocation: Allocation,
         pid: int,
         network: NetworkNamespace,
         console: Console | None,
         timeout: float,
     ) -> None:
-        super().__init__(footprint, pid, network, console)
+        super().__init__(allocation, pid, network, console)
         # A socket's path may have 108 bytes, and a data directory's may be longer.
-        jail = os.open(jail_of(footprint), os.O_PATH)
-        footprint.descriptors.callback(os.close, jail)
+        jail = os.open(jail_of(allocation), os.O_PATH)
+        allocation.descriptors.callback(os.close, jail)
         self.api = Api(f"/proc/self/fd/{jail}/{SOCKET}", timeout)
 
     async def halt(self) -> None:
@@ -71,15 +71,15 @@ class MicroVm(Machine):
 
     def dump_size(self, size: Size) -> int:
         whole = size.memory_mb * 2**20
-        if not (self.footprint.directory / MEMORY).exists():
+        if not (self.allocation.directory / MEMORY).exists():
             return whole
         # A page that the guest has given back still counts as changed.
-        return min(self.footprint.cgroup.peak_memory() or whole, whole)
+        return min(self.allocation.cgroup.peak_memory() or whole, whole)
 
     async def dump_memory(self, size: Size) -> None:
         with contextlib.ExitStack() as room:
             needed = await asyncio.to_thread(self.dump_size, size)
-            reservation = self.footprint.store.room.reserved(needed, "saving the sandbox")
+            reservation = self.allocation.store.room.reserved(needed, "saving the sandbox")
             await asyncio.to_thread(room.enter_context, reservation)
             await self._even_if_held(self._dump_memory())
 
@@ -108,7 +108,7 @@ class MicroVm(Machine):
 
     def _offer_drafts(self) -> bool:
         """Each has a second link outside the jail, so that the VMM cannot swap it for another."""
-        home = self.footprint.directory
+        home = self.allocation.directory
         self.remove_drafts()
         if has_last := (home / MEMORY).exists():
             clone(home / MEMORY, home / _draft(MEMORY))
@@ -119,18 +119,18 @@ class MicroVm(Machine):
             (home / name).unlink(missing_ok=True)
             (home / _draft(name)).touch()
             os.chown(home / _draft(name), uid, uid)
-            os.link(home / _draft(name), jail_of(self.footprint) / _draft(name))
+            os.link(home / _draft(name), jail_of(self.allocation) / _draft(name))
         return has_last
 
     def _keep_drafts(self) -> None:
-        home = self.footprint.directory
+        home = self.allocation.directory
         for name in (STATE, MEMORY):
             clone(home / _draft(name), copy := home / _draft(f"own-{name}"))
             checkpoint.seal(copy)
             copy.rename(home / name)
 
     def remove_drafts(self) -> None:
-        for directory in (self.footprint.directory, jail_of(self.footprint)):
+        for directory in (self.allocation.directory, jail_of(self.allocation)):
             for draft in directory.glob(_draft("*")):
                 draft.unlink()
 

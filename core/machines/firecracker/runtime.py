@@ -9,6 +9,7 @@ from pathlib import Path
 from core.guest.client import PROTOCOLS
 from core.guest.model import Command
 from core.host import ext4, progress
+from core.machines.allocation import Allocation, Allocations
 from core.machines.checkpoints.boot_cache import BootCache
 from core.machines.checkpoints.checkpoint import DISK, MEMORY, STATE, Checkpoint, Manifest, Vm
 from core.machines.firecracker import vmm
@@ -16,7 +17,6 @@ from core.machines.firecracker.api import Refused
 from core.machines.firecracker.boot import TOOLS, Booter
 from core.machines.firecracker.boot_files import BootFiles
 from core.machines.firecracker.machine import MicroVm
-from core.machines.footprint import Footprint, Footprints
 from core.model.errors import Busy, GuestError, HostError, Unrestorable
 from core.model.sandbox import Size
 from core.model.settings import Settings
@@ -32,51 +32,53 @@ class FirecrackerRuntime:
         self,
         settings: Settings,
         store: Store,
-        footprints: Footprints,
-        origins: BootCache,
+        allocations: Allocations,
+        boot_cache: BootCache,
         boot_files: BootFiles,
     ) -> None:
         self._timeout = settings.start_timeout
         self._store = store
-        self._footprints = footprints
-        self._origins = origins
+        self._allocations = allocations
+        self._boot_cache = boot_cache
         self._booter = Booter(settings, store, boot_files)
         self.recipe = self._booter.recipe
         self._preparing = asyncio.Semaphore(2)
 
     async def prepare(self, template: Template, size: Size) -> Checkpoint:
         recipe = [*self.recipe, template.image.digest, dataclasses.asdict(size)]
-        return await self._origins.get(recipe, lambda path: self._make_origin(path, template, size))
+        return await self._boot_cache.get(
+            recipe, lambda path: self._make_boot_checkpoint(path, template, size)
+        )
 
-    def lay_out(self, footprint: Footprint) -> NetworkNamespace:
-        return vmm.lay_out(footprint)
+    def lay_out(self, allocation: Allocation) -> NetworkNamespace:
+        return vmm.lay_out(allocation)
 
-    async def launch(self, footprint: Footprint, manifest: Manifest, size: Size) -> MicroVm:
+    async def launch(self, allocation: Allocation, manifest: Manifest, size: Size) -> MicroVm:
         if manifest.vm:
-            return await self._restore(footprint, manifest.vm)
-        vm = await self._booter.boot(footprint, manifest, size)
+            return await self._restore(allocation, manifest.vm)
+        vm = await self._booter.boot(allocation, manifest, size)
         with _released_on_failure(vm):
             await vm.wait_until(vm.agent.hello, self._timeout)
             await vm.wait_until(lambda: _freshen(vm), self._timeout)
         return vm
 
-    def find(self, footprint: Footprint) -> MicroVm | None:
-        for pid in footprint.cgroup.pids():
+    def find(self, allocation: Allocation) -> MicroVm | None:
+        for pid in allocation.cgroup.pids():
             with contextlib.suppress(FileNotFoundError, ProcessLookupError):
                 network = NetworkNamespace.of_process(pid)
-                footprint.descriptors.callback(network.close)
-                vm = MicroVm(footprint, pid, network, None, self._timeout)
+                allocation.descriptors.callback(network.close)
+                vm = MicroVm(allocation, pid, network, None, self._timeout)
                 vm.remove_drafts()
                 return vm
         return None
 
-    async def _restore(self, footprint: Footprint, saved: Vm) -> MicroVm:
+    async def _restore(self, allocation: Allocation, saved: Vm) -> MicroVm:
         if saved.cpu_model != (ours := self._booter.cpu_model):
             raise Unrestorable(f"it was saved on another CPU ({saved.cpu_model}, not {ours})")
         if saved.agent_protocol not in PROTOCOLS:
             raise Unrestorable("a later release of SPACE saved it")
-        shared = {name: footprint.directory / name for name in (STATE, MEMORY, TOOLS)}
-        vm = await vmm.start(footprint, saved.size, shared, self._timeout)
+        shared = {name: allocation.directory / name for name in (STATE, MEMORY, TOOLS)}
+        vm = await vmm.start(allocation, saved.size, shared, self._timeout)
         with _released_on_failure(vm):
             try:
                 await vm.api.put(
@@ -93,27 +95,27 @@ class FirecrackerRuntime:
                 raise (Unrestorable if is_hopeless else Busy)(str(error)) from None
         return vm
 
-    async def _make_origin(self, path: Path, template: Template, size: Size) -> None:
+    async def _make_boot_checkpoint(self, path: Path, template: Template, size: Size) -> None:
         title = f"Booting {template.id} once, with {size.cpus} CPUs and {size.memory_mb} MiB"
-        footprint = self._footprints.of(f"boot{path.name}")
+        allocation = self._allocations.of(f"boot{path.name}")
         async with self._preparing:
             with progress.step(title):
                 try:
-                    disk = await asyncio.to_thread(self._first_disk, footprint, template, size)
-                    vm = await self.launch(footprint, disk.manifest, size)
+                    disk = await asyncio.to_thread(self._first_disk, allocation, template, size)
+                    vm = await self.launch(allocation, disk.manifest, size)
                     with contextlib.closing(vm):
                         await self._warm_up(vm, template)
                     await vm.halt()
                     await vm.dump_memory(size)
-                    await asyncio.to_thread(footprint.save, path, memory=True)
+                    await asyncio.to_thread(allocation.save, path, memory=True)
                 finally:
-                    await asyncio.to_thread(footprint.remove)
+                    await asyncio.to_thread(allocation.remove)
 
-    def _first_disk(self, footprint: Footprint, template: Template, size: Size) -> Checkpoint:
-        footprint.directory.mkdir(mode=0o700, parents=True)
-        clone(self._store.keep(template.image), footprint.directory / DISK)
-        ext4.grow(footprint.directory / DISK, size.disk_mb)
-        return Checkpoint.around(footprint.directory, {})
+    def _first_disk(self, allocation: Allocation, template: Template, size: Size) -> Checkpoint:
+        allocation.directory.mkdir(mode=0o700, parents=True)
+        clone(self._store.keep(template.image), allocation.directory / DISK)
+        ext4.grow(allocation.directory / DISK, size.disk_mb)
+        return Checkpoint.around(allocation.directory, {})
 
     async def _warm_up(self, vm: MicroVm, template: Template) -> None:
         """Loads what every first command needs into the memory that all clones share."""

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from core.host.cgroups import Limits
+from core.machines.allocation import Allocation
 from core.machines.checkpoints.checkpoint import DISK
 from core.machines.firecracker.machine import FIRECRACKER, JAILER, SOCKET, MicroVm, jail_of
-from core.machines.footprint import Footprint
 from core.machines.machine import Console
 from core.model.errors import HostError
 from core.model.sandbox import Size
@@ -21,42 +21,44 @@ _THREADS = 128
 
 
 async def start(
-    footprint: Footprint, size: Size, shared: Mapping[str, Path], timeout: float
+    allocation: Allocation, size: Size, shared: Mapping[str, Path], timeout: float
 ) -> MicroVm:
-    """Starts the footprint's own Firecracker, idle, with its disk and `shared` files to read."""
-    vm = await asyncio.to_thread(_start, footprint, size, shared, timeout)
+    """Starts the allocation's own Firecracker, idle, with its disk and `shared` files to read."""
+    vm = await asyncio.to_thread(_start, allocation, size, shared, timeout)
     await vm.wait_until(vm.api.probe, timeout)
     return vm
 
 
-def lay_out(footprint: Footprint) -> NetworkNamespace:
-    if footprint.network is None:
-        uid, network = footprint.claim(), NetworkNamespace.create()
-        footprint.descriptors.callback(network.close)
+def lay_out(allocation: Allocation) -> NetworkNamespace:
+    if allocation.network is None:
+        uid, network = allocation.claim(), NetworkNamespace.create()
+        allocation.descriptors.callback(network.close)
         with network.entered():
             link.add_tap(owner=uid)
-        footprint.network = network
-    return footprint.network
+        allocation.network = network
+    return allocation.network
 
 
-def _start(footprint: Footprint, size: Size, shared: Mapping[str, Path], timeout: float) -> MicroVm:
+def _start(
+    allocation: Allocation, size: Size, shared: Mapping[str, Path], timeout: float
+) -> MicroVm:
     # The vCPUs are the CPU limit. One more here covers the thread that does their I/O.
     memory_mb = size.memory_mb + size.memory_mb // 64 + _OVERHEAD_MB
-    uid = footprint.claim(Limits(size.cpus + 1, memory_mb, _THREADS))
-    home, jail = footprint.directory, jail_of(footprint)
+    uid = allocation.claim(Limits(size.cpus + 1, memory_mb, _THREADS))
+    home, jail = allocation.directory, jail_of(allocation)
     jail.mkdir(parents=True)
     for name, file in {**shared, DISK: home / DISK}.items():
         os.link(file, jail / name)
     os.chown(home / DISK, uid, uid)
 
-    network, console = lay_out(footprint), Console(footprint)
-    command = footprint.cgroup.wrap(
-        *(home / JAILER, "--id", footprint.id, "--uid", str(uid), "--gid", str(uid)),
+    network, console = lay_out(allocation), Console(allocation)
+    command = allocation.cgroup.wrap(
+        *(home / JAILER, "--id", allocation.id, "--uid", str(uid), "--gid", str(uid)),
         *("--exec-file", home / FIRECRACKER, "--chroot-base-dir", jail.parents[2]),
         *("--new-pid-ns", "--", "--api-sock", f"/{SOCKET}", "--level", "Warning"),
     )
     with network.entered():
         console.run("the jailer", command, timeout)
-    if not (pids := footprint.cgroup.pids()):
+    if not (pids := allocation.cgroup.pids()):
         raise HostError(f"Firecracker ended as it started: {console.quote()}")
-    return MicroVm(footprint, pids[0], network, console, timeout)
+    return MicroVm(allocation, pids[0], network, console, timeout)

@@ -17,9 +17,10 @@ from pathlib import Path
 
 from core.host import loop
 from core.machines.checkpoints.checkpoint import DISK
-from core.machines.room.policy import SHORT, Share, Verdict
+from core.machines.room.policy import SHORT, Share
 from core.machines.room.writers import ContainerWriter, MicroVmWriter, Writer
 from core.model.errors import HostError
+from core.model.verdict import Verdict
 from core.storage.data_dir import DataDir
 from core.storage.room import RESERVE, Level, Room
 

@@ -4,9 +4,9 @@ A sandbox may take four fifths of the room that it finds. So whoever fills the s
 room still left for the others, and an idle sandbox is promised nothing.
 """
 
-import enum
 from typing import NamedTuple
 
+from core.model.verdict import Verdict
 from core.storage.room import RESERVE, Level
 
 SHORT = 6 * RESERVE  # With more room than this, no one is limited.
@@ -18,13 +18,6 @@ _LEAST_TO_LIFT = 32 * 2**20
 # third of the reserve is for that. The rest is for the time that it takes to act.
 _FOR_THE_CAPPED = RESERVE // 3
 _ALL_STOP, _LAST_CHANCE = RESERVE // 3, RESERVE // 12
-
-
-class Verdict(enum.StrEnum):
-    FREE = "free"
-    CAPPED = "capped"  # Its disk is full, as far as its programs can tell.
-    HELD = "held"  # Nor does it run.
-    UNSTOPPABLE = "unstoppable"  # It is held, and a system call in progress goes on writing.
 
 
 class Reading(NamedTuple):

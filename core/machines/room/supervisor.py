@@ -6,14 +6,15 @@ import logging
 import socket
 import subprocess
 import time
-from collections.abc import Callable, Container, Coroutine, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 
 import msgspec
 
 from core.host import programs
 from core.machines.machine import Machine
-from core.machines.room.policy import Verdict
-from core.model.errors import DiskFull, SpaceError
+from core.machines.slot import Slot
+from core.model.errors import SpaceError
+from core.model.verdict import Verdict, no_room
 from core.storage.store import Store
 
 log = logging.getLogger(__name__)
@@ -21,6 +22,7 @@ log = logging.getLogger(__name__)
 _LONGEST_MESSAGE = 2**18
 _BRIEF_HOLD = 5  # For so long, clients just wait: the store may be about to grow, or to be trimmed.
 _TRIM_INTERVAL, _TRIM_INTERVAL_IF_SHORT = 10, 1
+_CURBS = set(Verdict) - {Verdict.FREE}
 _NEWS = {
     Verdict.FREE: "The host's disk has room for it again.",
     Verdict.CAPPED: "The host's disk is nearly full, so its own is full until there is room again.",
@@ -32,22 +34,12 @@ _NEWS = {
 }
 
 
-def no_room() -> DiskFull:
-    return DiskFull("the sandbox is held still until the host's disk has room again")
-
-
 class GuardSupervisor:
-    def __init__(
-        self, store: Store, machines: Mapping[str, Machine], awake: Container[str]
-    ) -> None:
-        self._data, self._room = store.data, store.room
-        self._machines, self._awake = machines, awake
+    def __init__(self, store: Store, slots: Mapping[str, Slot]) -> None:
+        self._data, self._room, self._slots = store.data, store.room, slots
         self._guard: subprocess.Popen[bytes] | None = None
         self._channel: socket.socket | None = None
         self._verdicts: dict[str, tuple[Verdict, float]] = {}  # And since when.
-        self._told: dict[str, Verdict] = {}
-        self._caps: dict[Machine, asyncio.Task[None]] = {}
-        self._trims: dict[Machine, asyncio.Task[None]] = {}
         self._trimmed_at = time.monotonic()
 
     async def open(self) -> None:
@@ -60,14 +52,6 @@ class GuardSupervisor:
         self._room.on_promise = self._tell_of_promises
         self._tell_of_promises()
 
-    async def close(self) -> None:
-        """The guard carries on."""
-        self._hang_up()
-        tasks = [*self._caps.values(), *self._trims.values()]
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
-
     async def tend(self) -> None:
         """Call often."""
         if self._guard and (status := self._guard.poll()) is not None:
@@ -75,7 +59,7 @@ class GuardSupervisor:
             with self._guard.stderr as last_words:
                 said = await asyncio.to_thread(last_words.read)
             log.error("The store's guard ended with status %d, and is replaced: %r", status, said)
-            self._hang_up()
+            self.close()
             await self.open()
         self._tell_of_promises()  # Should the socket have been full.
         self._pass_verdicts_on()
@@ -83,9 +67,11 @@ class GuardSupervisor:
         if time.monotonic() > self._trimmed_at + interval:
             self._trimmed_at = time.monotonic()
             # A microVM was trimmed as it was paused. A container can be while it is frozen.
-            able = [m for n, m in self._machines.items() if n in self._awake or not m.own_kernel]
-            for machine in await asyncio.to_thread(lambda: [m for m in able if m.has_written()]):
-                _run_once(self._trims, machine, machine.trim_if_worthwhile)
+            slots = (slot for slot in self._slots.values() if slot.has_machine)
+            disks = {s: s.machine.disk for s in slots if s.is_awake or not s.machine.own_kernel}
+            written = (slot for slot, disk in disks.items() if slot.trimmer.has_written(disk))
+            for slot in await asyncio.to_thread(list, written):
+                _run_once(slot, "trim", slot.trimmer.trim_if_worthwhile)
 
     def _spawn(self, channel: socket.socket) -> subprocess.Popen[bytes]:
         command = programs.python_command("core.machines.room.guard")
@@ -100,7 +86,8 @@ class GuardSupervisor:
             start_new_session=True,
         )
 
-    def _hang_up(self) -> None:
+    def close(self) -> None:
+        """The guard itself carries on."""
         if channel := self._channel:
             self._channel = None
             asyncio.get_running_loop().remove_reader(channel)
@@ -118,55 +105,49 @@ class GuardSupervisor:
         except ConnectionError:
             message = b""
         if not message:
-            return self._hang_up()
+            return self.close()
         before, now = self._verdicts, time.monotonic()
         self._verdicts = {
             name: before[name] if name in before and before[name][0] is verdict else (verdict, now)
             for name, verdict in msgspec.json.decode(message, type=dict[str, Verdict]).items()
         }
-        return self._pass_verdicts_on()
+        return self._pass_verdicts_on(before)
 
-    def _pass_verdicts_on(self) -> None:
-        for name in self._verdicts.keys() | self._told.keys():
-            if (machine := self._machines.get(name)) is None:
-                self._told.pop(name, None)
-                continue
-            verdict, since = self._verdicts.get(name, (Verdict.FREE, 0))
-            machine.is_held = verdict in (Verdict.HELD, Verdict.UNSTOPPABLE)
-            if verdict is Verdict.FREE and machine in self._caps:
-                self._caps[machine].cancel()
-            elif verdict is Verdict.CAPPED and machine.own_kernel and name in self._awake:
-                _run_once(self._caps, machine, machine.agent.cap_disk)
+    def _pass_verdicts_on(self, earlier: Iterable[str] = ()) -> None:
+        judged = {*self._verdicts, *earlier}
+        concerned = (s for s in self._slots.values() if s.id in judged or s.announced in _CURBS)
+        for slot in (slot for slot in concerned if slot.has_machine):
+            verdict, since = self._verdicts.get(slot.id, (Verdict.FREE, 0))
+            slot.machine.is_held = verdict.is_held
+            if verdict is Verdict.FREE and "cap" in slot.background:
+                slot.background["cap"].cancel()
+            elif verdict is Verdict.CAPPED and slot.machine.own_kernel and slot.is_awake:
+                _run_once(slot, "cap", lambda machine: machine.agent.cap_disk())
             is_brief = verdict is Verdict.HELD and time.monotonic() < since + _BRIEF_HOLD
-            if name in self._awake and not is_brief:
-                self._tell_clients(name, machine, verdict)
-
-    def _tell_clients(self, name: str, machine: Machine, verdict: Verdict) -> None:
-        if machine.is_held:
-            machine.shut_out_clients(no_room)
-        elif self._told.get(name) in (Verdict.HELD, Verdict.UNSTOPPABLE):
-            machine.admit_clients()
-        if self._told.get(name, Verdict.FREE) is not verdict:
-            machine.warn(_NEWS[verdict])
-        self._told[name] = verdict
-        if verdict is Verdict.FREE:
-            del self._told[name]
+            if slot.is_awake and not is_brief:
+                _tell_clients(slot, verdict)
 
 
-def _run_once(
-    running: dict[Machine, asyncio.Task[None]],
-    machine: Machine,
-    work: Callable[[], Coroutine[None, None, None]],
-) -> None:
-    """Unless it is under way already."""
+def _tell_clients(slot: Slot, verdict: Verdict) -> None:
+    if verdict.is_held:
+        slot.machine.shut_out_clients(no_room)
+    elif slot.announced.is_held:
+        slot.machine.admit_clients()
+    if slot.announced is not verdict:
+        slot.warn(_NEWS[verdict])
+    slot.announced = verdict
+
+
+def _run_once(slot: Slot, name: str, work: Callable[[Machine], Awaitable[None]]) -> None:
+    """Starts `work` in the background, unless work of that name is under way already."""
 
     async def attempt() -> None:
         try:
-            await work()
-        except (SpaceError, OSError) as error:  # It may have ended, or be paused by now.
-            log.debug("Sandbox %s: %r", machine.footprint.id, error)
+            await work(slot.machine)
+        except (SpaceError, OSError) as error:  # The sandbox may have ended, or be paused by now.
+            log.debug("Sandbox %s: %r", slot.id, error)
             await asyncio.sleep(1)
 
-    if machine not in running:
-        running[machine] = asyncio.create_task(attempt())
-        running[machine].add_done_callback(lambda _: running.pop(machine))
+    if name not in slot.background:
+        slot.background[name] = asyncio.create_task(attempt())
+        slot.background[name].add_done_callback(lambda _: slot.background.pop(name))

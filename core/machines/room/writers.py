@@ -11,7 +11,8 @@ from typing import Protocol
 
 from core.host import loop
 from core.host.cgroups import Cgroup
-from core.machines.room.policy import Reading, Verdict
+from core.machines.room.policy import Reading
+from core.model.verdict import Verdict
 
 _SECTOR = 512
 _USUAL_RESERVED_BLOCKS = 4096  # Or a fiftieth of a small disk.

@@ -81,8 +81,8 @@ class Directory:
                 return None
             chosen = placement.best(untried, want)
             taken: dict[str, Any] = {"promised": chosen.promised + 1}
-            if slots := chosen.warm.get(want.origin):
-                taken["warm"] = {**chosen.warm, want.origin: slots - 1}
+            if slots := chosen.warm.get(want.source):
+                taken["warm"] = {**chosen.warm, want.source: slots - 1}
             db.execute(nodes.update().where(nodes.c.id == chosen.id), taken)
             return chosen
 

@@ -1,19 +1,19 @@
 """Settling what a lost node held, in the one transaction that ends its membership."""
 
 import logging
+from collections.abc import Sequence
+from typing import Any
 
 import msgspec
 from sqlalchemy import Connection, select
 
-from core.attachments.egress import audit
+from core.attachments.attachment import Attachment
 from core.machines.checkpoints.checkpoint import Manifest
 from core.model import clock
 from core.model.sandbox import Pause, Sandbox
-from core.model.states import State
-from core.sandboxes import events
+from core.model.states import State, Trigger
+from core.sandboxes import records
 from core.sandboxes.cluster.members import Member
-from core.sandboxes.records import as_sandbox
-from core.sandboxes.transitions import SALVAGE_RETENTION
 from core.storage.schema import builds, nodes, objects, sandbox_logs, sandboxes
 from core.templates import registry
 from core.templates.model import Failure, Status
@@ -21,20 +21,20 @@ from core.templates.model import Failure, Status
 _BUILDER_LOST = Failure("the node that ran the build was lost. Build again")
 
 
-def settle(db: Connection, lost: Member) -> int | None:
-    """Returns how many sandboxes it had, or None if it has been heard from after all."""
+def settle(
+    db: Connection, lost: Member, now: int, attachments: Sequence[type[Attachment]]
+) -> int | None:
+    """Returns how many sandboxes the node had, or None if it has been heard from after all."""
     is_silent = (nodes.c.id == lost.id) & (nodes.c.beat == lost.beat)
     if not db.scalar(select(nodes.c.id).where(is_silent).with_for_update()):
         return None
     held = db.execute(select(sandboxes).where(sandboxes.c.node_id == lost.id)).all()
-    for row in held:
-        if row.state == State.RUNNING:
-            audit.note_lost_node(db, row.team_id, row.id)
-        if message := _settle(db, as_sandbox(row)):
-            line = {"time": clock.now(), "level": logging.ERROR, "message": message}
-            db.execute(
-                sandbox_logs.insert(), {"team_id": row.team_id, "sandbox_id": row.id, **line}
-            )
+    for sandbox in map(records.as_sandbox, held):
+        for attachment in attachments:
+            attachment.note_lost_node(db, sandbox)
+        if message := _settle(db, sandbox, now):
+            line = {"team_id": sandbox.team_id, "sandbox_id": sandbox.id, "message": message}
+            db.execute(sandbox_logs.insert(), {**line, "time": now, "level": logging.ERROR})
     building = select(builds).where(builds.c.node_id == lost.id, builds.c.status == Status.BUILDING)
     for row in db.execute(building).all():
         registry.finish(db, registry.as_build(row).failed(_BUILDER_LOST))
@@ -42,31 +42,28 @@ def settle(db: Connection, lost: Member) -> int | None:
     return len(held)
 
 
-def _settle(db: Connection, sandbox: Sandbox) -> str | None:
-    """Returns what to tell its team."""
-    this = sandboxes.c.id == sandbox.id
-    release = sandboxes.update().where(this).values(node_id=None, version=sandbox.version + 1)
+def _settle(db: Connection, sandbox: Sandbox, now: int) -> str | None:
+    """Returns what to tell the sandbox's team."""
+
+    def record(trigger: Trigger, **changes: Any) -> None:
+        new = sandbox.after(trigger, node_id=None, **changes)
+        records.replace(db, sandbox, new, sandbox.node_id)
+
     if sandbox.state.is_at_rest:
-        db.execute(release)
+        record(Trigger.LOSE_NODE)
         return None
     if not (sandbox.state.has_machine and sandbox.stored):
-        db.execute(sandboxes.delete().where(this))
-        events.note(db, sandbox, State.DELETED)
+        if sandbox.state is not State.DELETED:
+            record(Trigger.DELETE)
+        db.execute(sandboxes.delete().where(sandboxes.c.id == sandbox.id))
         return "It was lost with its node." if sandbox.state.has_machine else None
     stored = db.execute(select(objects).where(objects.c.key == sandbox.stored)).one()
     vm = msgspec.convert(stored.manifest, Manifest).vm
     has_memory = vm is not None and vm.size == sandbox.size  # A reboot can resize it.
     is_whole = sandbox.pause is not None and sandbox.pause.is_stored
     pause = Pause(has_memory, left_on=None if is_whole else sandbox.node_id)
-    # Paused, not running: going back in time can repeat what it did, so a client has to ask.
-    release = release.values(state=State.SUSPENDED, pause=msgspec.to_builtins(pause))
-    if sandbox.state is State.RUNNING:  # A paused one's clock is already running.
-        now, kills = clock.now(), sandbox.lifecycle.on_timeout == "kill"
-        retention = sandbox.lifecycle.retention or (SALVAGE_RETENTION if kills else None)
-        expires_at = now + retention * 1000 if retention else None
-        release = release.values(ends_at=now, expires_at=expires_at)
-    db.execute(release)
-    events.note(db, sandbox, State.SUSPENDED)
+    # It is not resumed, since going back in time can repeat what it did. A client has to ask.
+    record(Trigger.LOSE_NODE, pause=pause, **sandbox.pause_times(now, unasked=True))
     if is_whole:
         return "Its node was lost. It is still paused with all its files, but not its processes."
     saved_at = clock.as_datetime(stored.created_at)

@@ -7,7 +7,6 @@ from collections.abc import Mapping, Sequence
 import msgspec
 from sqlalchemy import Connection, func, select
 
-from core.admin.keys import derive
 from core.model.errors import HostError
 from core.model.settings import Settings
 from core.storage.database import Database, as_dict
@@ -70,9 +69,11 @@ def all_in(db: Connection) -> list[Member]:
     return [msgspec.convert(as_dict(row), Member) for row in rows]
 
 
-async def agree(database: Database, settings: Settings, runtime: str | None = None) -> None:
+async def agree(
+    database: Database, settings: Settings, fingerprint: bytes, runtime: str | None = None
+) -> None:
     """The first process sets each fact, and one that differs is refused before it does harm."""
-    ours = {"--cluster-key": derive(settings, "fingerprint").hex()}
+    ours = {"--cluster-key": fingerprint.hex()}
     if runtime:
         ours |= {"--runtime": runtime, "--bucket": settings.bucket or ""}
 

@@ -6,34 +6,32 @@ import dataclasses
 import logging
 from collections.abc import AsyncIterator
 
-from core.host.periodic import Chore, repeat
+from core.host.periodic import Job, repeat
 from core.machines.checkpoints.shared import SharedCheckpointStore
 from core.model.errors import Unavailable
 from core.sandboxes.cluster import deadman
 from core.sandboxes.cluster.fence import Fence
 from core.sandboxes.cluster.members import Member, Members, Phase
-from core.sandboxes.engine import Engine
+from core.sandboxes.node import Node
+from core.sandboxes.pool import Pool
+from core.sandboxes.reconciler import Reconciler
 
 log = logging.getLogger(__name__)
 
 _MOST_CACHED = 200
 
 
+@dataclasses.dataclass(eq=False)
 class Membership:
-    def __init__(
-        self,
-        me: Member,
-        members: Members,
-        fence: Fence,
-        engine: Engine,
-        checkpoints: SharedCheckpointStore,
-    ) -> None:
-        """`members` needs a connection of its own, so that no load can delay a heartbeat."""
-        self._me = me
-        self._members = members
-        self._fence = fence
-        self._engine = engine
-        self._checkpoints = checkpoints
+    _me: Member
+    _members: Members  # On a connection of its own, so that no load can delay a heartbeat.
+    _fence: Fence
+    _node: Node
+    _pool: Pool
+    _reconciler: Reconciler
+    _checkpoints: SharedCheckpointStore
+
+    def __post_init__(self) -> None:
         self._beating = asyncio.Lock()
 
     @contextlib.asynccontextmanager
@@ -50,7 +48,7 @@ class Membership:
                 if await self._members.leave(self._me.id):
                     await asyncio.to_thread(self._fence.remove)
 
-    def chores(self) -> list[Chore]:
+    def jobs(self) -> list[Job]:
         return [(self._take_stock, 1)]
 
     async def enter(self, phase: Phase) -> None:
@@ -60,9 +58,9 @@ class Membership:
             await self._beat()
 
     async def _take_stock(self) -> None:
-        """Apart from the heartbeat, which a slow disk must not delay."""
+        """Runs apart from the heartbeat, which a slow disk must not delay."""
         cached = (await self._checkpoints.cached())[:_MOST_CACHED]
-        (vacancies, load), warm = await self._engine.node.capacity(), self._engine.pool.stock()
+        (vacancies, load), warm = await self._node.capacity(), self._pool.stock()
         self._me = dataclasses.replace(
             self._me, vacancies=vacancies, load=load, warm=warm, cached=cached
         )
@@ -76,5 +74,5 @@ class Membership:
             await asyncio.to_thread(self._fence.extend, began + self._me.lease)
         if not is_member and self._me.phase is not Phase.STARTING:
             log.error("This node counted as lost. It has ended its sandboxes, and rejoined.")
-            self._engine.pool.discard()
-            self._engine.reconciler.attend_to_all()
+            self._pool.discard()
+            self._reconciler.reconcile_all()

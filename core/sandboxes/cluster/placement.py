@@ -12,7 +12,7 @@ _PER_PROMISE = 0.02  # What a start that is under way counts for, so that a burs
 
 
 class Want(NamedTuple):
-    origin: str = ""  # The id of the template or build.
+    source: str = ""  # The id of the template or build.
     cpu_model: str | None = None  # That of its memory image.
 
 
@@ -26,8 +26,8 @@ def best(members: Sequence[Member], want: Want) -> Member:
 
     def merit(member: Member) -> tuple[bool, float, float]:
         score = -member.load - _PER_PROMISE * member.promised
-        score += _WARM_SLOT * (member.warm.get(want.origin, 0) > 0)
-        score += _CACHED_BUILD * (want.origin in member.cached)
+        score += _WARM_SLOT * (member.warm.get(want.source, 0) > 0)
+        score += _CACHED_BUILD * (want.source in member.cached)
         return member.vacancies > member.promised, score, random.random()
 
     return max(members, key=merit)

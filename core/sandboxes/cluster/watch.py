@@ -7,9 +7,10 @@ need not agree, and an outage of the database loses no node.
 import asyncio
 import functools
 import logging
-import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
+from core.attachments.attachment import Attachment
+from core.model.clock import Clock
 from core.model.errors import Unavailable
 from core.sandboxes.cluster import losses
 from core.sandboxes.cluster.members import Member, Members, Phase
@@ -24,21 +25,27 @@ _LONGEST_GAP = 3  # Between two looks. A longer one may have hidden an outage.
 
 
 class Watch:
-    def __init__(self, database: Database, on_gone: Callable[[str], None]) -> None:
+    def __init__(
+        self,
+        database: Database,
+        clock: Clock,
+        attachments: Sequence[type[Attachment]],
+        on_gone: Callable[[str], None],
+    ) -> None:
         self.members: dict[str, Member] = {}
-        self._database = database
-        self._on_gone = on_gone
+        self._database, self._clock = database, clock
+        self._attachments, self._on_gone = attachments, on_gone
         self._silence: dict[str, float] = {}
         self._looked_at: float | None = None
         self._looking = asyncio.Lock()
 
     @property
     def is_blind(self) -> bool:
-        """Whether the database failed it when it last looked."""
+        """Whether the last look failed to reach the database."""
         return self._looked_at is None
 
     def ready(self) -> list[Member]:
-        """Those that can be given work."""
+        """The nodes that can be given work."""
         heard = (self.members[each] for each, silence in self._silence.items() if silence < _QUIET)
         return [member for member in heard if member.phase is Phase.READY]
 
@@ -49,18 +56,21 @@ class Watch:
 
     async def look(self) -> None:
         async with self._looking:
-            began = time.monotonic()
+            began = self._clock.monotonic()
             try:
                 found = {member.id: member for member in await Members(self._database).all()}
             except Unavailable:
                 self._looked_at = None
                 raise
-            now, last = time.monotonic(), self._looked_at
+            now, last = self._clock.monotonic(), self._looked_at
             unbroken = last is not None and now - last < _LONGEST_GAP
             known, self.members, self._looked_at = self.members, found, now
             self._silence = {
                 each: self._silence[each] + began - last
-                if last and unbroken and each in known and known[each].beat == member.beat
+                if last is not None
+                and unbroken
+                and each in known
+                and known[each].beat == member.beat
                 else 0
                 for each, member in found.items()
             }
@@ -72,6 +82,8 @@ class Watch:
         await self.look()
         silent = [m for m in self.members.values() if self._silence[m.id] > m.lease + _MARGIN]
         for member in silent:
-            count = await self._database.run(functools.partial(losses.settle, lost=member))
-            if count is not None:
+            settle = functools.partial(
+                losses.settle, lost=member, now=self._clock.now(), attachments=self._attachments
+            )
+            if (count := await self._database.run(settle)) is not None:
                 log.error("Node %s is lost, with %d sandboxes.", member.name, count)

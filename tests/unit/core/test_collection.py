@@ -9,7 +9,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from core.machines.checkpoints.objects import BLOBS, Objects
-from core.model import clock
 from core.model.checkpoint_id import CheckpointKind
 from core.model.errors import Unavailable
 from core.model.sandbox import Size
@@ -17,7 +16,7 @@ from core.sandboxes.records import Records
 from core.storage import schema
 from core.templates.model import Build, Status
 from core.templates.registry import Registry
-from tests.harness.records import new_team, sandbox, shares_fixtures
+from tests.harness.records import StoppedClock, new_team, sandbox, shares_fixtures
 
 HOUR = 3600
 KEYS = sqlalchemy.select(schema.objects.c.key)
@@ -27,10 +26,14 @@ reasons = st.sampled_from(
 )
 
 
-async def collect(objects, hours):
+async def collect(objects, clock, hours):
+    async def doom(seconds):
+        clock.seconds = seconds
+        return await objects.doom()
+
     collected = set()
-    while keys := await objects.doom(clock.now() + hours * HOUR * 1000):
-        assert set(await objects.doom(0)) == set(keys)  # Until they are known to be deleted.
+    while keys := await doom(StoppedClock.seconds + hours * HOUR):
+        assert set(await doom(0)) == set(keys)  # Until they are known to be deleted.
         await objects.forget(keys)
         collected.update(keys)
     return collected
@@ -48,7 +51,7 @@ async def put(objects, kind, name, hold, needs=()):
 )
 def test_all_that_nothing_needs_or_holds_goes_and_nothing_else(database, blob_holds, checkpoints):
     async def check():
-        objects, team = Objects(database), await new_team(database)
+        objects, team = Objects(database, clock := StoppedClock()), await new_team(database)
         blobs = [await put(objects, BLOBS, "blob", hold) for hold in blob_holds]
         made, kept = set(blobs), {key for key, hold in zip(blobs, blob_holds, strict=True) if hold}
         for reason, hold, indices in checkpoints:
@@ -64,24 +67,24 @@ def test_all_that_nothing_needs_or_holds_goes_and_nothing_else(database, blob_ho
                 )
             if hold or reason not in (None, Status.ERROR):
                 kept |= {key, *needs}
-        assert await collect(objects, hours=1) == made - kept
+        assert await collect(objects, clock, hours=1) == made - kept
         assert made & set(await database.run(lambda db: db.scalars(KEYS).all())) == kept
 
     asyncio.run(check())
 
 
 async def test_an_upload_that_never_ends_is_not_found_and_cannot_come_back(database):
-    objects = Objects(database)
+    objects = Objects(database, clock := StoppedClock())
     key = await objects.begin(BLOBS, "blob", None, ())
     assert await objects.find(BLOBS, "blob") is await objects.get(key) is None
-    assert await collect(objects, hours=7) == {key}
+    assert await collect(objects, clock, hours=7) == {key}
     with pytest.raises(Unavailable):
         await objects.finish(key, "sha256", HOUR)
 
 
 async def test_a_use_keeps_a_blob_for_longer(database):
-    objects = Objects(database)
+    objects = Objects(database, clock := StoppedClock())
     key = await put(objects, BLOBS, "blob", 0)
     assert (await objects.find(BLOBS, "blob", 2 * HOUR)).key == key
-    assert await collect(objects, hours=1) == set()
-    assert await collect(objects, hours=3) == {key}
+    assert await collect(objects, clock, hours=1) == set()
+    assert await collect(objects, clock, hours=3) == {key}

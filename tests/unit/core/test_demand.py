@@ -3,9 +3,9 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from core.sandboxes.demand import MAX_WISHES, MEMORY_SECONDS, Demand, Wish, allot, share_out
+from core.sandboxes.demand import MAX_SPECS, MEMORY_SECONDS, Demand, Spec, allot, share_out
 
-BASE, OTHER = Wish("team", "base"), Wish("team", "other")
+BASE, OTHER = Spec("team", "base"), Spec("team", "other")
 
 
 def test_a_wish_is_worth_its_largest_burst_until_that_is_forgotten():
@@ -19,10 +19,10 @@ def test_a_wish_is_worth_its_largest_burst_until_that_is_forgotten():
 
 
 def test_only_the_latest_wishes_are_kept():
-    demand, wishes = Demand(), [Wish("team", str(n)) for n in range(2 * MAX_WISHES)]
+    demand, wishes = Demand(), [Spec("team", str(n)) for n in range(2 * MAX_SPECS)]
     for wish in wishes:
         demand.note(wish, 0)
-    assert list(demand.wanted(0)) == wishes[: MAX_WISHES - 1 : -1]
+    assert list(demand.wanted(0)) == wishes[: MAX_SPECS - 1 : -1]
 
 
 @given(st.dictionaries(st.integers(), st.integers(0, 20)), st.integers(-5, 100))
@@ -34,8 +34,8 @@ def test_a_share_is_never_cut_for_a_larger_one(wanted, total):
 
 
 def test_a_team_with_many_wishes_crowds_out_neither_another_nor_the_least():
-    demand, modest = Demand(), Wish("modest", "theirs")
-    for wish in (modest, *(Wish("greedy", str(n)) for n in range(2 * MAX_WISHES))):
+    demand, modest = Demand(), Spec("modest", "theirs")
+    for wish in (modest, *(Spec("greedy", str(n)) for n in range(2 * MAX_SPECS))):
         demand.note(wish, 0)
     wanted = {(wish.team_id, wish.template): count for wish, count in demand.wanted(0).items()}
     given = allot(wanted, "base", least=2, total=32)

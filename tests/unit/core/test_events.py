@@ -6,12 +6,13 @@ import contextlib
 import pytest
 
 from core.model.errors import Conflict
-from core.model.states import State
+from core.model.states import State, Trigger
 from core.sandboxes.events import Events
 from core.sandboxes.records import Records
 from tests.harness.records import new_team, sandbox
 
 LIFE = (State.RUNNING, State.PAUSED, State.SUSPENDED, State.RUNNING, State.DELETED)
+TRIGGERS = (Trigger.START, Trigger.FREEZE, Trigger.SUSPEND, Trigger.RESUME, Trigger.DELETE)
 
 
 async def read_all(events, team):
@@ -23,9 +24,9 @@ async def read_all(events, team):
 async def test_a_change_that_is_refused_leaves_no_event(database):
     records, made = Records(database), sandbox(await new_team(database))
     await records.add(made)
-    await records.change(made, state=State.PAUSED)
+    await records.change(made, Trigger.FREEZE)
     with pytest.raises(Conflict):
-        await records.change(made, state=State.DELETED)
+        await records.change(made, Trigger.DELETE)
     (event,) = await read_all(Events(database), made.team_id)
     assert (event.number, event.previous, event.state) == (1, "running", "paused")
 
@@ -36,8 +37,8 @@ async def test_racing_writers_and_readers_number_each_change_once_and_in_order(d
 
     async def live(number):
         await records.add(current := sandbox(team, state=State.STARTING))
-        for state in LIFE:
-            current = await records.change(current, state=state)
+        for trigger in TRIGGERS:
+            current = await records.change(current, trigger)
             await readers[number % len(readers)].number()
         return current.id
 

@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from core.model.errors import Conflict, HostError, OverQuota
-from core.model.sandbox import Query
-from core.model.states import State
+from core.model.states import State, Trigger
 from core.sandboxes.records import Records
+from core.sandboxes.requests import Query
 from core.storage import schema
 from core.teams.store import Teams
 from tests.harness.records import new_team, sandbox, shares_fixtures
@@ -79,10 +79,10 @@ def test_pages_add_up_to_the_sorted_matches(
 async def test_of_many_killers_one_wins_and_nothing_comes_back(database):
     records, victim = Records(database), sandbox(await new_team(database))
     await records.add(victim)
-    kills = (records.change(victim, state=State.DELETED) for _ in range(5))
+    kills = (records.change(victim, Trigger.DELETE) for _ in range(5))
     outcomes = await asyncio.gather(*kills, return_exceptions=True)
     (deleted,) = (each for each in outcomes if not isinstance(each, Conflict))
-    for stale, change in ((victim, {"ends_at": 1}), (deleted, {"state": State.RUNNING})):
+    for stale, change in ((victim, {"ends_at": 1}), (deleted, {"trigger": Trigger.RESUME})):
         with pytest.raises(Conflict):
             await records.change(stale, **change)
     assert await records.get(victim.id) == deleted
@@ -98,7 +98,7 @@ async def test_creates_and_resumes_that_race_stay_within_the_quota(database, lim
     racing = [
         attempt
         for each in paused
-        for attempt in (records.add(sandbox(team)), records.change(each, state=State.RUNNING))
+        for attempt in (records.add(sandbox(team)), records.change(each, Trigger.RESUME))
     ]
     outcomes = await asyncio.gather(*racing, return_exceptions=True)
     assert sum(isinstance(each, OverQuota) for each in outcomes) == 5

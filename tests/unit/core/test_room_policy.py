@@ -3,7 +3,8 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from core.machines.room.policy import Reading, Share, Verdict
+from core.machines.room.policy import Reading, Share
+from core.model.verdict import Verdict
 from core.storage.room import RESERVE, Level
 
 MIB = 2**20

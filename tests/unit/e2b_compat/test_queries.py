@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 from starlette.datastructures import QueryParams
 
 from core.model.errors import InvalidRequest, Unauthorized
-from core.model.sandbox import Query, new_id
+from core.model.sandbox import new_id
+from core.sandboxes.requests import Query
 from e2b_compat.control import listing
 from e2b_compat.envd.files import parse_range
 from e2b_compat.envd.signatures import signer

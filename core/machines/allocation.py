@@ -1,6 +1,6 @@
-"""All that one sandbox occupies on the host while it runs. Every part derives from its id.
+"""The directory, cgroup and user ids of one sandbox. The next server can find each by its id.
 
-Its directory has the layout of a checkpoint, with a disk that is still being written.
+The directory has the layout of a checkpoint, with a disk that is still being written.
 """
 
 import contextlib
@@ -14,7 +14,7 @@ from core.network.namespace import NetworkNamespace
 from core.storage.store import Store
 
 
-class Footprint:
+class Allocation:
     def __init__(self, sandbox_id: str, store: Store, tree: Cgroup) -> None:
         self.id = sandbox_id
         self.store = store
@@ -24,13 +24,13 @@ class Footprint:
         self.network: NetworkNamespace | None = None  # Once its runtime has laid it out.
         self._uid: int | None = None
 
-    def fill(self, origin: Path, *, memory: bool) -> Manifest:
+    def fill(self, source: Path, *, memory: bool) -> Manifest:
         self.directory.mkdir(mode=0o700, parents=True, exist_ok=True)
         try:
-            source = Checkpoint.read_for(origin, memory=memory)
-            if memory and (damage := source.damage()):
+            saved = Checkpoint.read_for(source, memory=memory)
+            if memory and (damage := saved.damage()):
                 raise Unrestorable(damage)
-            return source.copy_to(self.directory, memory=memory).manifest
+            return saved.copy_to(self.directory, memory=memory).manifest
         except FileNotFoundError:
             raise NotFound("what the sandbox was to start from has been deleted") from None
 
@@ -64,15 +64,15 @@ class Footprint:
         files.remove_tree(self.directory)
 
 
-class Footprints:
+class Allocations:
     def __init__(self, store: Store, tree: Cgroup) -> None:
         self._store = store
         self.tree = tree
 
-    def of(self, sandbox_id: str) -> Footprint:
-        return Footprint(sandbox_id, self._store, self.tree)
+    def of(self, sandbox_id: str) -> Allocation:
+        return Allocation(sandbox_id, self._store, self.tree)
 
-    def existing(self) -> list[Footprint]:
-        """Every footprint of which any part exists."""
+    def existing(self) -> list[str]:
+        """The id of every allocation of which any part exists."""
         ids = {child.name for child in self._store.directory("sandboxes").iterdir()}
-        return [self.of(sandbox_id) for sandbox_id in sorted(ids | self.tree.children())]
+        return sorted(ids | self.tree.children())

@@ -1,4 +1,4 @@
-"""The sandbox that a build works in. It has no record, so the next server would remove it."""
+"""The sandbox that a build works in, and running a step there."""
 
 import asyncio
 import contextlib
@@ -15,7 +15,8 @@ from core.model.checkpoint_id import CheckpointId
 from core.model.errors import BuildFailed, HostFull, Unauthorized
 from core.model.sandbox import Sandbox, Size
 from core.model.template import Defaults
-from core.sandboxes.engine import Engine
+from core.sandboxes.drafts import Drafts
+from core.sandboxes.scratch import Scratch
 from core.templates.model import Entry, Template
 
 # The tools disk's own shell runs ours, so they need nothing from the image.
@@ -29,12 +30,9 @@ def script_text(name: str) -> str:
     return _SCRIPTS.get(name, "")
 
 
-class Workshop:
-    def __init__(self, engine: Engine, template: Entry, log: BuildLog) -> None:
-        self._engine = engine
-        self._node = engine.node
-        self._template = template
-        self._log = log
+class BuildSandbox:
+    def __init__(self, scratch: Scratch, drafts: Drafts, template: Entry, log: BuildLog) -> None:
+        self._scratch, self._drafts, self._template, self._log = scratch, drafts, template, log
         self._sandbox: Sandbox | None = None
 
     @property
@@ -43,16 +41,17 @@ class Workshop:
 
     @property
     def guest(self) -> Guest:
-        return self._node.guest(self._id)
+        assert self._sandbox
+        return self._scratch.guest(self._sandbox)
 
-    async def open(self, origin: Template | CheckpointId, size: Size, defaults: Defaults) -> None:
+    async def open(self, source: Template | CheckpointId, size: Size, defaults: Defaults) -> None:
         """Waits for as long as the host is full."""
         said = False
         while True:
             await self.close()
-            self._sandbox = self._engine.drafts.for_build(self._template, size, defaults)
+            self._sandbox = await self._drafts.for_build(self._template, size, defaults)
             try:
-                return await self._engine.locks.finish(self._start(self._sandbox, origin))
+                return await self._scratch.start(self._sandbox, source)
             except HostFull as error:
                 if not said:
                     self._log.say(f"Waiting for room on the host: {error}.")
@@ -62,7 +61,7 @@ class Workshop:
     async def close(self) -> None:
         sandbox, self._sandbox = self._sandbox, None
         if sandbox:
-            await self._engine.locks.finish(self._node.stop(sandbox.id))
+            await self._scratch.stop(sandbox)
 
     async def put(self, path: str, body: AsyncIterable[bytes]) -> None:
         await self.guest.write("root", path, body, {})
@@ -87,25 +86,9 @@ class Workshop:
             raise BuildFailed(f"{what}{outcome}" if what else errors or outcome)
         return not status
 
-    async def save(self, place: CheckpointId, *, memory: bool = False) -> None:
-        async def save(sandbox: Sandbox) -> None:
-            async with self._engine.transitions.captured(sandbox, place, memory=memory):
-                pass
-
+    async def save(self, checkpoint: CheckpointId, *, memory: bool = False) -> None:
         assert self._sandbox
-        await self._engine.locks.finish(save(self._sandbox))
-
-    @property
-    def _id(self) -> str:
-        assert self._sandbox
-        return self._sandbox.id
-
-    async def _start(self, sandbox: Sandbox, origin: Template | CheckpointId) -> None:
-        await self._engine.reconciler.make_room()
-        env = self._engine.transitions.environment(sandbox)
-        await self._node.start(sandbox, origin, env, memory=isinstance(origin, Template))
-        await self._node.thaw(sandbox.id)
-        self.guest.report = lambda _: None
+        await self._scratch.save(self._sandbox, checkpoint, memory=memory)
 
     async def _run(self, command: Command) -> tuple[int, str]:
         """Returns its status, and the end of its stderr."""

@@ -1,0 +1,84 @@
+"""Ownership on a node of a cluster.
+
+A sandbox with a machine has its node's id in its record, and the database refuses any other node's
+change to it. A sandbox at rest has no owner: it is in the bucket, and any node may claim it.
+"""
+
+from collections.abc import Callable
+
+from sqlalchemy import Connection, select
+from sqlalchemy.exc import IntegrityError
+
+from core.machines.checkpoints.shared import SharedCheckpointStore
+from core.model.errors import Conflict, Elsewhere
+from core.model.sandbox import Sandbox
+from core.model.states import State
+from core.sandboxes.index import Index
+from core.sandboxes.journal import Journal
+from core.sandboxes.ownership import Ownership
+from core.sandboxes.records import Records, update
+from core.storage.schema import sandboxes
+
+_column = sandboxes.c
+
+
+class LeasedRecords(Records):
+    async def claim(self, at_rest: Sandbox) -> None:
+        await self._write(lambda db: update(db, at_rest, {"node_id": self.node_id}, self.node_id))
+
+    async def release(self, sandbox_id: str) -> None:
+        at_rest = _column.state.in_([state for state in State if state.is_at_rest])
+        claimed = (_column.id == sandbox_id) & (_column.node_id == self.node_id) & at_rest
+        statement = sandboxes.update().where(claimed).values(node_id=None)
+        await self._database.run(lambda db: db.execute(statement))
+
+    async def left_here(self) -> list[Sandbox]:
+        """Those that this node had when it counted as lost, and that no one has resumed since."""
+        is_here = _column.pause["left_on"].as_string() == self.node_id
+        return await self._load(select(sandboxes).where(is_here, _column.node_id.is_(None)))
+
+    async def _write(self, change: Callable[[Connection], None], *, durably: bool = True) -> None:
+        try:
+            await super()._write(change, durably=durably)
+        except Conflict as error:
+            raise Elsewhere(str(error)) from None
+        except IntegrityError:
+            # Another node has used the idempotency key, or this one has lost its membership.
+            raise Elsewhere("another node has taken the request over") from None
+
+
+class LeasedOwnership(Ownership):
+    records: LeasedRecords
+
+    waits_for_room = False  # The API replica does the waiting, and tries each node.
+    sends_paused_files = True
+    keeps_those_at_rest = False
+    recovery_timeout = 10  # A dead machine's disk goes to the bucket, which may be down.
+
+    def __init__(
+        self, records: LeasedRecords, store: SharedCheckpointStore, index: Index, journal: Journal
+    ) -> None:
+        super().__init__(records, store)
+        self._index, self._journal = index, journal
+
+    def check(self, sandbox: Sandbox) -> None:
+        if sandbox.node_id not in (None, self.records.node_id):
+            raise Elsewhere("the sandbox is on another node")
+
+    async def claim(self, at_rest: Sandbox) -> None:
+        await self.records.claim(at_rest)
+
+    async def release(self, sandbox_id: str) -> None:
+        await self.publish_log()
+        await self.checkpoints.remove_generations(sandbox_id)
+        await self.records.release(sandbox_id)
+        self._index.forget(sandbox_id)
+
+    async def publish_log(self) -> None:
+        await self._journal.flush()
+
+    async def left_behind(self) -> list[Sandbox]:
+        return await self.records.left_here()
+
+    def was_left_behind(self, sandbox: Sandbox) -> bool:
+        return sandbox.pause is not None and sandbox.pause.left_on == self.records.node_id

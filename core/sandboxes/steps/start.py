@@ -1,0 +1,43 @@
+"""Starting a new sandbox."""
+
+import dataclasses
+import logging
+
+from core.machines.launcher import Source
+from core.model.checkpoint_id import CheckpointId
+from core.model.errors import SpaceError
+from core.model.sandbox import Sandbox
+from core.model.states import Trigger
+from core.sandboxes.startup import start_up
+from core.sandboxes.steps.context import Context
+from core.sandboxes.steps.delete import delete
+
+
+async def start(
+    ctx: Context, sandbox: Sandbox, source: Source, *, memory: bool, is_copy: bool, timeout: int
+) -> Sandbox:
+    """If this fails, the sandbox is deleted."""
+    if is_copy and isinstance(source, CheckpointId):  # So that it can outlive this node at once.
+        sandbox = dataclasses.replace(sandbox, stored=await ctx.checkpoints.key_of(source))
+    await ctx.records.add(sandbox)
+    try:
+        slot = await ctx.node.start(sandbox, source, ctx.environment(sandbox), memory=memory)
+        await slot.thaw()
+        if not memory:
+            await run_start_command(ctx, sandbox, must_pass=not is_copy)
+        return await ctx.record_running(sandbox, Trigger.START, timeout)
+    except BaseException:
+        await delete(ctx, sandbox, "It failed to start.")
+        raise
+
+
+async def run_start_command(ctx: Context, sandbox: Sandbox, *, must_pass: bool) -> None:
+    """Follows a boot. Only a new sandbox may fail for it: in any other, the files matter more."""
+    agent = ctx.node.slot(sandbox.id).machine.agent
+    try:
+        if startup := sandbox.defaults.startup:
+            await start_up(agent, startup, sandbox.env, ctx.settings.start_timeout)
+    except SpaceError as error:
+        if must_pass:
+            raise
+        ctx.journal.say(sandbox, f"Its template did not start: {error}", logging.WARNING)
