@@ -202,3 +202,10 @@ def test_a_directory_that_is_in_use_is_left_alone(container, create):
     assert "made no call to this server" in done.stderr
     assert Path(container.data_dir, "store").is_dir()
     assert sandbox.commands.run("echo alive").stdout == "alive\n"
+
+
+def test_the_command_does_not_run_if_the_interpreter_cannot_be_built():
+    done = run("--interpreter", "--build-timeout", "3s", "--", "echo", "ran")
+    assert (done.returncode, done.stdout) == (1, "")
+    assert "--build-timeout" in done.stderr
+    assert "code-interpreter-v1 was not built" in done.stderr
