@@ -1,7 +1,6 @@
-"""E2B's wire format on top of the engine in `core`, and the `space` command.
+"""E2B's wire format. Each handler parses a request, calls `core`, and renders the answer.
 
-`app` sends each request to `core.api`, or to one of E2B's three planes: `control` (sandboxes and
-secrets, by API key), `envd` (commands and files, by a sandbox's token) or `ingress` (a sandbox's
-own ports). Each parses once, calls the engine and renders its answer; `errors` is the one table
-from engine errors to E2B's statuses. `wiring` puts the parts together.
+E2B has three planes: `control/` (sandboxes, templates and secrets, by API key), `envd/` (commands
+and files, by a sandbox's token) and `ingress/` (a sandbox's own ports). `errors` is the one table
+from this server's errors to E2B's statuses, and `environment` has the `E2B_*` variables.
 """

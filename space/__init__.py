@@ -2,6 +2,7 @@
 
 cli                   the commands, which `space_sandbox.py` starts
 settings, records     loading the settings, and finding the database and keys that they name
+host                  checking and preparing this machine
 wiring                building the engine and the APIs from their parts
 server, cluster       the server of a single machine, and the two roles of a cluster
 app                   telling apart the kinds of request that arrive on the one port

@@ -105,6 +105,7 @@ async def connect(host: Host, database: Database, clock: Clock, cluster: Cluster
     parts, images, node_id = Parts(), host.images, cluster.node_id if cluster else None
     add = parts.add
 
+    # What needs only the keys and the database.
     settings, keys = add(host.settings), await asyncio.to_thread(keys_of, host.settings)
     add(Access(add(Teams(database)), operator_key(settings, add(keys.tokens))))
     secrets = add(Secrets(database, keys.vault))
@@ -114,26 +115,26 @@ async def connect(host: Host, database: Database, clock: Clock, cluster: Cluster
     for each in (audit, journal):
         await each.open(host.data.backlog, node_id)
 
+    # The machines on this host, and whose they are.
     allocations, boot_cache = Allocations(host.store, host.data.cgroup), BootCache(host.store)
     runtime = await asyncio.to_thread(_runtime, host, allocations, boot_cache)
-    saves = runtime.saves_memory
+    saves, largest_upload = runtime.saves_memory, settings.max_template_size
     index = Index(clock, keys.tokens, settings.pause_grace if saves else None)
     if cluster:
         shared = add(SharedCheckpointStore(host.store, cluster.object_store))
         leased = LeasedRecords(database, node_id, can_suspend=saves)
         ownership: Ownership = LeasedOwnership(leased, shared, index, journal)
-        uploads: Uploads = SharedUploads(
-            host.store, settings.max_template_size, cluster.object_store
-        )
+        uploads: Uploads = SharedUploads(host.store, largest_upload, cluster.object_store)
     else:
         ownership = Ownership(Records(database, can_suspend=saves), CheckpointStore(host.store))
-        uploads = Uploads(host.store, settings.max_template_size)
+        uploads = Uploads(host.store, largest_upload)
     checkpoints, records = ownership.checkpoints, add(ownership.records, Records)
     attachments = [Egress(settings, clock, host.data, keys.gateway, secrets, audit)]
     launcher = Launcher(runtime, checkpoints, boot_cache)
     admission = Admission(settings, host.store, host.data.cgroup, saves)
     node = add(Node(settings, allocations, launcher, admission, checkpoints, attachments, journal))
 
+    # The operations on sandboxes, and the builds that use them.
     advice = {**not_built.TEMPLATES, interpreter.NAME: interpreter.ADVICE}
     listing = Listing(database)
     catalog = add(Catalog(images.base, Registry(database), listing, checkpoints.remove, advice))

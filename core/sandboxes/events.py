@@ -44,7 +44,7 @@ class Events:
         self._known: dict[str, int] = {}
 
     async def number(self) -> None:
-        """Readers see to this themselves. Call it now and then for the teams that have none."""
+        """Numbers the new events. Readers call this, so a job need do so only now and then."""
         async with self._numbering:
             while await self._database.run(_number):
                 pass
@@ -54,16 +54,16 @@ class Events:
         return await self._database.run(lambda db: _latest(db, team_id))
 
     async def follow(self, team_id: str, after: int) -> AsyncIterator[Event]:
-        """From the records, which have every node's. However slow, a reader holds one page."""
+        """Reads the database, which has every node's events. A reader holds one page at most."""
         while True:
-            while await self._latest_of_late(team_id) <= after:  # noqa: ASYNC110
+            while await self._cached_latest(team_id) <= after:  # noqa: ASYNC110
                 await asyncio.sleep(_INTERVAL)
             for event in (page := await self._page(team_id, after)):
                 yield event
             after = page[-1].number if page else self._known[team_id]
 
-    async def _latest_of_late(self, team_id: str) -> int:
-        """So that a team's many readers cost the database no more than one."""
+    async def _cached_latest(self, team_id: str) -> int:
+        """Cached briefly, so that a team's many readers cost the database no more than one."""
         if (now := time.monotonic()) >= self._asked_at.get(team_id, -_INTERVAL) + _INTERVAL:
             self._asked_at[team_id] = now
             self._known[team_id] = await self.latest(team_id)

@@ -19,8 +19,8 @@ log = logging.getLogger(__name__)
 MAX_PAGE = 1000
 RETENTION = 7 * 86400
 MAX_LINES_PER_TEAM = 1_000_000
-MAX_LINES_READ = 10_000  # A sandbox's last. Others wait for the database while they are searched.
-_TO_WRITE_OWN = 15.0  # After that a reader goes without the latest lines.
+MAX_LINES_READ = 10_000  # Of a sandbox's latest lines. A search holds up the database.
+_TO_WRITE_OWN = 15.0  # Seconds that a reader waits for the latest lines to be written.
 _column = sandbox_logs.c
 
 

@@ -17,7 +17,7 @@ from core.sandboxes.node import Node
 
 INTERVAL = 5
 RETENTION = 3600
-# A sandbox that has all but not run since its last reading is as it was, so that is repeated.
+# A sandbox that has used almost no CPU since its last reading is not woken: that one is repeated.
 _IDLE_CPU_SECONDS, _LONGEST_REPEAT = 0.001, 60
 _PACKED = struct.Struct("qHf5q")  # A tenth of the memory that Python's objects would take.
 

@@ -22,7 +22,7 @@ _pair = sandbox_metadata.c
 _SIZE = ("cpus", "memory_mb", "disk_mb")
 _TAKING_CPU = (State.STARTING, State.RUNNING, State.MOVING)
 
-# What a create or a resume runs is built once, since building takes longer than running it.
+# The statements of a create and a resume are built once, which takes longer than running them.
 _ADD, _ADD_PAIRS = sandboxes.insert(), sandbox_metadata.insert()
 _GET = select(sandboxes).where(_column.id == bindparam("sandbox"))
 _GET_PAIRS = select(_pair.key, _pair.value).where(_pair.sandbox_id == bindparam("sandbox"))

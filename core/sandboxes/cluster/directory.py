@@ -27,7 +27,7 @@ _REACHABLE = select(sandboxes.c.id, sandboxes.c.token_key).where(
 )
 
 
-class Whereabouts(NamedTuple):
+class Location(NamedTuple):
     node_id: str | None = None
     want: Want | None = None  # If it is at rest: what it takes to start it.
     wakes: bool = False  # Whether traffic would.
@@ -37,22 +37,22 @@ class Directory:
     def __init__(self, database: Database, token_keys: TokenKeys) -> None:
         self._database = database
         self._token_keys = token_keys
-        self._placing = asyncio.Lock()  # They would only lose races to each other.
+        self._placing = asyncio.Lock()  # Concurrent placements would only conflict in the database.
         self._access_tokens: dict[str, str] = {}
 
-    async def locate(self, sandbox_id: str) -> Whereabouts:
+    async def locate(self, sandbox_id: str) -> Location:
         row = await self._database.run(lambda db: db.execute(_LOCATE, {"id": sandbox_id}).first())
         if row is None or row.node_id:
-            return Whereabouts(row.node_id if row else None)
+            return Location(row.node_id if row else None)
         wakes = row.state == State.MOVING or as_sandbox(row).wakes_on_traffic
-        return Whereabouts(None, Want(cpu_model=row.cpu_model), wakes)
+        return Location(None, Want(cpu_model=row.cpu_model), wakes)
 
     async def owners(self, sandbox_ids: Collection[str]) -> list[str]:
         query = select(sandboxes.c.node_id).where(sandboxes.c.id.in_(sandbox_ids)).distinct()
         return await self._database.run(lambda db: list(filter(None, db.scalars(query))))
 
     async def want_for(self, team_id: str, reference: str) -> Want:
-        """A mere hint. The node looks the name up for itself, and explains any fault in it."""
+        """Only a hint: the node looks the name up for itself, and explains any fault in it."""
         name = Name.parse(reference.removesuffix(FILES_ONLY))
         if name is None or name.name == BASE:
             return Want(BASE)
@@ -90,7 +90,7 @@ class Directory:
             return await self._database.run(place)
 
     async def access_tokens(self) -> dict[str, str]:
-        """Of each sandbox that traffic can reach, for requests that name theirs in no other way."""
+        """The token of each reachable sandbox, for requests that name theirs in no other way."""
 
         def load(db: Connection) -> dict[str, str]:
             return {

@@ -31,7 +31,7 @@ class Member:
     phase: Phase = Phase.STARTING
     vacancies: int = 0
     load: float = 0  # How full it is, from 0 to 1.
-    promised: int = 0  # Sandboxes that have been sent its way since.
+    promised: int = 0  # Sandboxes that have been sent to it since its last heartbeat.
     warm: Mapping[str, int] = dataclasses.field(default_factory=dict)  # By template or build.
     cached: Sequence[str] = ()  # Builds that it need not download.
 

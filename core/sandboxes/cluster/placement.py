@@ -13,16 +13,16 @@ _PER_PROMISE = 0.02  # What a start that is under way counts for, so that a burs
 
 class Want(NamedTuple):
     source: str = ""  # The id of the template or build.
-    cpu_model: str | None = None  # That of its memory image.
+    cpu_model: str | None = None  # The CPU on which its memory image was saved.
 
 
 def compatible(members: Sequence[Member], want: Want) -> Sequence[Member]:
-    """If none can restore the memory, any can say so, or boot from the disk."""
+    """The nodes that can restore the memory. If none can, any may say so, or boot the disk."""
     return [member for member in members if member.cpu_model == want.cpu_model] or members
 
 
 def best(members: Sequence[Member], want: Want) -> Member:
-    """Even a full one, if all are: it may be able to make room."""
+    """If every node is full, one is still chosen, since it may be able to make room."""
 
     def merit(member: Member) -> tuple[bool, float, float]:
         score = -member.load - _PER_PROMISE * member.promised

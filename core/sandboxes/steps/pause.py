@@ -3,10 +3,7 @@
 import dataclasses
 import logging
 
-from core.model.errors import (
-    Busy,
-    Unavailable,
-)
+from core.model.errors import Busy, Unavailable
 from core.model.sandbox import Pause, Sandbox
 from core.model.states import Trigger
 from core.sandboxes.steps.context import Context
