@@ -8,5 +8,5 @@ class Message(msgspec.Struct, rename="camel"):
 
 
 def present(**fields: object) -> dict[str, object]:
-    """A message without its unset fields."""
+    """Builds a message, and leaves out the fields that are None."""
     return {name: value for name, value in fields.items() if value is not None}

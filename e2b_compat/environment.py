@@ -6,6 +6,8 @@ from urllib.parse import urlsplit
 from core.model.sandbox import Sandbox
 from core.model.settings import Address
 
+TRUST_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
+
 
 def domain(url: str) -> str:
     """What the SDK puts after `{port}-{id}.`. Names under localhost need no DNS."""
@@ -16,12 +18,10 @@ def domain(url: str) -> str:
 
 
 def for_client(url: str, api_key: str | None, ca_bundle: Path) -> dict[str, str]:
-    """Each that is missing would send a part of the SDK's traffic to E2B's own domain."""
+    """Without any one of these, a part of the SDK's traffic would go to E2B's own domain."""
     urls = dict.fromkeys(("E2B_API_URL", "E2B_SANDBOX_URL", "E2B_VOLUME_API_URL"), url)
     key = {"E2B_API_KEY": api_key} if api_key else {}
-    trust = (
-        ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS") if ca_bundle.exists() else ()
-    )
+    trust = TRUST_VARIABLES if ca_bundle.exists() else ()
     return {**dict.fromkeys(trust, str(ca_bundle)), **urls, "E2B_DOMAIN": domain(url), **key}
 
 

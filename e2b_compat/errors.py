@@ -1,4 +1,4 @@
-"""Engine errors in E2B's statuses and wording. The SDKs match on both."""
+"""Maps the engine's errors to E2B's statuses and wording. The SDKs depend on both."""
 
 import logging
 from typing import NamedTuple
@@ -54,7 +54,7 @@ _TABLE: dict[type[BaseException], Failure] = {
     ),
     errors.DiskFull: Failure(507, 429, "resource_exhausted", "not enough disk space: {}"),
     errors.DeadlineExceeded: Failure(504, 504, "deadline_exceeded"),
-    # Never 404, which would read as a missing file or process.
+    # This is not a 404, which the SDKs would take for a missing file or process.
     errors.SandboxGone: Failure(
         502,
         502,

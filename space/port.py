@@ -1,4 +1,4 @@
-"""A port to serve on: taking it, naming it, serving it, and hearing when to stop."""
+"""Binds a port, serves an application on it, and stops on a signal."""
 
 import asyncio
 import contextlib
@@ -53,7 +53,7 @@ def bind(address: Address, flag: str = "--listen") -> Iterator[socket.socket]:
     """Takes the port before the slow steps, and refuses connections until they are done."""
     with socket.socket(socket.AF_INET6 if ":" in address.host else socket.AF_INET) as listener:
         listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        # A client that vanishes without a word must not hold a command's output up for ever.
+        # A client that vanishes without closing must not block a command's output for ever.
         listener.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, 120)
         try:
@@ -78,7 +78,7 @@ async def serving(
     listener: socket.socket,
     accept: tls.Accept | None = None,
     grace: int = 2,
-    impatience: Signals | None = None,
+    stop_signals: Signals | None = None,
 ) -> AsyncIterator[None]:
     """After the block, open requests get `grace` seconds, or until the next signal."""
 
@@ -106,8 +106,8 @@ async def serving(
     server = _Server(config)
 
     async def hurry() -> None:
-        if impatience:
-            await impatience.next()
+        if stop_signals:
+            await stop_signals.next()
             server.force_exit = True
 
     listener.listen(_BACKLOG)

@@ -1,4 +1,7 @@
-"""uvicorn's HTTP/1.1, plus limits on a request's head and word of a client that has left."""
+"""uvicorn's HTTP/1.1, with limits on a request's head and a future for a lost connection.
+
+This overrides private methods of uvicorn, which is why pyproject.toml caps its version.
+"""
 
 import asyncio
 
@@ -82,7 +85,7 @@ class BoundedHttp(HttpToolsProtocol):
         super().on_message_complete()
 
     def send_400_response(self, msg: str) -> None:
-        """In JSON, because anything else crashes the SDK's parser."""
+        """Answers in JSON, because anything else crashes the SDK's parser."""
         response = error_response(InvalidRequest(msg))
         headers = b"".join(b"%b: %b\r\n" % header for header in response.raw_headers)
         head = b"HTTP/1.1 400 Bad Request\r\n%bconnection: close\r\n\r\n" % headers

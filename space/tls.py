@@ -20,22 +20,22 @@ from core.model.settings import Settings
 from core.network.authority import Authority, server_context
 from core.network.streams import SocketStream
 from core.storage.data_dir import DataDir
+from e2b_compat.environment import TRUST_VARIABLES
 
 log = logging.getLogger(__name__)
 
 _Protocol = Callable[[], asyncio.Protocol]
-Accept = Callable[[socket.socket, _Protocol], Coroutine[None, None, None]]  # Until cancelled.
+Accept = Callable[[socket.socket, _Protocol], Coroutine[None, None, None]]  # Runs until cancelled.
 
 _FIRST_BYTE_SECONDS = 60
 _CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----")
-TRUST_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
 _USE_TLS = b"HTTP/1.1 400 Bad Request\r\ncontent-length: 36\r\nconnection: close\r\n\r\n" + (
     b'{"code":400,"message":"use https"}\r\n'
 )
 
 
 def context_for(settings: Settings, data: DataDir, host: str, domain: str) -> ssl.SSLContext | None:
-    """Blocks. `host` is in the server's URL, and sandboxes' names are under `domain`."""
+    """This blocks. `host` is in the server's URL, and sandboxes' names are under `domain`."""
     data.client_ca_bundle.unlink(missing_ok=True)
     if settings.tls == "local":
         return _from_local_authority(data, host, domain)
@@ -43,7 +43,7 @@ def context_for(settings: Settings, data: DataDir, host: str, domain: str) -> ss
 
 
 def own_context(settings: Settings) -> ssl.SSLContext | None:
-    """With the operator's certificate, if there is one. Blocks."""
+    """Loads the operator's certificate, if there is one. This blocks."""
     if settings.tls_cert is None:
         return None
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
@@ -55,7 +55,7 @@ def own_context(settings: Settings) -> ssl.SSLContext | None:
 
 
 def _from_local_authority(data: DataDir, host: str, domain: str) -> ssl.SSLContext:
-    # People's own machines will trust it, so it can vouch for this server's names and no others.
+    # People's own machines will trust it, so it is limited to this server's own names.
     names = sorted({host, domain, "localhost", "127.0.0.1"})
     path = data.local_ca(hashlib.sha256(" ".join(names).encode()).hexdigest()[:8])
     authority = Authority(path, "SPACE local", only_for=names)
@@ -83,7 +83,7 @@ def _already_trusted() -> Iterable[str]:
     system = ssl.get_default_verify_paths().cafile or "/etc/ssl/certs/ca-certificates.crt"
     paths = (Path(path) for path in (system, *map(os.getenv, TRUST_VARIABLES)) if path)
     text = "".join(path.read_text(errors="replace") for path in paths if path.is_file())
-    return dict.fromkeys(_CERTIFICATE.findall(text))  # Never a key that lies beside them.
+    return dict.fromkeys(_CERTIFICATE.findall(text))  # This leaves out any private key.
 
 
 def acceptor(context: ssl.SSLContext | None) -> Accept | None:
@@ -93,9 +93,9 @@ def acceptor(context: ssl.SSLContext | None) -> Accept | None:
 async def accept_strictly(
     context: ssl.SSLContext, listener: socket.socket, protocol: _Protocol
 ) -> None:
-    """With no exception for loopback."""
+    """Accepts only TLS, even from loopback."""
     loop = asyncio.get_running_loop()
-    # An idle peer is not reading, so it never answers a goodbye.
+    # An idle peer is not reading, so it never answers TLS's closing message.
     opening = loop.create_server(
         protocol, sock=listener, ssl=context, backlog=2048, ssl_shutdown_timeout=1
     )

@@ -1,4 +1,4 @@
-"""The engine's errors as this API's statuses and codes."""
+"""Maps the engine's errors to this API's statuses and codes."""
 
 import logging
 from typing import Annotated

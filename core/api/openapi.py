@@ -23,7 +23,7 @@ _KEYS = {
 
 
 class _Schemas:
-    """Gathers the named types, which each place that uses one refers to."""
+    """Gathers the schemas of named types, so that each is written once and then referred to."""
 
     def __init__(self) -> None:
         self.named: _Json = {}

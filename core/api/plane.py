@@ -46,6 +46,7 @@ async def metrics(deployment: operator.Deployment) -> Response:
 
 
 class NativeApi(Api):
+    error_response = staticmethod(errors.error_response)
     headers = _HEADERS
 
     def __init__(self, access: Access, pages: Iterable[Route]) -> None:
@@ -76,9 +77,6 @@ class NativeApi(Api):
         if allowed := [route.method for route in self.routes if route.pattern.match(path)]:
             return http.WrongMethod(allowed)
         return NotFound(f"there is no route {path[:200]!r}. {openapi.PATH} lists them")
-
-    def error_response(self, error: Exception) -> Response:
-        return errors.error_response(error)
 
     @contextlib.asynccontextmanager
     async def handling(self, route: Route, request: Request, caller: Caller) -> AsyncIterator[None]:

@@ -29,7 +29,7 @@ class Event(msgspec.Struct, tag_field="type"):
 
 
 class Missed(Event, tag="missed"):
-    """Events that are no longer kept."""
+    """Stands for events that are no longer kept."""
 
     count: Annotated[int | None, msgspec.Meta(description="Null if it is not known.")]
 

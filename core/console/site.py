@@ -51,7 +51,7 @@ class Console:
 
     @classmethod
     def load(cls, terminal: Entry) -> "Console":
-        """Blocks. `terminal` is from `xterm.obtain`."""
+        """Reads the files, so it blocks. `terminal` is the result of `xterm.obtain`."""
         own = (file for file in STATIC.rglob("*") if file.suffix in _TYPES)
         files = {f"{HOME}/{file.relative_to(STATIC)}": file for file in own}
         files |= {f"{HOME}/xterm/{name}": terminal.path / name for name in xterm.FILES}

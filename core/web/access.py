@@ -1,4 +1,4 @@
-"""Who is calling. Keys come in a header and never in a cookie, so no other page can borrow one."""
+"""Finds out who is calling. A key never comes in a cookie, so no other web page can borrow one."""
 
 from typing import NamedTuple
 
@@ -22,7 +22,7 @@ class Access:
         self._operator_key = operator_key
 
     async def caller(self, headers: Headers) -> Caller:
-        """The operator acts for the team that the request names, or else for the first."""
+        """The operator acts for the team that the request names, or else for the default team."""
         if matches(key := _key_in(headers), self._operator_key):
             return Caller(await self.teams.id_of(headers.get(TEAM_HEADER, DEFAULT_TEAM)), True)
         team_id = await self.teams.authenticate(key)

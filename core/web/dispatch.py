@@ -21,7 +21,8 @@ Services = Mapping[object, object]  # For each annotation, the object that a han
 
 class Api(abc.ABC):
     routes: Sequence[Route]
-    headers: Mapping[str, str] = {}  # For every response.
+    error_response: Callable[[Exception], Response]
+    headers: Mapping[str, str] = {}  # These go on every response.
 
     def __init__(self, access: Access) -> None:
         self.access = access
@@ -35,9 +36,6 @@ class Api(abc.ABC):
 
     @abc.abstractmethod
     async def no_route(self, request: Request) -> SpaceError: ...
-
-    @abc.abstractmethod
-    def error_response(self, error: Exception) -> Response: ...
 
     def handling(
         self, route: Route, request: Request, caller: Caller

@@ -67,7 +67,7 @@ async def body_chunks(
 
 
 async def read_body(request: Request, limit: int, growing: Callable[[int], object] = int) -> bytes:
-    """`growing` is told the size so far, and may raise."""
+    """`growing` is called with the size so far after each chunk, and may raise to refuse it."""
     too_large = TooLarge(f"the request's body is over the limit of {limit // 2**20} MiB")
     if int(request.headers.get("content-length", 0)) > limit:
         raise too_large
@@ -81,7 +81,7 @@ async def read_body(request: Request, limit: int, growing: Callable[[int], objec
 
 
 def parse_json(text: bytes, shape: type[T]) -> T:
-    """No text at all counts as an empty object."""
+    """An empty body counts as an empty object."""
     try:
         return msgspec.json.decode(text or b"{}", type=shape)
     except (ValueError, RecursionError) as error:
@@ -116,6 +116,6 @@ def with_retry_hint(response: Response, error: Exception) -> Response:
 
 
 def path_of(request: Request) -> str:
-    """Undecoded, so that a %2F in a name is not taken for a separator."""
+    """The path is left encoded, so that a %2F in a name is not taken for a separator."""
     raw: bytes = request.scope["raw_path"]
     return "/" + raw.decode("latin-1").lstrip("/")  # A base URL may end in a slash of its own.

@@ -67,6 +67,6 @@ class Paged(Strict):
 
 
 class Logged(Paged):
-    """A line's id is a cursor too, which is how to follow a log."""
+    """The id of a line is also a cursor, so a client can follow a log from its last line."""
 
     order: Literal["oldest", "newest"] = "oldest"

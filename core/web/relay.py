@@ -19,7 +19,7 @@ _MAX_INTERIM = 16
 
 
 def onward_headers(request: Request, headers: Iterable[tuple[bytes, bytes]]) -> Headers:
-    """Without those that concern the client's own connection, unless it is to be a WebSocket."""
+    """Drops the hop-by-hop headers, but keeps a request to upgrade to a WebSocket."""
     upgrade = [(b"connection", b"Upgrade"), (b"upgrade", b"websocket")]
     is_websocket = request.headers.get("upgrade", "").lower() == "websocket"
     return without(headers, *_HOP_BY_HOP) + (upgrade if is_websocket else [])
@@ -36,7 +36,7 @@ def onward_head(request: Request, headers: Headers) -> h11.Request:
 
 class Relay(Exchange):
     async def carry(self, peer: Http1, idle: float | None = http.BODY_IDLE_SECONDS) -> None:
-        """The request's body and the answer, at once. The head has been sent."""
+        """Sends the request's body while it passes the answer back. The head is already sent."""
         both = self._send_body(peer, idle), self.answer(peer)
         await together(*both, until=asyncio.FIRST_COMPLETED)
 
@@ -50,7 +50,7 @@ class Relay(Exchange):
         raise ConnectionError
 
     async def _send_body(self, peer: Http1, idle: float | None) -> None:
-        with contextlib.suppress(ConnectionError):  # It has stopped reading; its answer says why.
+        with contextlib.suppress(ConnectionError):  # The peer's answer says why it stopped.
             async for chunk in http.body_chunks(self.request, idle):
                 await peer.send(h11.Data(chunk))
             await peer.send(h11.EndOfMessage())

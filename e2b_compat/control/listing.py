@@ -1,4 +1,4 @@
-"""The query string of a list request, and the token that leads to its next page."""
+"""Parsing query strings, and the token that leads to the next page of a list."""
 
 import base64
 import contextlib

@@ -16,7 +16,7 @@ from e2b_compat.bodies import Message, present
 from e2b_compat.control.network import Network
 from e2b_compat.control.network import render as render_network
 
-ENVD_VERSION = "0.6.13"  # The SDKs turn features on by this.
+ENVD_VERSION = "0.6.13"  # The SDKs decide from this which features to use.
 _CLIENT_ID = "space"
 
 
@@ -125,7 +125,7 @@ def _basics(sandbox: Sandbox) -> dict[str, object]:
 
 
 def connection(sandbox: Sandbox, tokens: Tokens, domain: str) -> dict[str, object]:
-    # The traffic token even if the ports are public: the code interpreter's never is.
+    # Public ports get a traffic token too, because the code interpreter's port is never public.
     both = {"envdAccessToken": tokens.access, "trafficAccessToken": tokens.traffic}
     return {**_basics(sandbox), **both, "domain": domain}
 

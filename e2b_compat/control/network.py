@@ -1,4 +1,4 @@
-"""E2B's network object, to and from the engine's two halves of it: egress and ingress."""
+"""Converts between E2B's network object and the engine's egress policy and ingress settings."""
 
 from typing import Annotated
 
@@ -96,7 +96,7 @@ class Network(Egress):
 
 
 def render(policy: Policy, ingress: Ingress) -> dict[str, object]:
-    """Without the proxy's password and CA, or any header that holds a randomised placeholder."""
+    """Leaves out the proxy's password and CA, and any header with a randomised placeholder."""
     rules = {
         host: [{"transform": {"headers": _showable(headers)}}]
         for host, headers in policy.rules.items()

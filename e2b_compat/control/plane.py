@@ -4,7 +4,6 @@ from urllib.parse import unquote
 
 from starlette.datastructures import Headers
 from starlette.requests import Request
-from starlette.responses import Response
 
 from core.model.errors import NotFound, SpaceError, Unauthorized
 from core.web.access import Caller
@@ -22,6 +21,7 @@ ROUTES = [route for subject in _SUBJECTS for route in subject.routes]
 
 class ControlApi(Api):
     routes = ROUTES
+    error_response = staticmethod(error_response)
 
     async def authenticate(self, headers: Headers) -> Caller:
         if not (key := headers.get("x-api-key")):
@@ -37,6 +37,3 @@ class ControlApi(Api):
     async def no_route(self, request: Request) -> SpaceError:
         await self.authenticate(request.headers)  # As on E2B, a bad key is reported first.
         return NotFound(f"there is no route {request.method} {path_of(request)[:200]}")
-
-    def error_response(self, error: Exception) -> Response:
-        return error_response(error)

@@ -118,6 +118,6 @@ def _entry(line: Line) -> dict[str, object]:
 
 
 def _as_line(entry: dict[str, object]) -> str:
-    """E2B's command line parses each as JSON."""
+    """E2B's command line parses each line as JSON."""
     fields = {name: entry[name] for name in ("timestamp", "level", "message")}
     return msgspec.json.encode({**fields, "logger": "sandbox"}).decode()

@@ -1,5 +1,6 @@
-"""The API of envd, E2B's daemon inside a sandbox. Here it ends on the host.
+"""The API of envd, E2B's daemon inside a sandbox. Here the server answers it, and no envd runs.
 
-`process` and `filesystem` are RPC services in the Connect protocol (`rpc`, on `envelopes`); `files`
-is plain HTTP. All of them translate to calls on a `Guest`, and none buffers a stream.
+`plane` checks a request's token or its URL's signature (`signatures`), and picks the handler.
+`process` and `filesystem` are services in the Connect protocol (`rpc`, `envelopes`, `budget`), and
+`files` is plain HTTP (`multipart`, `gzip`). They all call a `Guest`, and none buffers a stream.
 """

@@ -8,14 +8,14 @@ from core.model.errors import Exhausted
 
 PER_SANDBOX = 64 * 2**20
 IN_ALL = 256 * 2**20
-_UNCOUNTED = 128 * 1024  # So that a kill always gets through.
+_UNCOUNTED = 128 * 1024  # Small messages are free, so that a kill always gets through.
 
 _held: collections.Counter[Hashable] = collections.Counter()
 
 
 @contextlib.contextmanager
 def holding(sandbox: Hashable) -> Iterator[Callable[[int], None]]:
-    """Yields a function that says how many bytes the request now holds."""
+    """Yields a function to call with the number of bytes that the request now holds."""
     own = 0
 
     def hold(size: int) -> None:

@@ -19,7 +19,7 @@ from e2b_compat.envd import gzip
 from e2b_compat.envd.multipart import MultipartReader
 
 MAX_METADATA_BYTES = 4096
-_MAX_METADATA_KEY = 246  # An extended attribute's name, less its prefix.
+_MAX_METADATA_KEY = 246  # The longest name of an extended attribute, less its prefix.
 _METADATA_HEADER = "x-metadata-"
 _CONTENT_TYPES = mimetypes.MimeTypes()
 
@@ -27,7 +27,7 @@ _CONTENT_TYPES = mimetypes.MimeTypes()
 async def download(exchange: Exchange, guest: Guest) -> None:
     request = exchange.request
     path = request.query_params.get("path", "")
-    # With no validators to compare, an If-Range can never be shown to hold.
+    # Files have no ETag or date to compare, so If-Range always gets the whole file.
     part = None if "if-range" in request.headers else parse_range(request.headers.get("range", ""))
     async with http.while_connected(request):
         size, chunks = await guest.read(_user(request), path, part or slice(None))
@@ -71,7 +71,7 @@ async def upload(exchange: Exchange, guest: Guest) -> None:
 
 
 def parse_range(header: str) -> slice | None:
-    """One range of bytes. HTTP lets a server answer any other header with the whole file."""
+    """Parses a single range. HTTP lets a server answer any other header with the whole file."""
     match = re.fullmatch(r"bytes=([0-9]{0,18})-([0-9]{0,18})", header)
     if not match or not any(match.groups()):
         return None

@@ -26,7 +26,7 @@ _KIND_LETTERS = {
     stat.S_IFSOCK: "S",
 }
 _BIT_LETTERS = {stat.S_ISUID: "u", stat.S_ISGID: "g", stat.S_ISVTX: "t"}
-_LAST_MICROSECOND = 253_402_300_799_000_000  # Of the year 9999, where protobuf's times end.
+_LAST_MICROSECOND = 253_402_300_799_000_000  # Protobuf's times end with the year 9999.
 
 
 class OnPath(Message):

@@ -1,4 +1,4 @@
-"""gzip on streams: in bounded steps, and off the event loop."""
+"""Compresses and decompresses streams with gzip, in bounded steps and off the event loop."""
 
 import asyncio
 import zlib

@@ -21,7 +21,7 @@ class Part(NamedTuple):
 class MultipartReader:
     def __init__(self, content_type: str, body: AsyncIterator[bytes]) -> None:
         self._body = body
-        # A part, its data, and None for its end.
+        # Each part is followed by its data, and then by None to mark its end.
         self._events: collections.deque[Part | bytes | None] = collections.deque()
         self._header_name, self._header_value = bytearray(), bytearray()
         self._disposition = b""

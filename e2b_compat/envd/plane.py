@@ -47,7 +47,7 @@ class EnvdPlane:
     async def serve(self, exchange: Exchange, sandbox_id: str | None) -> None:
         request = exchange.request
         try:
-            # After `Sandbox.connect(id)`, Python's 2.21 names the sandbox by its token alone.
+            # After `Sandbox.connect(id)`, the Python SDK 2.21 sends only the sandbox's token.
             if sandbox_id is None and (token := request.headers.get("x-access-token")):
                 sandbox_id = self._traffic.holder_of(token)
             await self._route(exchange, sandbox_id)
@@ -79,7 +79,7 @@ class EnvdPlane:
                 raise NotFound(f"there is no route {method} {path[:200]!r}")
 
     async def _check_health(self, request: Request, sandbox_id: str) -> None:
-        """Needs no token, but only a request that has one wakes a sandbox."""
+        """This needs no token, but only a request that has one wakes a sandbox."""
         if not self._traffic.reachable(sandbox_id).is_running:
             try:
                 await self._traffic.guest(sandbox_id, request.headers.get("x-access-token", ""))
@@ -95,7 +95,7 @@ class EnvdPlane:
         return await self._traffic.guest(sandbox_id, token)
 
     async def _signer(self, request: Request, sandbox_id: str | None) -> tuple[str, str]:
-        """The id and token of the sandbox that signed the URL."""
+        """Returns the id and token of the sandbox that signed the URL."""
 
         def search(candidates: Iterable[Reachable]) -> tuple[str, str]:
             tokens = {sandbox.id: sandbox.tokens.access for sandbox in candidates}
@@ -109,7 +109,7 @@ class EnvdPlane:
 
 
 def failure_response(request: Request, sandbox_id: str | None, error: Exception) -> Response:
-    if isinstance(error, SandboxGone):  # Hosted E2B's proxy answers this, alike on every route.
+    if isinstance(error, SandboxGone):  # Hosted E2B's proxy gives this answer on every route.
         return error_response(error, sandboxId=sandbox_id)
     if request.scope["path"].startswith(tuple(_SERVICES)):
         status, body = rpc.error_body(error)

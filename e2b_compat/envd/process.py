@@ -107,7 +107,7 @@ def _start(call: Call, request: Start) -> AsyncGenerator[object, None]:
         tag=request.tag,
         stdin=request.stdin is not False,
         terminal=request.pty.for_guest() if request.pty else None,
-        lifetime=call.timeout,  # The deadline of this one call is the process's own.
+        lifetime=call.timeout,  # The deadline of this call is also the process's deadline.
     )
     return _events(call.guest.start(command), owns_deadline=True)
 

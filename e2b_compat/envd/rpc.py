@@ -136,7 +136,7 @@ async def _only_message(request: Request, shape: type[T], hold: _Hold) -> T:
 
 @contextlib.asynccontextmanager
 async def _streaming(exchange: Exchange) -> AsyncIterator[None]:
-    """A stream's status is always 200. Its last frame says how it went."""
+    """A stream's status is always 200. Its last frame carries any error."""
     try:
         yield
     except ClientDisconnect:
@@ -183,7 +183,7 @@ async def _relay(
 
 @contextlib.asynccontextmanager
 async def _serving(request: Request, call: Call) -> AsyncIterator[_Hold]:
-    """For as long as the client stays, the deadline allows, and its messages fit the budget."""
+    """Ends the block if the client leaves, the deadline passes, or its messages are too large."""
     try:
         async with asyncio.timeout(call.timeout), http.while_connected(request):
             with budget.holding(call.guest) as hold:

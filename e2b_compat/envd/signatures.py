@@ -1,4 +1,4 @@
-"""Signed URLs for /files. They name no sandbox, so the signature itself has to."""
+"""Signed URLs for /files. They name no sandbox, so it is found from the signature."""
 
 import base64
 import hashlib
@@ -22,7 +22,7 @@ def signer_of(request: Request, tokens: Mapping[str, str]) -> str:
 
 
 def signer(query: Mapping[str, str], operation: str, tokens: Mapping[str, str], now: float) -> str:
-    """The id of the sandbox, among `tokens`, whose token signed this `read` or `write`."""
+    """Returns the id of the sandbox, among `tokens`, whose token signed this `read` or `write`."""
     # Base64's "+", where it was not escaped, arrives as a space.
     given = query.get("signature", "").replace(" ", "+").encode()
     expiry, suffix = None, ""

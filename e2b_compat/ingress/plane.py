@@ -61,17 +61,17 @@ class IngressPlane:
 
     async def _head(self, request: Request, sandbox: Reachable, port: int) -> h11.Request:
         scope, host = request.scope, request.headers.get("host", "").encode("latin-1")
-        headers = onward_headers(request, await self._less_credentials(request, sandbox))
+        headers = onward_headers(request, await self._without_credentials(request, sandbox))
         if mask := sandbox.ingress.host_mask:
             headers = [*without(headers, b"x-forwarded-host"), (b"x-forwarded-host", host)]
             host = mask.replace("${PORT}", str(port)).encode()
         if not values(headers, b"x-forwarded-proto"):
             headers.append((b"x-forwarded-proto", scope["scheme"].encode()))
-        # They arrive in lower case, and a simple server may look for "Host" letter by letter.
+        # Names arrive in lower case, but a simple server may look for "Host" with its capital.
         return onward_head(request, [(k.title(), v) for k, v in [(b"host", host), *headers]])
 
-    async def _less_credentials(self, request: Request, sandbox: Reachable) -> Headers:
-        """By value, since a guest's own service may well have an X-API-Key of its own."""
+    async def _without_credentials(self, request: Request, sandbox: Reachable) -> Headers:
+        """Drops headers by their value, since a guest's service may have an X-API-Key too."""
         headers = without(request.headers.raw, *_FOR_THIS_SERVER, b"host")
         ours = [token.encode() for token in sandbox.tokens]
         candidates = {key for _, value in headers for key in _API_KEY.findall(value)}

@@ -1,6 +1,7 @@
-"""The two roles of a cluster, as servers.
+"""The servers of a cluster's two roles.
 
-An API replica (`api`) holds no state. Its `router` finds each request's `destinations` and forwards
-it whole. A `node` serves the same application as a single machine does, behind a `doorman`. One
-that cannot take a request says so with a header, and the router tries again.
+An API replica (`api`) holds no state. Its `router` asks `destinations` for a node, and forwards the
+request over one of its `links`. A `node` passes the request through `forwarded` to the application
+that a single server runs. If it cannot take the request, it says so in a header, and the router
+tries another. `sweeping` deletes unused checkpoints, and `status` serves probes and metrics.
 """

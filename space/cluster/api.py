@@ -1,4 +1,4 @@
-"""`--role api`. It needs no privilege, and writes no file."""
+"""The server of `--role api`, an API replica. It needs no privilege, and writes no file."""
 
 import asyncio
 import contextlib
@@ -76,7 +76,7 @@ async def _run(settings: Settings, database: Database, listener: socket.socket) 
 
 
 async def _capacity(table: Members) -> Response:
-    """`load` is in nodes. A draining one counts too, since its sandboxes need somewhere to go."""
+    """`load` is a number of full nodes. It includes draining ones, whose sandboxes must move."""
     nodes, counts = await table.all(), await table.sandbox_counts()
     ready = [node for node in nodes if node.phase is Phase.READY]
     report = {
@@ -89,7 +89,7 @@ async def _capacity(table: Members) -> Response:
 
 
 async def _metrics(database: Database) -> Response:
-    """What no one node knows. Every replica says the same."""
+    """Reports the figures of the whole cluster, so every replica gives the same answer."""
     reading, members = telemetry.Reading(), await Members(database).all()
     census = await Records(database).census(everywhere=True)
     phases = {phase.value: sum(each.phase is phase for each in members) for phase in Phase}

@@ -41,7 +41,7 @@ class Destinations:
     def __init__(self, watch: Watch, directory: Directory) -> None:
         self._watch = watch
         self._directory = directory
-        self._owners: dict[str, str] = {}  # As last seen, so that traffic needs no database.
+        self._owners: dict[str, str] = {}  # A cache, so that traffic needs no database.
         self._searching = asyncio.Lock()
 
     async def of_route(self, request: Request, match: Match, team_id: str) -> Plan:
@@ -77,7 +77,7 @@ class Destinations:
         return list(filter(None, found))
 
     def must_guess(self, sandbox_id: str) -> bool:
-        """Without the records, traffic finds its sandbox by being offered to each node in turn."""
+        """While the database is down, traffic is offered to each node in turn."""
         return self._watch.is_blind and sandbox_id not in self._owners
 
     def remember(self, sandbox_id: str, node_id: str) -> None:
@@ -85,7 +85,7 @@ class Destinations:
             self._owners.clear()
         self._owners[sandbox_id] = node_id
 
-    def doubt(self, sandbox_id: str | None) -> None:
+    def forget(self, sandbox_id: str | None) -> None:
         self._owners.pop(sandbox_id or "", None)
 
     async def _any(self, tried: Tried) -> Member | None:
@@ -122,7 +122,7 @@ class Destinations:
         return [member for member in self._watch.ready() if member.id not in tried]
 
     async def _identify(self, request: Request) -> str | None:
-        """The sandbox of a request that has only its token, or a signature by that."""
+        """Finds the sandbox of a request that carries only a token or a signed URL."""
         token = request.headers.get("x-access-token")
         if not (token or signatures.is_signed(request)):
             return None

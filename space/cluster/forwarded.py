@@ -9,8 +9,8 @@ from core.sandboxes.traffic import Traffic
 from e2b_compat.envd.plane import failure_response
 from space.app import addressee
 
-SCHEME = b"space-scheme"  # The one that the client used.
-GUESS = b"space-guess"  # The database is away, so the replica is asking each node in turn.
+SCHEME = b"space-scheme"  # Whether the client used http or https.
+GUESS = b"space-guess"  # The database is down, so the replica is asking each node in turn.
 
 
 class ForwardedRequests:

@@ -1,4 +1,4 @@
-"""An API replica's whole application: it forwards each request, and retries what is safe to."""
+"""An API replica's application. It forwards each request, and retries where that is safe."""
 
 import asyncio
 import contextlib
@@ -88,7 +88,7 @@ class Router:
                 with contextlib.suppress(Unreachable):
                     if not (refusal := await self._offer(node, relay, plan)):
                         return None
-                self._destinations.doubt(plan.sandbox_id)
+                self._destinations.forget(plan.sandbox_id)
                 if node.id not in tried:
                     tried.add(node.id)
                     continue
@@ -133,13 +133,13 @@ class Router:
 
 
 async def _ask(link: Http1, request: Request, plan: Plan, *, is_guess: bool = False) -> h11.Event:
-    """A body that could not be sent twice waits until the node has asked for it."""
+    """Sends the request. A body that cannot be sent twice waits until the node asks for it."""
     headers = onward_headers(request, without(request.headers.raw, SCHEME, GUESS, b"host"))
     headers.append((b"host", request.headers.get("host", "").encode("latin-1")))
     headers.append((SCHEME, request.scope["scheme"].encode()))
     if is_guess:
         headers.append((GUESS, b"1"))
-    if plan.sandbox_id:  # Which the request itself may only imply.
+    if plan.sandbox_id:  # The request itself may have only a token or a signature.
         named = (b"e2b-sandbox-id", plan.sandbox_id.encode("latin-1"))
         headers = [*without(headers, named[0]), named]
     if plan.body is None:

@@ -17,7 +17,7 @@ Report = Callable[[], Awaitable[Response]]
 
 @contextlib.asynccontextmanager
 async def serving(settings: Settings, reports: Mapping[str, Report]) -> AsyncIterator[None]:
-    """/health says only that the process serves: a restart would mend no outage of the database."""
+    """/health does not check the database, because restarting this process would not mend it."""
 
     async def app(scope: Scope, receive: Receive, send: Send) -> None:
         try:

@@ -4,7 +4,8 @@ tap           watches requests pass, and makes a `Call` of each
 features      names the feature that a call belongs to
 differences   the calls that work, but not as on hosted E2B
 refusals      the calls that fail because of this server, not because of the program
-tally         counts all of these, within limits; `report` words the result
+tally         counts all of these, within limits
+report        writes the tally as text or as JSON
 
 The program is kept from calling hosted E2B meanwhile:
 
@@ -12,6 +13,6 @@ hosted        lists E2B's host names, and refuses calls to them with the cause
 resolving     makes those names lead there, for that program alone
 proxies       keeps those calls away from an HTTP proxy
 
-Of a request, only what these name is kept. Keys, variables, commands and files are not, unless
-an error quotes one.
+The report keeps only what these files pick out of a request. It keeps no keys, variables, commands
+or files, unless an error's message quotes one.
 """

@@ -63,11 +63,11 @@ _PRELUDE = re.compile(
     r"if|then|else|elif|while|until|do|[!{]|sudo|exec|env|time|timeout|nohup|root|user"
     r"|-\S*|[0-9.]+[smh]?|\w+=.*"
 )
-_MOST_COMMANDS = 2000  # Of one script. This runs on the server's event loop.
+_MOST_COMMANDS = 2000  # The limit for one script, since this runs on the server's event loop.
 
 
 def differences_of(call: Call, *, saves_memory: bool) -> Iterator[Finding]:
-    """Only for a call that succeeded, so its request is known to be well formed."""
+    """The call must have succeeded, so that its request is known to be well formed."""
     request = call.request
     if call.is_for(*CREATE):
         if call.reply.get("templateID") == "base":

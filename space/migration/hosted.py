@@ -1,4 +1,4 @@
-"""Refusing a program's calls to hosted E2B, on this machine and with the cause.
+"""Refuses a program's calls to hosted E2B before they leave this machine, and says why.
 
 A program can replace any variable that points its SDK at the temporary server. So the names of
 E2B's API lead to a loopback address instead, where this answers them.
@@ -90,7 +90,7 @@ class _Listener(socketserver.ThreadingTCPServer):
             _Refusal(connection, client_address, self)
 
     def _note(self, connection: ssl.SSLObject | ssl.SSLSocket, name: str | None, _: object) -> None:
-        """During the handshake, since a client that lacks the certificate gets no further."""
+        """Runs in the handshake, since a client that lacks the certificate gets no further."""
         if (host := (name or "").lower()) not in self._contexts:
             return
         connection.context = self._contexts[host]

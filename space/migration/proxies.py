@@ -15,7 +15,7 @@ _ASSIGNMENT = re.compile(r"""(?m)^[ \t]*(?:export[ \t]+)?(\w+)[ \t]*=[ \t]*["']?
 
 
 def exemptions(env: Mapping[str, str], project: Path) -> dict[str, str]:
-    """The variables to add to `env`. They are set without a proxy too, as the program may add one.
+    """Returns variables to add to `env`, even if it has no proxy, as the program may add one.
 
     A program that loads `.env` without override keeps them, so they include that file's list.
     """

@@ -22,7 +22,7 @@ _BY_TEXT = {
 
 
 def refusal_of(call: Call) -> Finding | None:
-    """Not the failures that any server has, such as a missing file or a sandbox that has ended."""
+    """Ignores the failures that any server has, such as a missing file or an ended sandbox."""
     reply = call.reply
     code, message = reply.get("code", call.status), str(reply.get("message", ""))
     if call.line == "interpreter":
@@ -51,7 +51,7 @@ def refusal_of(call: Call) -> Finding | None:
 
 
 def refusal_at_the_gateway(decision: Decision) -> Finding | None:
-    """Not what the program's own policy denies."""
+    """Ignores what the program's own policy denies."""
     target = decision.name or decision.address
     if decision.verdict != "refused":
         return None

@@ -1,4 +1,4 @@
-"""A tally in words, and as JSON."""
+"""Writes a tally as text or as JSON."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ FORMAT = 1
 
 
 def lines(tally: Tally) -> Iterator[str]:
-    """They hold clients' and guests' text, which the caller must escape."""
+    """The lines hold clients' and guests' text, which the caller must escape."""
     yield f"Migration report ({_runtime(tally)} runtime)"
     if not (tally.features or tally.refused):
         yield "  The program made no call to this server. If it should have, look for a domain,"

@@ -22,7 +22,7 @@ class Tally:
     templates: Counter[str] = dataclasses.field(default_factory=Counter)
     refused: Counter[Finding] = dataclasses.field(default_factory=Counter)
     different: Counter[Finding] = dataclasses.field(default_factory=Counter)
-    left_out: int = 0  # Because their table already had `MAX_ROWS` rows.
+    left_out: int = 0  # Counts what did not fit, because its table already had `MAX_ROWS` rows.
 
     def add(self, call: Call) -> None:
         self.features.update(set(features_of(call)))

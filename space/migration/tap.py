@@ -57,7 +57,7 @@ class Call:
 
     @cached_property
     def reply(self) -> dict[str, Any]:
-        """Of a stream, its error."""
+        """For a stream, this is the error in its last frame."""
         if self.is_stream and self.received.startswith(_END_OF_STREAM):
             return _object(self.received[_FRAME_HEADER:]).get("error") or {}
         return _object(self.received)

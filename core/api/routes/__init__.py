@@ -1,4 +1,4 @@
-"""Every route under /v1."""
+"""Every route under /v1. A new file of routes must be added to the two lists here."""
 
 from core.api.routes import (
     admin,

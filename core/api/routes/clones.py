@@ -33,7 +33,7 @@ class Forks(Struct):
 
 class NewSnapshot(Strict):
     name: _Name | None = None
-    memory: Annotated[bool, Meta(description="A container's is never kept.")] = True
+    memory: Annotated[bool, Meta(description="A container's memory is never kept.")] = True
 
 
 class Snapshot(Struct):

@@ -21,7 +21,7 @@ from core.web.routing import Injected, Routes, Strict, TeamId, To
 routes = Routes("Commands")
 
 _PIPED, _TERMINAL = "cmd_", "tty_"  # A command's id is also its tag in the guest.
-_LOSSLESS = "_lossless"  # In the id, so that it still holds after a restart.
+_LOSSLESS = "_lossless"  # It is part of the id, so that it survives a restart of the server.
 _SHELL = ("/bin/bash", "-l", "-c")
 
 _Cells = Annotated[int, Meta(ge=1, le=65535)]
@@ -43,7 +43,9 @@ class NewCommand(Strict):
     env: dict[str, str] = {}
     cwd: model.Path | None = None
     user: model.Path | None = None
-    timeout: Annotated[float, Meta(gt=0, le=10**9, description="Then it is killed.")] | None = None
+    timeout: Annotated[float, Meta(gt=0, le=10**9, description="Seconds until a kill.")] | None = (
+        None
+    )
     stdin: Annotated[bool, Meta(description="Whether its input stays open.")] = False
     terminal: TerminalSize | None = None
     lossless: Annotated[
@@ -79,7 +81,7 @@ class Output(Event, tag="output", omit_defaults=True):
 
 
 class Exit(Event, tag="exit"):
-    status: Annotated[int, Meta(description="As a shell gives it: 128 more than any signal.")]
+    status: Annotated[int, Meta(description="After a signal, it is 128 plus the signal's number.")]
     timed_out: bool
 
 
@@ -152,7 +154,7 @@ async def follow_command(
         except (NotFound, SandboxGone) as error:
             if transcript is None:
                 raise
-            if transcript.trouble:  # What was kept is still read, and then ends with today's cause.
+            if transcript.trouble:  # The kept output is still sent, and ends with this error.
                 transcript.trouble = error
     return EventStream(_events(command, transcript, after))
 
@@ -162,7 +164,7 @@ async def send_input(guests: Guests, id: str, command: str, content: AsyncIterat
     """Write to a command's input or terminal. Returns once the command has taken it all."""
     is_terminal = _checked(command).startswith(_TERMINAL)
     async with guests.of(id) as guest:
-        chunk: bytes | None = await anext(content, b"")  # Even nothing needs a command to take it.
+        chunk: bytes | None = await anext(content, b"")  # An empty body still checks the command.
         while chunk is not None:
             await guest.send_input(command, chunk, terminal=is_terminal)
             chunk = await anext(content, None)

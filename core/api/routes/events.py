@@ -24,7 +24,7 @@ class StateChange(Event, tag="state"):
 
 
 class Listening(Event, tag="listening"):
-    """Comes first. Its id is where the stream starts."""
+    """The first event. Its id is the position from which the stream starts."""
 
 
 TeamEvent = Listening | StateChange | Missed
@@ -41,7 +41,7 @@ async def follow_events(
         checked_at = 0
         yield after, Listening()
         async for event in events.follow(team, after):
-            if event.time >= checked_at:  # A key must learn of nothing since it was revoked.
+            if event.time >= checked_at:  # A revoked key must learn of no later events.
                 checked_at = clock.now()
                 await access.caller(request.headers)
             if missed := event.number - after - 1:

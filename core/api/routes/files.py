@@ -17,7 +17,7 @@ from core.web.routing import Routes, Strict, To
 
 routes = Routes("Files")
 
-_LATEST = 253_402_300_799_000  # A guest can give a file any time, and JSON's end in 9999.
+_LATEST = 253_402_300_799_000  # The end of the year 9999. A guest can give a file a later time.
 
 _Path = Annotated[str, Meta(min_length=1, max_length=4096, examples=["/tmp"])]
 _Kind = Literal["file", "directory", "symlink", "other"]
@@ -65,7 +65,7 @@ async def read_file(guests: Guests, id: str, query: Where) -> Download:
 
 @routes("PUT /v1/sandboxes/{id}/files/content", To.OWNER, body_limit=None)
 async def write_file(guests: Guests, id: str, query: Where, content: AsyncIterator[bytes]) -> File:
-    """Upload a file, and make its directories. One that is cut short changes nothing."""
+    """Upload a file, and make its directories. An upload that is cut short changes nothing."""
     async with guests.of(id) as guest:
         path = await guest.write(query.user or None, query.path, content, {})
         return _render(await guest.stat(query.user or None, path))

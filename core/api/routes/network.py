@@ -28,7 +28,7 @@ class Proxy(Strict, omit_defaults=True):
 
 
 class Network(Strict):
-    """The way out. `allow` beats `deny`, and what neither matches is allowed."""
+    """Rules for outgoing traffic. `allow` beats `deny`, and what neither matches is allowed."""
 
     internet: Annotated[bool, Meta(description="False denies all that is not allowed.")] = True
     allow: Annotated[tuple[str, ...], Meta(description="Names, wildcards and ranges.")] = ()
@@ -66,9 +66,9 @@ class Network(Strict):
 
 
 class Ports(Strict):
-    """The way in."""
+    """Settings for incoming traffic."""
 
-    public: Annotated[bool, Meta(description="False takes the traffic token.")] = True
+    public: Annotated[bool, Meta(description="If false, the traffic token is needed.")] = True
     loopback: Annotated[bool, Meta(description="Whether services on 127.0.0.1 are served.")] = True
     host_mask: Annotated[str | None, Meta(description="The Host that a service sees.")] = None
     https_ports: tuple[Annotated[int, Meta(ge=1, le=65535)], ...] = ()

@@ -28,7 +28,7 @@ class Identity(Struct):
     team: str
     operator: bool
     runtime: Annotated[str, Meta(description="firecracker or container.")]
-    domain: Annotated[str, Meta(description="Of sandboxes' ports.")]
+    domain: Annotated[str, Meta(description="The domain of sandboxes' ports.")]
 
 
 class Team(Struct):

@@ -7,6 +7,7 @@ from typing import Annotated
 from msgspec import Meta, Struct, structs
 
 from core.attachments.egress import audit
+from core.builds import logs
 from core.model import clock
 from core.model.errors import NotFound
 from core.sandboxes.engine import Engine
@@ -23,6 +24,11 @@ class LogLine(Struct):
     time: datetime.datetime
     level: Annotated[str, Meta(description="info, warning or error.")]
     message: str
+
+    @classmethod
+    def of(cls, number: int, line: Line | logs.Line) -> "LogLine":
+        level = logging.getLevelName(line.level).lower()
+        return cls(number, clock.as_datetime(line.time), level, line.message)
 
 
 class Latest(Strict):
@@ -79,7 +85,7 @@ async def read_log(
     except NotFound:
         await engine.get(team, id)  # A sandbox can outlast its log.
         lines = []
-    return query.page(lines, _line, lambda last: last.id)
+    return query.page(lines, lambda line: LogLine.of(line.id, line), lambda last: last.id)
 
 
 @routes("GET /v1/sandboxes/{id}/usage", To.OWNER)
@@ -107,11 +113,6 @@ async def read_audit(log: audit.AuditLog, team: TeamId, query: AuditSearch) -> P
         newest_first=query.order == "newest",
     )
     return query.page(lines, _decision, lambda last: last.id)
-
-
-def _line(line: Line) -> LogLine:
-    level = logging.getLevelName(line.level).lower()
-    return LogLine(line.id, clock.as_datetime(line.time), level, line.message)
 
 
 def _decision(line: audit.Line) -> Decision:

@@ -24,7 +24,7 @@ from core.web.routing import Domain, Injected, Placement, Routes, Strict, TeamId
 routes = Routes("Sandboxes")
 
 DEFAULT_TIMEOUT = 300
-_IDEMPOTENT = {"Idempotency-Key": "A repeat returns the same one."}
+_IDEMPOTENT = {"Idempotency-Key": "A repeated request returns the same sandbox."}
 
 State = Literal["running", "paused", "suspended"]
 Seconds = Annotated[int, Meta(ge=1, description="Seconds from now to its deadline.")]
@@ -40,7 +40,7 @@ class Sandbox(Struct):
     memory_mb: int
     disk_mb: int
     metadata: dict[str, str]
-    started_at: Annotated[datetime.datetime, Meta(description="Or was last woken.")]
+    started_at: Annotated[datetime.datetime, Meta(description="Its start, or its last wake.")]
     ends_at: Annotated[datetime.datetime | None, Meta(description="Its deadline, while it runs.")]
     timeout: Annotated[
         int, Meta(description="The seconds that it was created with. A wake or a fork gets them.")

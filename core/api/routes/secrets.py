@@ -19,9 +19,9 @@ from core.web.routing import Injected, Routes, Strict, TeamId, To
 
 routes = Routes("Secrets")
 
-# Never empty, so that an unset shell variable cannot widen a scope.
-_Template = Annotated[str, Meta(min_length=1, description="For its sandboxes alone.")]
-_Sandbox = Annotated[str, Meta(min_length=1, description="For this one alone.")]
+# Neither may be empty, so that an unset shell variable cannot widen a scope.
+_Template = Annotated[str, Meta(min_length=1, description="Only for this template's sandboxes.")]
+_Sandbox = Annotated[str, Meta(min_length=1, description="Only for this sandbox.")]
 
 
 class Scoped(Strict):
@@ -38,8 +38,8 @@ class SecretValue(Strict):
     """In a rotation, what is left out stays as it was."""
 
     value: str
-    hosts: Annotated[list[str] | None, Meta(description="It goes to these alone.")] = None
-    headers: Annotated[list[str] | None, Meta(description="It goes in these alone.")] = None
+    hosts: Annotated[list[str] | None, Meta(description="The hosts that may get it.")] = None
+    headers: Annotated[list[str] | None, Meta(description="Headers that may hold it.")] = None
     metadata: dict[str, str] | None = None
     randomised: Annotated[bool, Meta(description="Give a new one a random placeholder.")] = False
 

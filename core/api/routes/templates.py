@@ -1,14 +1,12 @@
 """Templates, their builds, and the builds' logs."""
 
 import datetime
-import logging
 from typing import Annotated
 
 from msgspec import Meta, Struct
 
 from core.api.routes.reports import LogLine
 from core.api.routes.sandboxes import Reference
-from core.builds import logs
 from core.builds.recipe import MAX_STEPS, Recipe, Step
 from core.builds.service import Builds
 from core.model import clock
@@ -127,14 +125,15 @@ async def read_build_log(
     offset = query.number or 0
     _, found = await builds.find(team, name, build)
     lines = await builds.log_of(found).read(offset, query.limit + 1)
-    return query.page(list(enumerate(lines, offset + 1)), _line, lambda last: last[0])
+    numbered = [LogLine.of(number, line) for number, line in enumerate(lines, offset + 1)]
+    return query.page(numbered, lambda line: line, lambda last: last.id)
 
 
 _BASE = Template(BASE, BASE, False, [])
 
 
 def _render(team: str, template: model.Overview) -> Template:
-    """Of another team's, only what can be started."""
+    """For another team's template, this shows only the builds that can be started."""
     entry, is_own = template.entry, template.entry.team_id == team
     usable = [b for b in template.builds if b.status is model.Status.READY and not b.inheritance]
     shown = [_build(template, each) for each in (template.builds if is_own else usable)]
@@ -148,9 +147,3 @@ def _build(template: model.Overview, build: model.Build) -> Build:
         finished_at=clock.as_datetime(build.finished_at) if build.finished_at else None,
         error=build.failure.message if build.failure else None,
     )
-
-
-def _line(numbered: tuple[int, logs.Line]) -> LogLine:
-    number, line = numbered
-    level = logging.getLevelName(line.level).lower()
-    return LogLine(number, clock.as_datetime(line.time), level, line.message)
