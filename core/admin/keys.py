@@ -7,8 +7,7 @@ from core.model.settings import Settings, required
 from core.model.tokens import TokenKeys
 from core.network.authority import Authority
 from core.secrets.vault import Vault
-from core.storage import keyring
-from core.storage.data_dir import DataDir
+from core.storage.data_dir import DataDir, load_keys
 from core.teams.store import new_key
 
 _GATEWAY = "SPACE gateway"
@@ -23,7 +22,7 @@ class Keys:
     @classmethod
     def stored_in(cls, data: DataDir) -> "Keys":
         """Reads the keys of a single server, and makes those that are missing. Blocks."""
-        tokens, secrets = map(keyring.load, (data.token_keys, data.secret_keys))
+        tokens, secrets = map(load_keys, (data.token_keys, data.secret_keys))
         return cls(TokenKeys(tokens), Vault(secrets), Authority(data.egress_ca, _GATEWAY))
 
     @classmethod

@@ -52,10 +52,10 @@ class Cache:
     def entry(self, name: str, recipe: Iterable[str], build: Callable[[Path], None]) -> Entry:
         """Returns the entry for `recipe`. If there is none, `build` fills a new directory."""
         key = hashlib.sha256(json.dumps(list(recipe)).encode()).hexdigest()[:16]
-        shelf = self._directory / name
-        shelf.mkdir(mode=0o700, parents=True, exist_ok=True)  # Builds hold setuid programs.
-        path = shelf / key
-        with (shelf / "lock").open("w") as lock:
+        parent = self._directory / name
+        parent.mkdir(mode=0o700, parents=True, exist_ok=True)  # Builds hold setuid programs.
+        path = parent / key
+        with (parent / "lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if not path.exists() or (self._refresh and path not in self._built):
                 _build(path, build)

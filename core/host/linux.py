@@ -16,7 +16,6 @@ MS_RDONLY, MS_NOSUID, MS_NODEV, MS_NOATIME, MS_BIND = 1, 2, 4, 1024, 4096
 
 _AT_FDCWD = -100
 _SYSCALLS = {
-    "renameat2": 316,
     "rt_sigaction": 13,
     "ioctl": 16,
     "setfsuid": 122,
@@ -49,12 +48,15 @@ def _call(name: str, *arguments: int | bytes | str | Path) -> int:
 
 
 @contextlib.contextmanager
-def opened(path: str | Path, flags: int = os.O_RDONLY) -> Iterator[int]:
-    descriptor = os.open(path, flags)
+def closing(descriptor: int) -> Iterator[int]:
     try:
         yield descriptor
     finally:
         os.close(descriptor)
+
+
+def opened(path: str | Path, flags: int = os.O_RDONLY) -> contextlib.AbstractContextManager[int]:
+    return closing(os.open(path, flags))
 
 
 def unshare(namespaces: int) -> None:
@@ -116,12 +118,12 @@ def punch_hole(descriptor: int, span: range) -> None:
 def mounted_nowhere(device: Path, kind: str) -> Iterator[int]:
     """Opens the root of a device's file system, whichever namespace has it mounted."""
     close_on_exec, set_string, create = 1, 1, 6
-    with contextlib.ExitStack() as opened_so_far:
-        opened_so_far.callback(os.close, context := _call("fsopen", kind, close_on_exec))
+    with closing(_call("fsopen", kind, close_on_exec)) as context:
         _call("fsconfig", context, set_string, "source", device, 0)
         _call("fsconfig", context, create, 0, 0, 0)
-        opened_so_far.callback(os.close, tree := _call("fsmount", context, close_on_exec, 0))
-        yield opened_so_far.enter_context(opened(f"/proc/self/fd/{tree}"))
+        tree = _call("fsmount", context, close_on_exec, 0)
+        with closing(tree), opened(f"/proc/self/fd/{tree}") as root:
+            yield root
 
 
 def bind_into(mount_namespace: int, source: Path, target: Path) -> None:
@@ -140,14 +142,9 @@ def bind_idmapped(source: Path, target: Path, user_namespace: int) -> None:
         _attach(tree, target)
 
 
-@contextlib.contextmanager
-def _detached_copy(source: Path) -> Iterator[int]:
+def _detached_copy(source: Path) -> contextlib.AbstractContextManager[int]:
     clone = 1
-    tree = _call("open_tree", _AT_FDCWD, source, clone | os.O_CLOEXEC)
-    try:
-        yield tree
-    finally:
-        os.close(tree)
+    return closing(_call("open_tree", _AT_FDCWD, source, clone | os.O_CLOEXEC))
 
 
 def _attach(tree: int, target: Path) -> None:

@@ -7,6 +7,8 @@ import subprocess
 import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
+from subprocess import DEVNULL
+from typing import Any
 
 from core.model.errors import HostError
 
@@ -26,6 +28,12 @@ def find(program: str) -> str | None:
 def bare_environment() -> dict[str, str]:
     """An environment with nothing of the server's own, for programs that run near a sandbox."""
     return {"PATH": _search_path()}
+
+
+def detached(stdin: int = DEVNULL, stdout: int = DEVNULL, stderr: int = DEVNULL) -> dict[str, Any]:
+    """The `subprocess` options for a process that must outlive the server, even after Ctrl+C."""
+    streams = {"stdin": stdin, "stdout": stdout, "stderr": stderr}
+    return {**streams, "env": bare_environment(), "cwd": "/", "start_new_session": True}
 
 
 def python_command(module: str) -> list[str]:
@@ -54,7 +62,7 @@ def run_verbose(
     last: collections.deque[str] = collections.deque(maxlen=_LINES_IN_ERROR)
     with subprocess.Popen(
         command,
-        stdin=subprocess.DEVNULL,
+        stdin=DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         env={**os.environ, **bare_environment(), **(env or {})},

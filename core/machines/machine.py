@@ -39,18 +39,9 @@ class Console:
 
     def run(self, name: str, command: Sequence[str | Path], timeout: float) -> None:
         """Runs a launcher, which leaves the machine running on this console and exits."""
+        options = programs.detached(stdout=self.descriptor, stderr=self.descriptor)
         try:
-            subprocess.run(
-                command,
-                stdin=subprocess.DEVNULL,
-                stdout=self.descriptor,
-                stderr=self.descriptor,
-                env=programs.bare_environment(),
-                cwd="/",
-                start_new_session=True,  # Ctrl+C on the server must not reach a sandbox.
-                timeout=timeout,
-                check=True,
-            )
+            subprocess.run(command, timeout=timeout, check=True, **options)
         except subprocess.SubprocessError:
             raise HostError(f"{name} failed: {self.quote()}") from None
 

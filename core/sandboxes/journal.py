@@ -9,9 +9,8 @@ from sqlalchemy import Connection, func, select
 from core.model.clock import Clock
 from core.model.errors import NotFound
 from core.model.sandbox import Sandbox
-from core.storage import pruning
 from core.storage.backlog import Backlog, Row, Rows
-from core.storage.database import Database
+from core.storage.database import Database, prune
 from core.storage.schema import sandbox_logs
 
 log = logging.getLogger(__name__)
@@ -96,9 +95,7 @@ class Journal:
 
     async def prune(self) -> None:
         before = self._clock.now() - RETENTION * 1000
-        await self._database.run(
-            lambda db: pruning.prune(db, sandbox_logs, before, MAX_LINES_PER_TEAM)
-        )
+        await self._database.run(lambda db: prune(db, sandbox_logs, before, MAX_LINES_PER_TEAM))
 
 
 def _write(db: Connection, rows: Rows) -> None:

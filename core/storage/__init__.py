@@ -1,7 +1,7 @@
-"""What the server stores. `data_dir` is the layout on disk, and `keyring` holds keys there.
+"""What the server stores. `data_dir` is the layout on disk, including the files that hold keys.
 
 Records go in the `database` (`sqlite` or `postgres`, with `schema` and `migrations`). Log rows wait
-for it in a `backlog` and its `backlog_file`, and `pruning` deletes old ones. Disks go in the
-`store`, usually a btrfs `image`, and `room` tracks its free space. `extents` finds shared blocks,
-for backups (`sharing`) and for the `pack` format that goes to a cluster's `bucket`.
+for it in a `backlog` and its `backlog_file`. Disks go in the `store`, usually a btrfs `image`, and
+`room` tracks its free space. `extents` finds shared blocks, for backups (`sharing`) and for the
+`pack` format that goes to a cluster's `bucket`.
 """

@@ -11,7 +11,7 @@ from msgspec import Struct
 from core.host import files
 
 
-class Parcel(Struct, frozen=True, array_like=True, gc=False):
+class Chunk(Struct, frozen=True, array_like=True, gc=False):
     """Rows that are written together, or else the first of `missing` rows that were dropped."""
 
     id: str
@@ -21,13 +21,13 @@ class Parcel(Struct, frozen=True, array_like=True, gc=False):
     missing: int = 0
 
 
-Change = Parcel | str  # A string is the id of a parcel that has been written.
+Change = Chunk | str  # A string is the id of a chunk that has been written.
 
 _decode = msgspec.msgpack.Decoder(Change).decode
 
 
 class BacklogFile:
-    """A series of length-prefixed changes. A later parcel replaces an earlier one with its id."""
+    """A series of length-prefixed changes. A later chunk replaces an earlier one with its id."""
 
     def __init__(self, path: Path) -> None:
         self.size = 0
@@ -53,9 +53,9 @@ class BacklogFile:
         if durably:
             files.sync(self._path)
 
-    def replace(self, parcels: Iterable[Parcel]) -> None:
+    def replace(self, chunks: Iterable[Chunk]) -> None:
         with files.staged_file(self._path) as stage, stage.open("wb") as file:
-            file.writelines(map(_encode, parcels))
+            file.writelines(map(_encode, chunks))
             self.size = file.tell()
 
     def remove(self) -> None:

@@ -22,7 +22,7 @@ _PIECE = 16 * 2**20  # S3 allows 10,000 parts in an upload, so a pack is at most
 
 class Bucket:
     def __init__(self, url: str, endpoint: str | None) -> None:
-        elsewhere: dict[str, Any] = {"endpoint": endpoint} if endpoint else {}
+        options: dict[str, Any] = {"endpoint": endpoint} if endpoint else {}
         second = datetime.timedelta(seconds=1)
 
         def client(timeout: int, retries: int) -> S3Store:
@@ -30,20 +30,20 @@ class Bucket:
                 url,
                 client_options={"allow_http": True, "timeout": timeout * second},
                 retry_config={"max_retries": retries, "retry_timeout": 10 * second},
-                **elsewhere,
+                **options,
             )
 
         try:
-            self._store, self._impatient = client(120, retries=4), client(5, retries=0)
+            self._store, self._probe_store = client(120, retries=4), client(5, retries=0)
         except (BaseError, ValueError) as error:
             raise HostError(f"Cannot use --bucket: {_cause(error)}") from None
 
     def check(self, key: str) -> None:
         """Raises if S3 rejects the credentials or the bucket. An outage is only logged."""
         try:
-            obstore.put(self._impatient, key, b"")
-            obstore.get(self._impatient, key).bytes()
-            obstore.delete(self._impatient, key)
+            obstore.put(self._probe_store, key, b"")
+            obstore.get(self._probe_store, key).bytes()
+            obstore.delete(self._probe_store, key)
         except (PermissionDeniedError, UnauthenticatedError, FileNotFoundError) as error:
             raise HostError(f"Cannot use --bucket: {_cause(error)}") from None
         except (BaseError, OSError) as error:

@@ -1,20 +1,6 @@
-"""The layout of a data directory.
-
-space.json      format version and runtime; marks the directory as ours, or as half restored
-records/        teams, key hashes, sandboxes, encrypted secrets and the audit log
-token-keys      the keys that sandboxes' access tokens derive from
-secret-keys     the keys that encrypt secrets
-egress-ca.pem   the authority that guests trust for the gateway; local-ca-*.pem is for `--tls local`
-first-api-key   the key made on the first start, for `space env`
-url             where the server last listened, for `space env`
-backlog/        audit records and log lines on their way to the database
-restored        there from a restore until the first start
-node-id         in a cluster, in place of the records, the keys and the URL
-store/          disks and images; the mount of store.btrfs, unless the disk is dedicated to it
-"""
+"""The layout of a data directory, and the marker and lock that keep it to one server."""
 
 import contextlib
-import dataclasses
 import fcntl
 import hashlib
 import os
@@ -39,87 +25,39 @@ class _Marker(msgspec.Struct, omit_defaults=True):
     restoring: bool = False
 
 
-@dataclasses.dataclass(frozen=True)
 class DataDir:
-    path: Path
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._marker = path / "space.json"  # Marks the directory as ours, or as half restored.
+        self.database = path / "records/space.db"  # Teams, sandboxes, encrypted secrets and logs.
+        self.backlog = path / "backlog"  # Audit records and log lines that wait for the database.
+        self.store = path / "store"  # Sandboxes' disks, and images.
+        self.store_image = path / "store.btrfs"  # Mounted as the store, without --dedicated-disk.
+        self.token_keys = path / "token-keys"  # Sandboxes' access tokens derive from these.
+        self.secret_keys = path / "secret-keys"  # These encrypt secrets.
+        self.egress_ca = path / "egress-ca.pem"  # The authority that guests trust for the gateway.
+        self.first_api_key = path / "first-api-key"  # Made on the first start, for `space env`.
+        self.url = path / "url"  # Where the server last listened, for `space env`.
+        self.restored = path / "restored"  # Exists from a restore until the first start.
+        self.node_id = path / "node-id"  # A cluster's node has this, and no records, keys or URL.
 
-    @property
-    def database(self) -> Path:
-        return self.path / "records/space.db"
-
-    @property
-    def token_keys(self) -> Path:
-        return self.path / "token-keys"
-
-    @property
-    def secret_keys(self) -> Path:
-        return self.path / "secret-keys"
-
-    @property
-    def backlog(self) -> Path:
-        return self.path / "backlog"
-
-    @property
-    def egress_ca(self) -> Path:
-        return self.path / "egress-ca.pem"
+        # The cgroups are named after the path, so that they can be found with no records.
+        name = f"space-{hashlib.sha256(os.fsencode(path)).hexdigest()[:12]}"
+        self.cgroup = Cgroup(name)  # The parent of each sandbox's cgroup.
+        self.fence_cgroup = Cgroup(f"{name}-fence")
+        self.guard_cgroup = Cgroup(f"{name}-guard")
+        self.lease = uids.RUN_DIRECTORY / f"{name}.lease"
+        # This file is outside the data directory, because clients do not run as root.
+        self.client_ca_bundle = uids.RUN_DIRECTORY / f"{name}.pem"
 
     def local_ca(self, variant: str) -> Path:
+        """The authority for `--tls local`."""
         return self.path / f"local-ca-{variant}.pem"
-
-    @property
-    def client_ca_bundle(self) -> Path:
-        """This file is outside the data directory, because clients do not run as root."""
-        return uids.RUN_DIRECTORY / f"{self.cgroup.name}.pem"
-
-    @property
-    def first_api_key(self) -> Path:
-        return self.path / "first-api-key"
 
     def key_files(self) -> list[Path]:
         """Returns the key files that exist."""
         named = (self.token_keys, self.secret_keys, self.egress_ca, self.first_api_key)
         return [*filter(Path.exists, named), *self.path.glob(self.local_ca("*").name)]
-
-    @property
-    def url(self) -> Path:
-        return self.path / "url"
-
-    @property
-    def restored(self) -> Path:
-        return self.path / "restored"
-
-    @property
-    def store(self) -> Path:
-        return self.path / "store"
-
-    @property
-    def store_image(self) -> Path:
-        return self.path / "store.btrfs"
-
-    @property
-    def cgroup(self) -> Cgroup:
-        """The sandboxes' cgroup. It is named after the path, so it can be found with no records."""
-        return Cgroup(f"space-{hashlib.sha256(os.fsencode(self.path)).hexdigest()[:12]}")
-
-    @property
-    def node_id(self) -> Path:
-        return self.path / "node-id"
-
-    @property
-    def fence_cgroup(self) -> Cgroup:
-        return Cgroup(f"{self.cgroup.name}-fence")
-
-    @property
-    def guard_cgroup(self) -> Cgroup:
-        return Cgroup(f"{self.cgroup.name}-guard")
-
-    @property
-    def lease(self) -> Path:
-        return uids.RUN_DIRECTORY / f"{self.cgroup.name}.lease"
-
-    @property
-    def _marker(self) -> Path:
-        return self.path / "space.json"
 
     def is_ours(self) -> bool:
         return self._read_marker() is not None
@@ -241,3 +179,10 @@ class DataDir:
                 files.remove_tree(child)
             else:
                 child.unlink()
+
+
+def load_keys(path: Path) -> dict[int, bytes]:
+    """Loads numbered keys, creating key 1 if needed. New data uses the highest, and records it."""
+    if not path.exists():
+        files.write(path, msgspec.json.encode({1: secrets.token_bytes(32)}))
+    return msgspec.json.decode(path.read_bytes(), type=dict[int, bytes])

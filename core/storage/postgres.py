@@ -25,9 +25,9 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
-_PATIENCE = 15  # Seconds to wait for a free connection, and also to retry a conflict.
-_REST_AFTER_FAILURE = 0.5  # Calls fail at once for this long, so none queues behind a timeout.
-_LOST_A_RACE = ("40001", "40P01")
+_MAX_WAIT = 15  # Seconds to wait for a free connection, and also to retry a conflict.
+_COOLDOWN = 0.5  # Calls fail at once for this long, so none queues behind a timeout.
+_CONFLICTS = ("40001", "40P01")
 _READ_ONLY = "25006"
 _TOO_LARGE = ("54", "")  # For the server, or for the driver.
 _MIGRATING = 0x5AACE
@@ -88,7 +88,7 @@ class Postgres:
 
     async def run(self, transaction: Callable[[Connection], T], *, durably: bool = True) -> T:
         try:
-            async with asyncio.timeout(_PATIENCE):
+            async with asyncio.timeout(_MAX_WAIT):
                 await self._free.acquire()
         except TimeoutError:
             raise Unavailable("the database is too slow") from None
@@ -104,8 +104,8 @@ class Postgres:
         self._engine.dispose()
 
     def _transact(self, transaction: Callable[[Connection], T]) -> T:
-        deadline = (now := time.monotonic()) + _PATIENCE
-        if self._failed_at and now < self._failed_at + _REST_AFTER_FAILURE:
+        deadline = (now := time.monotonic()) + _MAX_WAIT
+        if self._failed_at and now < self._failed_at + _COOLDOWN:
             raise Unavailable("the database cannot be reached")
         for attempt in itertools.count():
             try:
@@ -116,7 +116,7 @@ class Postgres:
             except exc.DataError:
                 raise InvalidRequest("a NUL character, or a number out of range") from None
             except exc.DBAPIError as error:
-                lost = _state(error) in _LOST_A_RACE
+                lost = _state(error) in _CONFLICTS
                 if not (lost or error.connection_invalidated) or time.monotonic() > deadline:
                     raise self._explain(error) from None
                 time.sleep(random.uniform(0, 0.002 * 2 ** min(attempt, 6)))
@@ -133,10 +133,10 @@ class Postgres:
         try:
             db.commit()
         except exc.DBAPIError as error:
-            if not (error.connection_invalidated and has_written and self._is_there(receipt)):
+            if not (error.connection_invalidated and has_written and self._was_committed(receipt)):
                 raise
 
-    def _is_there(self, receipt: dict[str, object]) -> bool:
+    def _was_committed(self, receipt: dict[str, object]) -> bool:
         while True:
             with (
                 contextlib.suppress(exc.OperationalError, exc.InternalError),
@@ -144,12 +144,12 @@ class Postgres:
             ):
                 return bool(db.scalar(_READ_RECEIPT, receipt) == receipt["write"])
             self._engine.dispose()  # The pooled connections may lead to a former primary.
-            if self._closing.wait(_REST_AFTER_FAILURE):
+            if self._closing.wait(_COOLDOWN):
                 raise Unavailable("the database cannot be reached")
 
     def _explain(self, error: exc.DBAPIError) -> Exception:
         """Classifies an error. A bad request must not pass for an outage, which fails all calls."""
-        if (state := _state(error)) in _LOST_A_RACE:
+        if (state := _state(error)) in _CONFLICTS:
             return Unavailable("the database is too busy")
         if state == _READ_ONLY:  # As after a failover.
             self._engine.dispose()

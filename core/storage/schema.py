@@ -16,6 +16,7 @@ from sqlalchemy import (
 )
 
 tables = MetaData()
+_SERIAL = BigInteger().with_variant(Integer, "sqlite")  # SQLite numbers only an INTEGER key itself.
 
 # All times are milliseconds since the epoch.
 
@@ -82,7 +83,7 @@ sandbox_metadata = Table(
 sandbox_logs = Table(
     "sandbox_logs",
     tables,
-    Column("id", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
+    Column("id", _SERIAL, primary_key=True),
     Column("time", BigInteger, nullable=False, index=True),
     Column("team_id", ForeignKey("teams.id"), nullable=False),
     Column("sandbox_id", Text, nullable=False),
@@ -106,7 +107,7 @@ sandbox_events = Table(
 new_events = Table(
     "new_events",
     tables,
-    Column("id", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
+    Column("id", _SERIAL, primary_key=True),
     Column("team_id", ForeignKey("teams.id"), nullable=False),
     Column("time", BigInteger, nullable=False),
     Column("sandbox_id", Text, nullable=False),
@@ -148,7 +149,7 @@ builds = Table(
 tags = Table(
     "tags",
     tables,
-    Column("id", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
+    Column("id", _SERIAL, primary_key=True),
     Column("template_id", Text, nullable=False, index=True),
     Column("build_id", ForeignKey("builds.id", ondelete="CASCADE"), nullable=False, index=True),
     Column("tag", Text, nullable=False),
@@ -159,7 +160,7 @@ tags = Table(
 build_logs = Table(
     "build_logs",
     tables,
-    Column("id", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
+    Column("id", _SERIAL, primary_key=True),
     Column("build_id", ForeignKey("builds.id", ondelete="CASCADE"), nullable=False),
     Column("time", BigInteger, nullable=False),
     Column("level", Integer, nullable=False),
@@ -211,7 +212,7 @@ secrets = Table(
 egress_audit = Table(
     "egress_audit",
     tables,
-    Column("id", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
+    Column("id", _SERIAL, primary_key=True),
     Column("time", BigInteger, nullable=False, index=True),
     Column("team_id", ForeignKey("teams.id"), nullable=False),
     Column("sandbox_id", Text, nullable=False),

@@ -34,7 +34,7 @@ class Store:
     ) -> None:
         """Opens the store. `dedicated_disk` matters only when the store is first created."""
         self.data, self.path = data, data.store
-        self._keeping = threading.Lock()
+        self._lock = threading.Lock()
         self._held_until: dict[str, float] = {}
         self.path.mkdir(exist_ok=True)
         image = Image(data)
@@ -64,7 +64,7 @@ class Store:
 
     def add(self, name: str, fill: Callable[[Path], object], hold: float = _BORROWED) -> Path:
         """Returns the blob `name`. If it is missing, `fill` puts its one file in a directory."""
-        with self._keeping:
+        with self._lock:
             self._hold(name, hold)
             if not (home := self.directory("blobs") / name).exists():
                 with files.staged_directory(home) as stage:
@@ -74,7 +74,7 @@ class Store:
 
     def borrow(self, name: str) -> Path | None:
         """Returns the blob if it exists, and keeps it for long enough to be hard-linked."""
-        with self._keeping:
+        with self._lock:
             self._hold(name, _BORROWED)
             return self._blob(name) if (self.path / "blobs" / name).exists() else None
 
@@ -82,7 +82,7 @@ class Store:
         """Mounts an image once for all containers, so that they share its pages in memory."""
         target = self.directory("mounts") / digest
         if not target.is_mount():
-            with self._keeping:
+            with self._lock:
                 target.mkdir(exist_ok=True)
                 if not target.is_mount():
                     flags = linux.MS_RDONLY | linux.MS_NODEV | linux.MS_NOSUID
@@ -91,7 +91,7 @@ class Store:
 
     def collect(self) -> None:
         """Removes the blobs that this server does not hold, and that no checkpoint links to."""
-        with self._keeping:
+        with self._lock:
             now = time.monotonic()
             held = self._held_until = {n: t for n, t in self._held_until.items() if t > now}
             for home in list(self.directory("blobs").iterdir()):

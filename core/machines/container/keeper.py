@@ -47,16 +47,9 @@ def _spawn(allocation: Allocation, uid: int, network: NetworkNamespace) -> int:
     as_sandbox = ["setpriv", f"--reuid={uid}", f"--regid={uid}", "--clear-groups"]
     as_sandbox += ["--inh-caps=+sys_admin", "--ambient-caps=+sys_admin"]
     sleep = "echo $$; exec sleep infinity > /dev/null 2>&1"
-    done = subprocess.run(
-        cgroup.wrap(
-            "setsid", "--fork", *as_sandbox, "unshare", "--user", "--net", "sh", "-c", sleep
-        ),
-        stdin=network.descriptor,
-        capture_output=True,
-        env=programs.bare_environment(),
-        cwd="/",
-        timeout=60,
-    )
+    command = ["setsid", "--fork", *as_sandbox, "unshare", "--user", "--net", "sh", "-c", sleep]
+    options = programs.detached(network.descriptor, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+    done = subprocess.run(cgroup.wrap(*command), timeout=60, **options)
     if not done.stdout.strip().isdigit():
         raise HostError(f"cannot make a user namespace: {done.stderr.decode(errors='replace')}")
     return int(done.stdout)

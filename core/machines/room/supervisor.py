@@ -76,15 +76,9 @@ class GuardSupervisor:
     def _spawn(self, channel: socket.socket) -> subprocess.Popen[bytes]:
         command = programs.python_command("core.machines.room.guard")
         self._data.guard_cgroup.create()
-        return subprocess.Popen(
-            self._data.guard_cgroup.wrap(*command, self._data.path),
-            stdin=channel.fileno(),
-            stdout=subprocess.DEVNULL,  # Whoever reads the server's would wait for the guard's end.
-            stderr=subprocess.PIPE,
-            env=programs.bare_environment(),
-            cwd="/",
-            start_new_session=True,
-        )
+        # It must not share the server's output, whose reader would wait for the guard to end.
+        options = programs.detached(stdin=channel.fileno(), stderr=subprocess.PIPE)
+        return subprocess.Popen(self._data.guard_cgroup.wrap(*command, self._data.path), **options)
 
     def close(self) -> None:
         """The guard itself carries on."""

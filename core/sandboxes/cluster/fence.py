@@ -29,16 +29,7 @@ class Fence:
         if not data.fence_cgroup.pids():
             data.fence_cgroup.create()
             program = [sys.executable, "-IS", deadman.__file__, str(data.lease), *map(str, freezer)]
-            subprocess.run(
-                data.fence_cgroup.wrap(*program),
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-                env=programs.bare_environment(),
-                cwd="/",
-                start_new_session=True,
-                check=True,
-            )
+            subprocess.run(data.fence_cgroup.wrap(*program), check=True, **programs.detached())
         if deadman.now() < deadline:
             data.cgroup.thaw()
 

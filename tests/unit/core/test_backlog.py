@@ -80,8 +80,8 @@ async def test_a_row_that_the_database_refuses_is_counted_and_holds_up_no_other(
 async def test_past_the_bound_a_flood_is_counted_and_a_quiet_key_loses_nothing(
     log, monkeypatch, tmp_path
 ):
-    monkeypatch.setattr(backlog, "MOST_BYTES", 20_000)
-    monkeypatch.setattr(backlog, "SURE_BYTES", 2000)
+    monkeypatch.setattr(backlog, "MAX_BYTES", 20_000)
+    monkeypatch.setattr(backlog, "GUARANTEED_BYTES", 2000)
     await log.backlog.open(tmp_path / "backlog", None)
     before = missing_so_far()
     for number in range(500):
