@@ -27,7 +27,6 @@ from core.console.site import Console
 from core.host import periodic
 from core.host.periodic import Job
 from core.machines.admission import Admission
-from core.machines.allocation import Allocations
 from core.machines.checkpoints.boot_cache import BootCache
 from core.machines.checkpoints.object_store import ObjectStore
 from core.machines.checkpoints.shared import SharedCheckpointStore
@@ -116,8 +115,8 @@ async def connect(host: Host, database: Database, clock: Clock, cluster: Cluster
         await each.open(host.data.backlog, node_id)
 
     # The machines on this host, and whose they are.
-    allocations, boot_cache = Allocations(host.store, host.data.cgroup), BootCache(host.store)
-    runtime = await asyncio.to_thread(_runtime, host, allocations, boot_cache)
+    boot_cache = BootCache(host.store)
+    runtime = await asyncio.to_thread(_runtime, host, boot_cache)
     saves, largest_upload = runtime.saves_memory, settings.max_template_size
     index = Index(clock, keys.tokens, settings.pause_grace if saves else None)
     if cluster:
@@ -131,8 +130,8 @@ async def connect(host: Host, database: Database, clock: Clock, cluster: Cluster
     checkpoints, records = ownership.checkpoints, add(ownership.records, Records)
     attachments = [Egress(settings, clock, host.data, keys.gateway, secrets, audit)]
     launcher = Launcher(runtime, checkpoints, boot_cache)
-    admission = Admission(settings, host.store, host.data.cgroup, saves)
-    node = add(Node(settings, allocations, launcher, admission, checkpoints, attachments, journal))
+    admission = Admission(settings, host.store, saves)
+    node = add(Node(settings, host.store, launcher, admission, checkpoints, attachments, journal))
 
     # The operations on sandboxes, and the builds that use them.
     advice = {**not_built.TEMPLATES, interpreter.NAME: interpreter.ADVICE}
@@ -206,9 +205,9 @@ async def running(parts: Parts, *more_jobs: Job) -> AsyncIterator[None]:
             )
 
 
-def _runtime(host: Host, allocations: Allocations, cache: BootCache) -> Runtime:
+def _runtime(host: Host, cache: BootCache) -> Runtime:
     if microvm := host.images.microvm:
-        return FirecrackerRuntime(host.settings, host.store, allocations, cache, microvm)
+        return FirecrackerRuntime(host.settings, host.store, cache, microvm)
     return ContainerRuntime(host.settings, host.store, cache, host.images.tools)
 
 

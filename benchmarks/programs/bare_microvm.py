@@ -35,13 +35,11 @@ async def restore(allocation: Allocation, origin: Path) -> float:
 if __name__ == "__main__":
     data = DataDir(Path(sys.argv[1]))
     (base,) = (data.store / "origins").iterdir()
-    store = cast(Store, types.SimpleNamespace(path=data.store))
+    store = cast(Store, types.SimpleNamespace(path=data.store, data=data))
     for _ in range(2):  # The first warms this process up, as the server's is.
         time.sleep(3)
         try:
-            milliseconds = asyncio.run(
-                restore(bare := Allocation("bare", store, data.cgroup), base)
-            )
+            milliseconds = asyncio.run(restore(bare := Allocation("bare", store), base))
         finally:
             bare.remove()
     print(milliseconds)

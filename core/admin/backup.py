@@ -18,7 +18,7 @@ from pathlib import Path
 
 from core.admin import archive
 from core.host import checks, files, linux, programs, progress
-from core.machines import flushing
+from core.machines import trimming
 from core.machines.checkpoints.checkpoint import DISK, MANIFEST, Checkpoint
 from core.model.checkpoint_id import CheckpointId, CheckpointKind
 from core.model.errors import HostError, Unrestorable
@@ -116,7 +116,7 @@ def _workspace(data: DataDir) -> Iterator[Path]:
 def _flush_disks(data: DataDir) -> None:
     with _connect(data.database, "rw") as records:
         states = dict(records.execute("SELECT id, state FROM sandboxes"))
-    asyncio.run(flushing.flush(data, states))
+    asyncio.run(trimming.trim_all(data, states))
 
 
 def _gather(data: DataDir, copy: DataDir, live: Path) -> None:

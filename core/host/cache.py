@@ -6,7 +6,6 @@ import hashlib
 import json
 import os
 import shutil
-import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
@@ -69,6 +68,6 @@ def _build(path: Path, build: Callable[[Path], None]) -> None:
         build(stage)
         digests = {f.name: Artifact.of(f).digest for f in stage.iterdir() if f.is_file()}
         (stage / _DIGESTS).write_text(json.dumps(digests, sort_keys=True))
-    for other in path.parent.iterdir():
-        if other.is_dir() and time.time() - other.stat().st_mtime > _KEEP_SUPERSEDED:
+    for other, age in files.ages(path.parent).items():
+        if other.is_dir() and age > _KEEP_SUPERSEDED:
             shutil.rmtree(other)

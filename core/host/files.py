@@ -7,6 +7,7 @@ import contextlib
 import errno
 import os
 import shutil
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -55,6 +56,15 @@ def staged_directory(path: Path) -> Iterator[Path]:
 def remove_tree(path: Path) -> None:
     if path.exists():
         shutil.rmtree(path)
+
+
+def ages(directory: Path) -> dict[Path, float]:
+    """Returns the seconds since each entry of a directory was last modified."""
+    found, now = {}, time.time()
+    for path in directory.iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            found[path] = now - path.stat().st_mtime
+    return found
 
 
 def _stage_for(path: Path) -> Path:

@@ -7,7 +7,7 @@ import contextlib
 from pathlib import Path
 
 from core.host import files, uids
-from core.host.cgroups import UNLIMITED, Cgroup, Limits
+from core.host.cgroups import UNLIMITED, Limits
 from core.machines.checkpoints.checkpoint import DISK, MANIFEST, Checkpoint, Manifest
 from core.model.errors import NotFound, Unrestorable
 from core.network.namespace import NetworkNamespace
@@ -15,13 +15,13 @@ from core.storage.store import Store
 
 
 class Allocation:
-    def __init__(self, sandbox_id: str, store: Store, tree: Cgroup) -> None:
+    def __init__(self, sandbox_id: str, store: Store) -> None:
         self.id = sandbox_id
         self.store = store
         self.directory = store.path / "sandboxes" / sandbox_id
-        self.cgroup = tree.child(sandbox_id)
+        self.cgroup = store.data.cgroup.child(sandbox_id)
         self.descriptors = contextlib.ExitStack()  # What the server holds open for the sandbox.
-        self.network: NetworkNamespace | None = None  # Once its runtime has laid it out.
+        self.network: NetworkNamespace | None = None  # Set by `Runtime.lay_out`.
         self._uid: int | None = None
 
     def fill(self, source: Path, *, memory: bool) -> Manifest:
@@ -35,7 +35,7 @@ class Allocation:
             raise NotFound("what the sandbox was to start from has been deleted") from None
 
     def flush(self, manifest: Manifest) -> None:
-        """From here on, a power cut leaves a disk that the sandbox can boot from."""
+        """Syncs the files, so that after a power cut the sandbox can boot from its disk."""
         for name in (DISK, MANIFEST, *manifest.files):
             files.sync(self.directory / name)
         files.sync(self.directory)
@@ -45,7 +45,7 @@ class Allocation:
         return (self.directory / DISK).exists()
 
     def save(self, path: Path, *, memory: bool) -> None:
-        """Makes a checkpoint. Nothing may be running here."""
+        """Makes a checkpoint at `path`. The sandbox must be frozen or dead."""
         with files.staged_directory(path) as stage:
             Checkpoint.read_for(self.directory, memory=memory).copy_to(stage, memory=memory)
 
@@ -64,15 +64,7 @@ class Allocation:
         files.remove_tree(self.directory)
 
 
-class Allocations:
-    def __init__(self, store: Store, tree: Cgroup) -> None:
-        self._store = store
-        self.tree = tree
-
-    def of(self, sandbox_id: str) -> Allocation:
-        return Allocation(sandbox_id, self._store, self.tree)
-
-    def existing(self) -> list[str]:
-        """The id of every allocation of which any part exists."""
-        ids = {child.name for child in self._store.directory("sandboxes").iterdir()}
-        return sorted(ids | self.tree.children())
+def existing_ids(store: Store) -> list[str]:
+    """Returns the id of every allocation of which any part exists. Blocks."""
+    ids = {child.name for child in store.directory("sandboxes").iterdir()}
+    return sorted(ids | store.data.cgroup.children())

@@ -1,7 +1,7 @@
 """What every sandbox needs besides its template: the tools disk, and a microVM's kernel.
 
-The tools disk holds the agent with its own Python and C library, so that any image will do, and
-the kernel's modules. All of it comes from Debian's packages.
+The tools disk holds the kernel's modules and the agent. The agent brings its own Python and C
+library, so that it runs in any image. All of it comes from Debian's packages.
 """
 
 import lzma
@@ -19,7 +19,7 @@ TOOLS = "/run/space"  # Where a guest sees the tools disk.
 AGENT_ENV = {"LC_ALL": "C", "MALLOC_ARENA_MAX": "1"}
 
 _PACKAGES = ("python3-minimal", "libpython3-stdlib", "libgcc-s1", "busybox-static", "kmod")
-_COMPILER = "tcc"  # For the agent's launcher. It is a single small program.
+_COMPILER = "tcc"  # It compiles the agent's launcher, and is a single small program.
 _KERNEL_PACKAGE = "linux-image-cloud-amd64"
 _LIBRARIES = (
     "libc.so.6",
@@ -36,7 +36,7 @@ exec {TOOLS}/bin/busybox chroot {TOOLS} /bin/busybox modprobe "$@"
 
 
 def agent_command(workload_files: Iterable[int], agent_files: Iterable[int]) -> list[str]:
-    """The command line of PID 1, given descriptors that lead into its two cgroups."""
+    """Returns the command line of PID 1. The descriptors are those of its cgroups' entry files."""
     descriptors = (",".join(map(str, files)) for files in (workload_files, agent_files))
     program = "from space_agent.main import main; main()"
     return [*_python(TOOLS), "-Bc", program, link.HOST_ADDRESS, *descriptors]
@@ -53,36 +53,20 @@ def _loader(tools: str | Path) -> list[str]:
 class GuestKit:
     def __init__(self, cache: Cache) -> None:
         self._cache = cache
-        self._parts = cache.entry("guest-parts", _recipe(), _build_parts)
-
-    @property
-    def directory(self) -> Path:
-        return self._parts.path
-
-    @property
-    def kernel(self) -> Artifact:
-        """As an ELF file, which Firecracker boots."""
-        return self._parts.artifact("vmlinux")
-
-    @property
-    def compressed_kernel(self) -> Artifact:
-        return self._parts.artifact("vmlinuz")
-
-    @property
-    def modules(self) -> Path:
-        (directory,) = (self._parts.path / "tools/lib/modules").iterdir()
-        return directory
+        self.parts = cache.entry("guest-parts", _recipe(), _build_parts)
+        self.kernel = self.parts.artifact("vmlinux")  # An ELF file, which Firecracker needs.
+        (self.modules,) = (self.parts.path / "tools/lib/modules").iterdir()
 
     def tools_disk(self) -> Artifact:
         sources = sorted(
             p for p in Path(agent.__file__).parent.iterdir() if p.suffix in (".py", ".c")
         )
-        recipe = [self._parts.identity, *_recipe(), *(source.read_text() for source in sources)]
-        entry = self._cache.entry("tools", recipe, lambda d: _build_tools(d, self._parts, sources))
+        recipe = [self.parts.identity, *_recipe(), *(source.read_text() for source in sources)]
+        entry = self._cache.entry("tools", recipe, lambda d: _build_tools(d, self.parts, sources))
         return entry.artifact("tools.ext4")
 
     def initrd(self, name: str, script: str, modules: Iterable[str]) -> Artifact:
-        """An initrd that has busybox and runs `script`. /modules has `modules` in load order."""
+        """Builds a busybox initrd that runs `script`. /modules has `modules` in load order."""
         files = self._with_dependencies(modules)
 
         def build(directory: Path) -> None:
@@ -91,7 +75,7 @@ class GuestKit:
             for index, file in enumerate(files):
                 module = root / "modules" / f"{index:02}-{file.stem}"
                 module.write_bytes(lzma.decompress(file.read_bytes()))
-            busybox = shutil.copy(self._parts.path / "tools/bin/busybox", root)
+            busybox = shutil.copy(self.parts.path / "tools/bin/busybox", root)
             (root / "init").write_text(script)
             (root / "init").chmod(0o755)
             names = "\n".join(str(path.relative_to(root)) for path in sorted(root.rglob("*")))
@@ -99,7 +83,7 @@ class GuestKit:
             (directory / "initrd").write_bytes(archive)
             shutil.rmtree(root)
 
-        recipe = [self._parts.identity, script, *(file.name for file in files)]
+        recipe = [self.parts.identity, script, *(file.name for file in files)]
         return self._cache.entry(name, recipe, build).artifact("initrd")
 
     def _with_dependencies(self, modules: Iterable[str]) -> list[Path]:
@@ -123,13 +107,13 @@ def _build_parts(directory: Path) -> None:
         shutil.copy(kernel, directory / "vmlinuz")
         (directory / "vmlinux").write_bytes(_unpack_kernel(kernel.read_bytes()))
         _gather_tools(root, tools, release=kernel.name.removeprefix("vmlinuz-"))
-        shutil.copy(tools / "bin/interpreter", directory)  # To count in the entry's identity.
+        shutil.copy(tools / "bin/interpreter", directory)  # The entry's identity must cover it.
         shutil.copy(root / "usr/bin" / _COMPILER, directory)
         shutil.rmtree(root)
 
 
 def _unpack_kernel(image: bytes) -> bytes:
-    """The payload that the bzImage header points at, less the four bytes that give its size."""
+    """Decompresses a bzImage's payload, leaving out the last four bytes, which give its size."""
     protected_mode = (image[0x1F1] + 1) * 512
     offset, length = struct.unpack_from("<II", image, 0x248)
     start = protected_mode + offset
@@ -147,13 +131,13 @@ def _gather_tools(root: Path, tools: Path, release: str) -> None:
     (library,) = root.glob("usr/lib/python3.*")
     library.rename(tools / "lib" / library.name)
 
-    # Names without "python" in them, so that a user's `pgrep -f python` does not find the agent.
+    # These names avoid "python", so that a user's `pgrep -f python` does not find the agent.
     shutil.copy(root / "usr/bin" / library.name, tools / "bin/interpreter")
     shutil.copy(root / "usr/bin/busybox", tools / "bin")
     (tools / "bin/modprobe").write_text(_MODPROBE)
     for name in _LIBRARIES:
         shutil.copy(root / _SYSTEM_LIBRARIES / name, tools / "lib")
-    # No option stops the loader from preloading the image's libraries, so it loses the file's name.
+    # No option stops the loader from preloading the image's libraries, so patch out the path.
     code = (root / _SYSTEM_LIBRARIES / "ld-linux-x86-64.so.2").read_bytes()
     patched = code.replace(b"/etc/ld.so.preload\0", b"/dev/null/.preload\0")
     (tools / "lib/space-agent").write_bytes(patched)

@@ -60,7 +60,7 @@ class Launcher:
             await self._checkpoints.prepare_source(cached, source)
             return await launch_from(cached.path)
         except (Unrestorable, NotFound) as error:
-            self._cache.doubt(cached.path)
+            self._cache.invalidate(cached.path)
             raise HostError(f"template {source.id} did not start: {error}") from None
 
     async def collect(self) -> None:

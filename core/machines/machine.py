@@ -1,4 +1,4 @@
-"""A running microVM or container, as the server holds it."""
+"""The server's handle on a running microVM or container."""
 
 import abc
 import asyncio
@@ -25,11 +25,11 @@ from core.network import link
 from core.network.namespace import NetworkNamespace
 
 _CONSOLE_BYTES = 64 * 1024
-_CONSOLE_QUOTED = 1500
+_TAIL_LENGTH = 1500
 
 
 class Console:
-    """A machine's own output. A sealed memory file keeps the start of it and refuses the rest."""
+    """Captures the start of a machine's output, in a memory file that is sealed at a fixed size."""
 
     def __init__(self, allocation: Allocation) -> None:
         self.descriptor = os.memfd_create("console", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
@@ -43,12 +43,16 @@ class Console:
         try:
             subprocess.run(command, timeout=timeout, check=True, **options)
         except subprocess.SubprocessError:
-            raise HostError(f"{name} failed: {self.quote()}") from None
+            raise HostError(f"{name} failed: {self.tail()}") from None
 
-    def quote(self) -> str:
-        """The last words, escaped: the guest may have written them."""
+    def tail(self) -> str:
+        """Returns the end of the output. It is escaped, because the guest may have written it."""
         text = os.pread(self.descriptor, _CONSOLE_BYTES, 0).rstrip(b"\0").decode(errors="replace")
-        return repr(text.strip()[-_CONSOLE_QUOTED:])
+        return repr(text.strip()[-_TAIL_LENGTH:])
+
+
+def agent_pool(network: NetworkNamespace) -> Pool:
+    return Pool(network.tcp_socket, (link.GUEST_ADDRESS, wire.PORT))
 
 
 class Machine(abc.ABC):
@@ -57,7 +61,7 @@ class Machine(abc.ABC):
     def __init__(
         self, allocation: Allocation, pid: int, network: NetworkNamespace, console: Console | None
     ) -> None:
-        """`pid` is the process whose end is the sandbox's end."""
+        """The sandbox lives for as long as the process `pid` does."""
         self.allocation = allocation
         self.pid = pid
         self.halted = False
@@ -67,9 +71,7 @@ class Machine(abc.ABC):
         self._process = os.pidfd_open(pid)
         allocation.descriptors.callback(os.close, self._process)
         self._watched = False
-        self._for_server, self._for_clients = (
-            Pool(network.tcp_socket, (link.GUEST_ADDRESS, wire.PORT)) for _ in range(2)
-        )
+        self._for_server, self._for_clients = agent_pool(network), agent_pool(network)
         # Both reach the same agent. Clients use `guest`, whose connections are limited apart from
         # the server's own, and are closed by a pause.
         self.agent, self.guest = Guest(self._for_server), Guest(self._for_clients)
@@ -78,7 +80,7 @@ class Machine(abc.ABC):
 
     @abc.abstractmethod
     async def halt(self) -> None:
-        """Stops all of it, agent included. May be repeated, as may `proceed`."""
+        """Stops the whole machine, including its agent. This and `proceed` may be repeated."""
 
     @abc.abstractmethod
     async def proceed(self) -> None: ...
@@ -88,11 +90,11 @@ class Machine(abc.ABC):
 
     @abc.abstractmethod
     async def disk_used(self) -> int:
-        """The bytes that its files take."""
+        """Returns the bytes that the files on its disk take."""
 
     @abc.abstractmethod
     async def trim(self) -> None:
-        """Gives the store the blocks of the files that it has deleted."""
+        """Returns the blocks of its deleted files to the store."""
 
     async def freeze_workload(self) -> None:
         await self.agent.freeze(own_kernel=self.own_kernel)
@@ -101,11 +103,11 @@ class Machine(abc.ABC):
         await self.agent.thaw(own_kernel=self.own_kernel)
 
     async def dump_memory(self, size: Size) -> None:
-        """Brings its memory image up to date, on a runtime that has one. Halt it first."""
+        """Updates its memory image, if the runtime has one. Call `halt` first."""
         raise NotImplementedError
 
     def dump_size(self, size: Size) -> int:
-        """The most bytes that `dump_memory` would write. Blocks."""
+        """Returns the most bytes that `dump_memory` would write. Blocks."""
         return 0
 
     def has_clients(self) -> bool:
@@ -119,8 +121,8 @@ class Machine(abc.ABC):
         self._for_clients.reopen()
         self.ports.reopen()
 
-    def last_words(self) -> str:
-        return self._console.quote() if self._console else "''"
+    def console_tail(self) -> str:
+        return self._console.tail() if self._console else "''"
 
     def has_exited(self) -> bool:
         poll = select.poll()
@@ -140,7 +142,7 @@ class Machine(abc.ABC):
         self._watched = True
 
     def close(self) -> None:
-        """Ends the server's calls and its watch. The machine itself runs on."""
+        """Closes the server's connections and stops watching for an exit. The machine runs on."""
         if self._watched:
             self._watched = False
             asyncio.get_running_loop().remove_reader(self._process)
@@ -163,6 +165,6 @@ class Machine(abc.ABC):
         except TimeoutError:
             raise HostError(
                 f"the sandbox did not start within {timeout} s (--start-timeout): "
-                + self.last_words()
+                + self.console_tail()
             ) from None
-        raise HostError(f"the sandbox ended as it started: {self.last_words()}")
+        raise HostError(f"the sandbox ended as it started: {self.console_tail()}")

@@ -1,4 +1,4 @@
-"""Dialling a service inside a sandbox."""
+"""Connects to the services that listen inside a sandbox."""
 
 import asyncio
 import contextlib
@@ -28,7 +28,7 @@ class Ports:
 
     @contextlib.asynccontextmanager
     async def connect(self, port: int, *, loopback: bool) -> AsyncIterator[SocketStream]:
-        """With `loopback`, a service that listens only there is reached through the agent."""
+        """With `loopback`, the agent relays to a service that listens only on the loopback."""
         if port == wire.PORT or not 0 < port < 65536:
             raise PortClosed(port)
         if self._calls >= MAX_CONNECTIONS:
@@ -73,7 +73,7 @@ class Ports:
 
 
 async def _tunnel(agent: SocketStream, port: int) -> bool:
-    """If this succeeds, the connection has left the agent's protocol and is the service's."""
+    """Asks the agent for a tunnel. If it agrees, the connection now leads to the service."""
     await agent.send(
         wire.frame(wire.Kind.CALL, json.dumps({"op": "tunnel", "port": port}).encode())
     )

@@ -1,4 +1,4 @@
-"""What the lifecycle asks of a way to run sandboxes."""
+"""The interface that the lifecycle needs from each way of running sandboxes."""
 
 from typing import Protocol
 
@@ -11,17 +11,17 @@ from core.templates.model import Template
 
 
 class Runtime(Protocol):
-    saves_memory: bool  # Otherwise its checkpoints hold files alone.
-    recipe: list[str]  # All that goes into a memory image that it makes, but for the disk.
+    saves_memory: bool  # If not, its checkpoints hold only files.
+    recipe: list[str]  # Everything besides the disk that determines its memory images.
 
     async def prepare(self, template: Template, size: Size) -> Checkpoint:
-        """What sandboxes of this template and size start from. Slow the first time."""
+        """Returns the checkpoint that such sandboxes start from. The first call is slow."""
 
     def lay_out(self, allocation: Allocation) -> NetworkNamespace:
-        """Makes its cgroup, user ids and network, unless it has them. Blocks."""
+        """Makes the allocation's cgroup, user ids and network, unless it has them. Blocks."""
 
     async def launch(self, allocation: Allocation, manifest: Manifest, size: Size) -> Machine:
         """Starts what the allocation holds, and returns once its agent answers."""
 
     def find(self, allocation: Allocation) -> Machine | None:
-        """The sandbox that an earlier server left running in `footprint`. Blocks."""
+        """Returns the machine that an earlier server left running in the allocation. Blocks."""

@@ -72,7 +72,7 @@ class Slot:
 
     def hold(self, machine: Machine, size: Size, on_death: Callable[[str], object]) -> None:
         def died() -> None:
-            log.warning("Sandbox %s died. It last said: %s", self.id, machine.last_words())
+            log.warning("Sandbox %s died. It last said: %s", self.id, machine.console_tail())
             self._mark_stopped()
             on_death(self.id)
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 
 from core.attachments.attachment import Attachment
 from core.machines.admission import Admission
-from core.machines.allocation import Allocations
+from core.machines.allocation import Allocation, existing_ids
 from core.machines.checkpoints.store import CheckpointStore
 from core.machines.launcher import Launcher, Source
 from core.machines.machine import Machine
@@ -20,6 +20,7 @@ from core.model.errors import HostError, HostFull, SandboxGone, SpaceError
 from core.model.sandbox import Sandbox, Size, new_id
 from core.model.settings import Settings
 from core.sandboxes.journal import Journal
+from core.storage.store import Store
 from core.templates.model import Template
 
 log = logging.getLogger(__name__)
@@ -28,7 +29,7 @@ log = logging.getLogger(__name__)
 @dataclasses.dataclass(eq=False)
 class Node:
     settings: Settings
-    allocations: Allocations
+    store: Store
     launcher: Launcher
     admission: Admission
     checkpoints: CheckpointStore
@@ -37,7 +38,7 @@ class Node:
 
     def __post_init__(self) -> None:
         self.slots: dict[str, Slot] = {}
-        self.guard = GuardSupervisor(self.admission.store, self.slots)
+        self.guard = GuardSupervisor(self.store, self.slots)
         self.saves_memory = self.launcher.runtime.saves_memory
         self.on_death: Callable[[str], object] = lambda _: None
         self.is_draining = False
@@ -130,7 +131,7 @@ class Node:
         await self.guard.open()
         for attachment in self.attachments:
             await attachment.open()
-        for name in await asyncio.to_thread(self.allocations.existing):
+        for name in await asyncio.to_thread(existing_ids, self.store):
             slot = self._add(name, Phase.STOPPED)
             if name not in live:
                 with retried_at_next_start(name):
@@ -159,7 +160,7 @@ class Node:
             for attachment in reversed(self.attachments):
                 await attachment.detach(sandbox_id)
 
-        allocation = self.allocations.of(sandbox_id)
+        allocation = Allocation(sandbox_id, self.store)
         self.slots[sandbox_id] = Slot(allocation, phase, self.settings.start_timeout, detach)
         return self.slots[sandbox_id]
 

@@ -28,7 +28,7 @@ TRIALS, CAPACITY = 20, 5
 def small_server(registry_program, internet):
     """Has room for five sandboxes, and can pull the task's image."""
     kit = GuestKit(Cache(settings.load({}, os.environ, None).cache_dir))
-    busybox = kit.directory / "tools/bin/busybox"
+    busybox = kit.parts.path / "tools/bin/busybox"
     applets = set(programs.run(busybox, "--list").decode().split()) - {"busybox"}
     layer = archive(
         member("bin/busybox", busybox.read_bytes()),

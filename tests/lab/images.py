@@ -93,7 +93,7 @@ def build(cache):
         xterm.obtain(cache).artifact("xterm.js"),
     )
     return LabImages(
-        kernel=kit.compressed_kernel.path,
+        kernel=kit.parts.artifact("vmlinuz").path,
         initrd=kit.initrd("lab-initrd", INITRD, ["virtio_blk"]).path,
         root=root.path / "root.ext4",
         firecracker=binaries.for_the_lab(cache),

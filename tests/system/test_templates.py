@@ -30,7 +30,7 @@ numbers = itertools.count()
 def images(registry_program, internet):
     """`tiny` has busybox alone: neither Python nor a C library, no bash and no package manager."""
     kit = GuestKit(Cache(settings.load({}, os.environ, None).cache_dir))
-    busybox = kit.directory / "tools/bin/busybox"
+    busybox = kit.parts.path / "tools/bin/busybox"
     applets = set(programs.run(busybox, "--list").decode().split()) - {"busybox"}
     first = archive(
         member("bin/busybox", busybox.read_bytes()),

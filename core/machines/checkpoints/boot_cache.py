@@ -1,29 +1,27 @@
-"""The checkpoints that new sandboxes start from. They are a cache, keyed by how each is made."""
+"""Caches the checkpoints that new sandboxes start from, under a hash of how each is made."""
 
 import asyncio
-import contextlib
 import hashlib
 import json
 import os
-import time
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 
 from core.host import files
 from core.machines.checkpoints import checkpoint
 from core.machines.checkpoints.checkpoint import Checkpoint
-from core.machines.once import Once
+from core.machines.checkpoints.single_flight import SingleFlight
 from core.model.errors import Unrestorable
 from core.storage.store import Store
 
 MAX_KEPT = 32
-_KEEP_UNUSED = 86400  # Since before this server started, which is how an upgrade leaves them.
+_KEEP_UNUSED = 86400  # For checkpoints that this server has never used, as after an upgrade.
 
 
 class BootCache:
     def __init__(self, store: Store) -> None:
         self._directory = store.directory("origins")
-        self._ready: Once[Checkpoint] = Once()
+        self._ready: SingleFlight[Checkpoint] = SingleFlight()
         self._used: set[Path] = set()
         self._collecting = asyncio.Lock()
 
@@ -38,34 +36,27 @@ class BootCache:
 
     async def collect(self) -> None:
         async with self._collecting:
-            by_use = await asyncio.to_thread(self._newest_first)
-            for rank, (used_at, path) in enumerate(by_use):
+            ages = await asyncio.to_thread(files.ages, self._directory)
+            for rank, path in enumerate(sorted(ages, key=ages.__getitem__)):
                 abandoned = path.with_suffix("") not in self._used
-                if rank >= MAX_KEPT or (abandoned and time.time() - used_at > _KEEP_UNUSED):
-                    self.doubt(path)
+                if rank >= MAX_KEPT or (abandoned and ages[path] > _KEEP_UNUSED):
+                    self.invalidate(path)
                     await asyncio.to_thread(files.remove_tree, path)
 
-    def doubt(self, path: Path) -> None:
-        """Has the next `get` look at it again, and make it anew if it is damaged."""
+    def invalidate(self, path: Path) -> None:
+        """Makes the next `get` check the checkpoint again, and rebuild it if it is damaged."""
         self._ready.forget(path)
 
     async def _ensure(self, path: Path, build: Callable[[Path], Awaitable[None]]) -> Checkpoint:
         async with self._collecting:
-            is_whole = await asyncio.to_thread(_is_whole, path)
-        if not is_whole:
+            is_intact = await asyncio.to_thread(_is_intact, path)
+        if not is_intact:
             await build(path)
             await self.collect()
         return await asyncio.to_thread(Checkpoint.read, path)
 
-    def _newest_first(self) -> list[tuple[float, Path]]:
-        found = []
-        for path in self._directory.iterdir():
-            with contextlib.suppress(FileNotFoundError):
-                found.append((path.stat().st_mtime, path))
-        return sorted(found, reverse=True)
 
-
-def _is_whole(path: Path) -> bool:
+def _is_intact(path: Path) -> bool:
     try:
         return not Checkpoint.read(path).damage()
     except (FileNotFoundError, Unrestorable):

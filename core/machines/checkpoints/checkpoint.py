@@ -1,4 +1,4 @@
-"""A sandbox at rest: a directory that holds all that is needed to start it.
+"""A checkpoint is a directory that holds all that is needed to start a sandbox.
 
 Templates, suspended sandboxes, snapshots and the sources of forks are all checkpoints.
 
@@ -7,8 +7,8 @@ Templates, suspended sandboxes, snapshots and the sources of forks are all check
     state, memory   a microVM's devices and memory, if the manifest has a `vm`
     ...             each file that the manifest names: a hard link into the store's blobs
 
-So a checkpoint has no parent, and deleting one never breaks another. It also keeps the Firecracker
-and the agent that made it, whatever the server is upgraded to.
+A checkpoint has no parent, so deleting one never breaks another. It also keeps the Firecracker and
+the agent that made it, so an upgrade of the server does not change them.
 """
 
 import copy
@@ -27,8 +27,8 @@ from core.storage.store import clone
 
 FORMAT = 1
 MANIFEST, DISK, STATE, MEMORY = "manifest.json", "disk.ext4", "state", "memory"
-TEMPLATE = "template.ext4"  # What a container's disk lies over.
-# In a cluster: the template's own disk and memory, from which the bucket keeps the differences.
+TEMPLATE = "template.ext4"  # The read-only layer below a container's disk.
+# A cluster's bucket stores only the differences from these: the template's own disk and memory.
 BASIS = {DISK: "basis.ext4", MEMORY: "basis.memory"}
 
 
@@ -43,7 +43,7 @@ class Vm(msgspec.Struct, frozen=True):
 
 class Manifest(msgspec.Struct, frozen=True):
     format: int
-    files: dict[str, str]  # What the disk depends on: each file's name in the store, by that here.
+    files: dict[str, str]  # Maps each file that the disk depends on to its blob's name.
     vm: Vm | None = None
 
     @property
@@ -51,7 +51,7 @@ class Manifest(msgspec.Struct, frozen=True):
         return self.files | (self.vm.files if self.vm else {})
 
 
-class _Illegible(Unrestorable):
+class _BadManifest(Unrestorable):
     pass
 
 
@@ -75,16 +75,16 @@ class Checkpoint:
             return cls(path, msgspec.json.decode(text, type=Manifest))
         except FileNotFoundError:
             (path / DISK).stat()  # Raises if it is gone altogether.
-            raise _Illegible("its manifest is missing") from None
+            raise _BadManifest("its manifest is missing") from None
         except ValueError as error:
-            raise _Illegible(f"its manifest is damaged ({error})") from None
+            raise _BadManifest(f"its manifest is damaged ({error})") from None
 
     @classmethod
     def read_for(cls, path: Path, *, memory: bool) -> "Checkpoint":
-        """The files can do without a manifest."""
+        """Like `read`, but rebuilds a lost or damaged manifest if only the files are wanted."""
         try:
             return cls.read(path)
-        except _Illegible:
+        except _BadManifest:
             if memory:
                 raise
         return cls(
@@ -92,21 +92,21 @@ class Checkpoint:
         )
 
     @classmethod
-    def around(cls, directory: Path, blobs: Mapping[str, Path]) -> "Checkpoint":
-        """Makes a checkpoint of a directory that has its disk."""
-        return cls(directory, Manifest(FORMAT, link_blobs(directory, blobs)))._described()
+    def create(cls, directory: Path, blobs: Mapping[str, Path]) -> "Checkpoint":
+        """Turns a directory that already has a disk into a checkpoint."""
+        return cls(directory, Manifest(FORMAT, link_blobs(directory, blobs)))._write_manifest()
 
     def copy_to(self, directory: Path, *, memory: bool) -> "Checkpoint":
-        """Takes the same time whatever the size. Nothing is flushed to the disk."""
+        """Copies by links, in the same time whatever the size. Nothing is flushed to the disk."""
         manifest = self.manifest if memory else msgspec.structs.replace(self.manifest, vm=None)
-        of_the_vm = [*manifest.vm.files, STATE, MEMORY] if manifest.vm else []
-        for name in (*manifest.files, *of_the_vm):
+        vm_files = [*manifest.vm.files, STATE, MEMORY] if manifest.vm else []
+        for name in (*manifest.files, *vm_files):
             os.link(self.path / name, directory / name)  # Reflinks would share no page cache.
         clone(self.path / DISK, directory / DISK)
-        return Checkpoint(directory, manifest)._described()
+        return Checkpoint(directory, manifest)._write_manifest()
 
     def rebase(self, bases: Mapping[str, Path]) -> None:
-        """Takes a blob for the disk, and one for any memory."""
+        """Sets the basis files. `bases` has a blob for the disk, and one for any memory."""
         for name in bases:
             (self.path / BASIS[name]).unlink(missing_ok=True)
         manifest = copy.deepcopy(self.manifest)
@@ -116,7 +116,7 @@ class Checkpoint:
         files.write(self.path / MANIFEST, msgspec.json.encode(manifest))
 
     def damage(self) -> str | None:
-        """What is wrong with the memory image, as far as shows without reading it."""
+        """Says what is wrong with the memory image, as far as can be seen without reading it."""
         if (vm := self.manifest.vm) is None:
             return None
         for name in (*vm.files, STATE, MEMORY):
@@ -129,19 +129,19 @@ class Checkpoint:
             return f"its file {MEMORY} has the wrong size"
         return None
 
-    def _described(self) -> "Checkpoint":
+    def _write_manifest(self) -> "Checkpoint":
         (self.path / MANIFEST).write_bytes(msgspec.json.encode(self.manifest))
         return self
 
 
 def link_blobs(directory: Path, blobs: Mapping[str, Path]) -> dict[str, str]:
-    """Takes what `Store.keep` returns, and returns each file's name there."""
+    """Hard-links blobs from `Store.keep` into a directory. Returns each file's blob name."""
     for name, blob in blobs.items():
         os.link(blob, directory / name)
     return {name: blob.parent.name for name, blob in blobs.items()}
 
 
 def seal(file: Path) -> None:
-    """Any later write shows in the time. A checksum would cost a read of all memory each resume."""
+    """Zeroes the mtime, so that any write shows. A checksum would read all memory at a resume."""
     file.chmod(0o444)
     os.utime(file, ns=(0, 0))

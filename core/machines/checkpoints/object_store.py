@@ -1,4 +1,4 @@
-"""Carrying files between this node's store and the bucket."""
+"""Transfers files between this node's store and the bucket."""
 
 import asyncio
 from collections.abc import Collection, Sequence
@@ -10,7 +10,7 @@ from core.storage.bucket import Bucket
 from core.storage.pack import Part
 from core.storage.store import Store
 
-_TRANSFERS = 16  # Each way. One holds up to 48 MiB, and a thread.
+_TRANSFERS = 16  # The limit in each direction. A transfer takes a thread and up to 48 MiB.
 _LEFT_FREE = 2**29
 
 

@@ -1,7 +1,7 @@
-"""The record of what is in the bucket. Each method is one transaction.
+"""The database's record of what is in the bucket. Each method is one transaction.
 
-An object is recorded before it is written, and doomed before it is deleted. So nothing ever lists
-the bucket, and a wrong or empty database deletes nothing from it.
+An object is recorded before it is written, and is marked as doomed before it is deleted. Nothing
+ever needs to list the bucket, so a wrong or empty database deletes nothing from it.
 """
 
 import dataclasses
@@ -30,7 +30,7 @@ _column = objects.c
 class Object:
     key: str
     sha256: str
-    manifest: Manifest | None  # If it is a checkpoint.
+    manifest: Manifest | None  # Only a checkpoint has one.
 
 
 class Objects:
@@ -54,7 +54,7 @@ class Objects:
         return key
 
     async def finish(self, key: str, sha256: str, hold: int) -> None:
-        """It is kept for `hold` seconds, and then for as long as a record refers to it."""
+        """Completes an upload. It is kept for `hold` seconds, then while a record needs it."""
         whole = {"sha256": sha256, "held_until": self._clock.now() + hold * 1000}
         statement = objects.update().where(_column.key == key).values(whole)
         if not await self._database.run(lambda db: db.execute(statement).rowcount):
@@ -66,7 +66,7 @@ class Objects:
         return msgspec.convert(as_dict(row), Object) if row else None
 
     async def find(self, kind: str, name: str, hold: int = 0) -> Object | None:
-        """The newest whole one of that name, which is then kept for about `hold` seconds."""
+        """Returns the newest complete object so named, and keeps it for about `hold` seconds."""
         query = select(objects).where(_column.kind == kind, _column.name == name)
         query = query.where(_column.sha256.is_not(None)).order_by(_column.created_at.desc())
 
@@ -81,7 +81,7 @@ class Objects:
         return await self._database.run(find)
 
     async def doom(self) -> Sequence[str]:
-        """Returns keys to delete, and to `forget` afterwards. Nothing can come to refer to them."""
+        """Returns the keys that nothing can refer to again. Delete them, then call `forget`."""
         is_a_build = (_column.kind == CheckpointKind.BUILDS) & (builds.c.id == _column.name)
         unneeded = select(_column.key).where(
             _column.held_until < self._clock.now(),

@@ -8,7 +8,6 @@ import asyncio
 import contextlib
 import os
 import secrets
-import time
 from collections.abc import AsyncIterator, Collection
 from pathlib import Path
 
@@ -29,8 +28,8 @@ from core.machines.checkpoints.checkpoint import (
 )
 from core.machines.checkpoints.object_store import ObjectStore
 from core.machines.checkpoints.objects import BLOBS, Object
+from core.machines.checkpoints.single_flight import SingleFlight
 from core.machines.checkpoints.store import CheckpointStore
-from core.machines.once import Once
 from core.model.checkpoint_id import CheckpointId, CheckpointKind
 from core.model.errors import Elsewhere, NotFound, Unavailable, Unrestorable
 from core.storage.pack import Part
@@ -38,7 +37,7 @@ from core.storage.store import Store, clone
 from core.templates.model import Template
 
 _UNTIL_RECORDED = 600
-_BLOB_RETENTION = 86400  # Since its last use, if no checkpoint needs it.
+_BLOB_RETENTION = 86400  # How long after its last use a blob is kept, if no checkpoint needs it.
 
 
 class SharedCheckpointStore(CheckpointStore):
@@ -47,9 +46,9 @@ class SharedCheckpointStore(CheckpointStore):
         self._object_store = object_store
         self._incoming = store.path / "incoming"
         files.remove_tree(self._incoming)
-        self._transfers: Once[object] = Once(remember=False)
-        self._sent: Once[str] = Once(remember=False)
-        self._based: Once[None] = Once(remember=False)
+        self._transfers: SingleFlight[object] = SingleFlight(remember=False)
+        self._sent: SingleFlight[str] = SingleFlight(remember=False)
+        self._based: SingleFlight[None] = SingleFlight(remember=False)
 
     async def prepare_source(self, source: Checkpoint, template: Template) -> None:
         def give_basis() -> None:
@@ -93,14 +92,15 @@ class SharedCheckpointStore(CheckpointStore):
             await self._transfers.get(checkpoint, lambda: self._fetch_build(checkpoint))
 
     async def cached(self) -> list[str]:
-        """The builds that are here, the most recently used first."""
-        found = await asyncio.to_thread(self._ages, CheckpointKind.BUILDS)
-        return [checkpoint.name for checkpoint in sorted(found, key=found.__getitem__)]
+        """Returns the ids of the builds on this node, the most recently used first."""
+        ages = await asyncio.to_thread(files.ages, self._directories[CheckpointKind.BUILDS])
+        return [path.name for path in sorted(ages, key=ages.__getitem__)]
 
     async def evict(
         self, kind: CheckpointKind, unused_for: int, but: Collection[CheckpointId] = ()
     ) -> None:
-        for checkpoint, age in (await asyncio.to_thread(self._ages, kind)).items():
+        for path, age in (await asyncio.to_thread(files.ages, self._directories[kind])).items():
+            checkpoint = CheckpointId(kind, path.name)
             if age > unused_for and checkpoint not in but:
                 await self.remove(checkpoint)
 
@@ -163,13 +163,6 @@ class SharedCheckpointStore(CheckpointStore):
             yield directory
         finally:
             await asyncio.to_thread(files.remove_tree, directory)
-
-    def _ages(self, kind: CheckpointKind) -> dict[CheckpointId, float]:
-        ages = {}
-        for path in self._directories[kind].iterdir():
-            with contextlib.suppress(FileNotFoundError):
-                ages[CheckpointId(kind, path.name)] = time.time() - path.stat().st_mtime
-        return ages
 
 
 def _parts(directory: Path, manifest: Manifest) -> list[Part]:

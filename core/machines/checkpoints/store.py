@@ -13,7 +13,7 @@ from core.templates.model import Template
 
 
 class CheckpointStore:
-    """The methods that do nothing here are those in which the shared store uses its bucket."""
+    """The store of a single server. A cluster's `shared` store overrides the empty methods."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
@@ -26,7 +26,7 @@ class CheckpointStore:
         return await asyncio.to_thread(self.path(checkpoint).exists)
 
     async def publish(self, layer: CheckpointId, build: CheckpointId) -> None:
-        """Makes a template's checkpoint of its build's last layer."""
+        """Makes a template's checkpoint from the last layer of its build."""
         await self.copy(layer, build)
 
     async def copy(self, source: CheckpointId, target: CheckpointId) -> None:
@@ -74,7 +74,7 @@ class CheckpointStore:
         return None
 
     async def key_of(self, checkpoint: CheckpointId) -> str | None:
-        """What `send` returned for it, on any node."""
+        """Returns the key that `send` gave the checkpoint, on whichever node that was."""
         return None
 
     async def fetch(self, checkpoint: CheckpointId, key: str | None = None) -> None:

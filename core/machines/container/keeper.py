@@ -17,7 +17,7 @@ from core.network.namespace import NetworkNamespace
 
 
 def start(allocation: Allocation, uid: int) -> NetworkNamespace:
-    """Returns the host side's namespace."""
+    """Starts the keeper and links the two networks. Returns the host side's namespace."""
     network = NetworkNamespace.create()
     allocation.descriptors.callback(network.close)
     pid = _spawn(allocation, uid, network)
@@ -42,8 +42,8 @@ def _spawn(allocation: Allocation, uid: int, network: NetworkNamespace) -> int:
     cgroup = allocation.cgroup.child("keeper")
     cgroup.create()
     # The kernel charges inotify watches, pending signals and the like to whoever made a user
-    # namespace. Were that root, one sandbox could use up the host's and every neighbour's. The
-    # capability is for hosts that forbid unprivileged user namespaces; `unshare` ends it.
+    # namespace. If that were root, one sandbox could use up the allowance of the host and of all
+    # others. The capability, which `unshare` drops, is for hosts that restrict user namespaces.
     as_sandbox = ["setpriv", f"--reuid={uid}", f"--regid={uid}", "--clear-groups"]
     as_sandbox += ["--inh-caps=+sys_admin", "--ambient-caps=+sys_admin"]
     sleep = "echo $$; exec sleep infinity > /dev/null 2>&1"

@@ -59,6 +59,6 @@ class Container(Machine):
     @contextlib.contextmanager
     def _root(self) -> Iterator[int]:
         with linux.opened(f"/proc/{self.pid}/root") as root:
-            if self.has_exited():  # The pid may be a stranger's by now.
+            if self.has_exited():  # The pid may belong to another process by now.
                 raise SandboxGone
             yield root

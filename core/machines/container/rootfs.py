@@ -6,41 +6,38 @@ host ids the sandbox was given.
 
 import tempfile
 from pathlib import Path
-from typing import NamedTuple
 
 from core.host import ext4, files, linux
 from core.machines.checkpoints.checkpoint import DISK, TEMPLATE, Checkpoint
 
 
-class Layers(NamedTuple):
-    template: Path  # A mount.
-    disk: Path  # An image.
-    tools: Path  # A mount.
-
-
 def make_boot_checkpoint(path: Path, template: Path, free_mb: int) -> None:
-    """A checkpoint whose disk is blank."""
+    """Makes a checkpoint with a blank disk over the template."""
     with tempfile.TemporaryDirectory() as content, files.staged_directory(path) as stage:
         Path(content).chmod(0o755)
         for name in ("upper", "work"):
             Path(content, name).mkdir()
         ext4.create(stage / DISK, Path(content), free_mb=free_mb)
-        Checkpoint.around(stage, {TEMPLATE: template})
+        Checkpoint.create(stage, {TEMPLATE: template})
 
 
-def assemble(stage: Path, layers: Layers, keeper_pid: int, uid: int) -> None:
-    """Mounts `stage`/root and `stage`/tools. Call in a mount namespace of your own."""
-    lower, unmapped, own, root, tools = (
-        stage / name for name in ("lower", "unmapped", "own", "root", "tools")
-    )
-    for directory in (lower, unmapped, own, root, tools):
+def assemble(
+    stage: Path, template: Path, disk: Path, tools: Path, keeper_pid: int, uid: int
+) -> None:
+    """Mounts `stage`/root and `stage`/tools. Call this in a private mount namespace.
+
+    `template` and `tools` are mount points, and `disk` is an image.
+    """
+    directories = [stage / name for name in ("lower", "unmapped", "own", "root", "tools")]
+    for directory in directories:
         directory.mkdir()
-    linux.mount_image(layers.disk, unmapped, "ext4", linux.MS_NOATIME, "noinit_itable")
+    lower, unmapped, own, root, mapped_tools = directories
+    linux.mount_image(disk, unmapped, "ext4", linux.MS_NOATIME, "noinit_itable")
     with linux.opened(f"/proc/{keeper_pid}/ns/user") as users:
-        linux.bind_idmapped(layers.template, lower, users)
-        linux.bind_idmapped(layers.tools, tools, users)
+        linux.bind_idmapped(template, lower, users)
+        linux.bind_idmapped(tools, mapped_tools, users)
         linux.bind_idmapped(unmapped, own, users)
-    # As anyone else, overlayfs cannot write its work directory, and silently mounts read-only.
+    # As any other user, overlayfs cannot write its work directory, and silently mounts read-only.
     # Without redirect_dir, a directory that came from the template could not be renamed.
     options = f"lowerdir={lower},upperdir={own}/upper,workdir={own}/work,redirect_dir=on"
     with linux.filesystem_identity(uid):

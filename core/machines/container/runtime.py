@@ -1,4 +1,4 @@
-"""Launching a container."""
+"""Launches containers, and finds the ones that an earlier server left running."""
 
 import asyncio
 import concurrent.futures
@@ -24,7 +24,7 @@ from core.network.namespace import NetworkNamespace
 from core.storage.store import Store
 from core.templates.model import Template
 
-# What the agent may use on top of the workload: a thread for each command, call and watcher.
+# The agent may use this much on top of the workload. Each command, call and watcher has a thread.
 _AGENT_MEMORY_MB = 128
 _AGENT_THREADS = 3000
 _OPEN_FILES = 65536
@@ -57,7 +57,7 @@ class ContainerRuntime:
         return allocation.network
 
     async def launch(self, allocation: Allocation, manifest: Manifest, size: Size) -> Container:
-        # A thread of its own, because its private mounts must end with it.
+        # The launch gets a new thread, because its private mounts must end with that thread.
         thread = concurrent.futures.ThreadPoolExecutor(1, "launch")
         launched = thread.submit(self._launch, allocation, manifest, size)
         thread.shutdown(wait=False)
@@ -78,7 +78,6 @@ class ContainerRuntime:
 
     def _launch(self, allocation: Allocation, manifest: Manifest, size: Size) -> Container:
         template = self._store.mounted(manifest.files[TEMPLATE])
-        layers = rootfs.Layers(template, allocation.directory / DISK, self._tools)
         processes = self._settings.max_processes
         uid = allocation.claim(
             Limits(size.cpus, size.memory_mb + _AGENT_MEMORY_MB, processes + _AGENT_THREADS)
@@ -94,7 +93,7 @@ class ContainerRuntime:
         _STAGE.mkdir(exist_ok=True)
         linux.unshare_mounts()
         linux.mount("tmpfs", _STAGE, "tmpfs", options="mode=755")
-        rootfs.assemble(_STAGE, layers, keeper_pid, uid)
+        rootfs.assemble(_STAGE, template, allocation.directory / DISK, self._tools, keeper_pid, uid)
         entry_files = [*workload.entry_files(), *agent.entry_files()]
         config = spec.build(_STAGE, workload, size, keeper_pid, uid, len(entry_files))
         (_STAGE / "config.json").write_text(json.dumps(config))
@@ -107,8 +106,8 @@ class ContainerRuntime:
 
 
 def _give_boot_id(pid: int) -> None:
-    """Programs tell a reboot by it. runc refuses this mount. Must be the thread's last step."""
-    (file := _STAGE / "boot_id").write_text(f"{uuid.uuid4()}\n")
+    """Mounts a new boot id, which runc refuses to do. This must be the thread's last step."""
+    (file := _STAGE / "boot_id").write_text(f"{uuid.uuid4()}\n")  # Programs detect reboots by it.
     file.chmod(0o444)
     with linux.opened(f"/proc/{pid}/ns/mnt") as mounts:
         linux.bind_into(mounts, file, Path("/proc/sys/kernel/random/boot_id"))

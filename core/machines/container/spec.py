@@ -11,8 +11,8 @@ from core.machines.container import seccomp
 from core.model.sandbox import Size
 from core.network import link
 
-# Enough for sudo, apt and daemons. Mounting and network administration open too much of a kernel
-# that other tenants share.
+# These are enough for sudo, apt and daemons. Mounting and network administration would expose too
+# much of a kernel that other tenants share.
 _CAPABILITIES = [
     f"CAP_{name}"
     for name in (
@@ -33,7 +33,7 @@ _READ_ONLY = [f"/proc/{name}" for name in ("bus", "fs", "irq", "sys", "sysrq-tri
 def build(
     stage: Path, workload: Cgroup, size: Size, keeper_pid: int, uid: int, entry_files: int
 ) -> dict[str, object]:
-    """`entry_files` descriptors, from 3 up, lead half into the workload and half into the agent."""
+    """The `entry_files` descriptors start at 3. The workload's come first, then the agent's."""
     descriptors = range(3, 3 + entry_files)
     half = entry_files // 2
     id_map = [{"containerID": 0, "hostID": uid, "size": uids.RANGE}]
@@ -50,7 +50,7 @@ def build(
         },
         "mounts": _mounts(stage, size),
         "linux": {
-            # Rooted here, the guest's /sys/fs/cgroup shows programs the limits that they run under.
+            # With this root, the guest's /sys/fs/cgroup shows programs their own limits.
             "cgroupsPath": f"/{workload.name}",
             "resources": {"cpu": {"cpus": _pick_cpus(size.cpus)}},
             "namespaces": [
@@ -68,7 +68,7 @@ def build(
 
 
 def _pick_cpus(count: int) -> str:
-    """A quota alone would leave `make -j$(nproc)` starting a job for every core of the host."""
+    """Picks CPUs to pin to. With only a quota, `make -j$(nproc)` would count every host core."""
     available = sorted(os.sched_getaffinity(0))
     return ",".join(map(str, random.sample(available, min(count, len(available)))))
 

@@ -1,4 +1,4 @@
-"""Booting a microVM from its disk, with this release's Firecracker, kernel and agent."""
+"""Boots a microVM from its disk, with this release's Firecracker, kernel and agent."""
 
 import asyncio
 import contextlib
@@ -33,7 +33,7 @@ class Booter:
     def __init__(self, settings: Settings, store: Store, boot_files: BootFiles) -> None:
         self._timeout = settings.start_timeout
         self._arguments = f"{_KERNEL_ARGUMENTS} max_processes={settings.max_processes}"
-        self._lasting = {  # A memory image holds the kernel, but still needs these.
+        self._for_restore = {  # A memory image contains the kernel, but still needs these.
             FIRECRACKER: store.keep(boot_files.firecracker),
             JAILER: store.keep(boot_files.jailer),
             TOOLS: store.keep(boot_files.tools),
@@ -41,27 +41,27 @@ class Booter:
         self._shared = {
             "kernel": store.keep(boot_files.kernel),
             "initrd": store.keep(boot_files.initrd),
-            TOOLS: self._lasting[TOOLS],
+            TOOLS: self._for_restore[TOOLS],
         }
         self.cpu_model = linux.cpu_model()
-        # All that could make one boot differ from another.
+        # The recipe lists everything that could make one boot differ from another.
         self.recipe = [
             *(artifact.digest for artifact in boot_files),
             *(self.cpu_model, linux.cpuinfo()["flags"], platform.release(), self._arguments),
         ]
 
     async def boot(self, allocation: Allocation, manifest: Manifest, size: Size) -> MicroVm:
-        """The caller waits for the agent."""
-        await asyncio.to_thread(self._equip, allocation, manifest, size)
+        """Starts the kernel. The caller must then wait for the agent to answer."""
+        await asyncio.to_thread(self._add_vm_files, allocation, manifest, size)
         vm = await vmm.start(allocation, size, self._shared, self._timeout)
         await self._configure(vm.api, size)
         await vm.api.put("/actions", action_type="InstanceStart")
         return vm
 
-    def _equip(self, allocation: Allocation, manifest: Manifest, size: Size) -> None:
+    def _add_vm_files(self, allocation: Allocation, manifest: Manifest, size: Size) -> None:
         home = allocation.directory
-        vm = Vm(size, self.cpu_model, wire.VERSION, checkpoint.link_blobs(home, self._lasting))
-        with (home / MEMORY).open("xb") as untouched:  # For the first dump to differ from.
+        vm = Vm(size, self.cpu_model, wire.VERSION, checkpoint.link_blobs(home, self._for_restore))
+        with (home / MEMORY).open("xb") as untouched:  # The first dump is a diff against this.
             untouched.truncate(size.memory_mb * 2**20)
         files.write(home / MANIFEST, msgspec.json.encode(msgspec.structs.replace(manifest, vm=vm)))
 
@@ -93,6 +93,6 @@ class Booter:
             host_dev_name=link.HOST_DEVICE,
             guest_mac=link.GUEST_MAC,
         )
-        # The balloon stays empty. It only carries the guest's word of pages that it has freed.
-        with contextlib.suppress(Refused):  # By a Firecracker before 1.14.
+        # The balloon is never inflated. The guest uses it only to report the pages that it frees.
+        with contextlib.suppress(Refused):  # Firecracker before 1.14 has no such reporting.
             await api.put("/balloon", amount_mib=0, deflate_on_oom=True, free_page_reporting=True)

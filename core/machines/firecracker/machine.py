@@ -1,8 +1,8 @@
 """A running microVM, and saving its memory.
 
 The allocation's `memory` is the last image taken, or the one that the VM was restored from.
-Firecracker writes the pages that have changed since onto a reflink of it, which gives a whole image
-for the price of the changes.
+Firecracker writes the pages that have changed since onto a reflink of it, which gives a complete
+image although only the changes are written.
 """
 
 import asyncio
@@ -30,7 +30,7 @@ _DUMP_SECONDS = 900
 
 
 def jail_of(allocation: Allocation) -> Path:
-    """The jailer chooses all but the first part."""
+    """Returns the VMM's root directory. The jailer dictates the path below `jail`."""
     return allocation.directory / "jail" / FIRECRACKER / allocation.id / "root"
 
 
@@ -107,7 +107,7 @@ class MicroVm(Machine):
             await asyncio.to_thread(self.remove_drafts)
 
     def _offer_drafts(self) -> bool:
-        """Each has a second link outside the jail, so that the VMM cannot swap it for another."""
+        """Links new files into the jail. A link stays outside, so the VMM cannot swap them."""
         home = self.allocation.directory
         self.remove_drafts()
         if has_last := (home / MEMORY).exists():

@@ -1,4 +1,4 @@
-"""Firecracker and its jailer: the official release, or the operator's own."""
+"""Obtains Firecracker and its jailer, from the official release or the operator's directory."""
 
 import hashlib
 import io

@@ -1,4 +1,4 @@
-"""Launching a microVM."""
+"""Launches microVMs, and finds the ones that an earlier server left running."""
 
 import asyncio
 import contextlib
@@ -9,7 +9,7 @@ from pathlib import Path
 from core.guest.client import PROTOCOLS
 from core.guest.model import Command
 from core.host import ext4, progress
-from core.machines.allocation import Allocation, Allocations
+from core.machines.allocation import Allocation
 from core.machines.checkpoints.boot_cache import BootCache
 from core.machines.checkpoints.checkpoint import DISK, MEMORY, STATE, Checkpoint, Manifest, Vm
 from core.machines.firecracker import vmm
@@ -29,16 +29,10 @@ class FirecrackerRuntime:
     saves_memory = True
 
     def __init__(
-        self,
-        settings: Settings,
-        store: Store,
-        allocations: Allocations,
-        boot_cache: BootCache,
-        boot_files: BootFiles,
+        self, settings: Settings, store: Store, boot_cache: BootCache, boot_files: BootFiles
     ) -> None:
         self._timeout = settings.start_timeout
         self._store = store
-        self._allocations = allocations
         self._boot_cache = boot_cache
         self._booter = Booter(settings, store, boot_files)
         self.recipe = self._booter.recipe
@@ -57,9 +51,9 @@ class FirecrackerRuntime:
         if manifest.vm:
             return await self._restore(allocation, manifest.vm)
         vm = await self._booter.boot(allocation, manifest, size)
-        with _released_on_failure(vm):
+        with _closed_on_failure(vm):
             await vm.wait_until(vm.agent.hello, self._timeout)
-            await vm.wait_until(lambda: _freshen(vm), self._timeout)
+            await vm.wait_until(lambda: _reseed_and_set_clock(vm), self._timeout)
         return vm
 
     def find(self, allocation: Allocation) -> MicroVm | None:
@@ -79,7 +73,7 @@ class FirecrackerRuntime:
             raise Unrestorable("a later release of SPACE saved it")
         shared = {name: allocation.directory / name for name in (STATE, MEMORY, TOOLS)}
         vm = await vmm.start(allocation, saved.size, shared, self._timeout)
-        with _released_on_failure(vm):
+        with _closed_on_failure(vm):
             try:
                 await vm.api.put(
                     "/snapshot/load",
@@ -89,7 +83,7 @@ class FirecrackerRuntime:
                     resume_vm=True,
                 )
                 await vm.wait_until(vm.agent.drop_connections, self._timeout)
-                await vm.wait_until(lambda: _freshen(vm), self._timeout)
+                await vm.wait_until(lambda: _reseed_and_set_clock(vm), self._timeout)
             except (HostError, GuestError) as error:
                 is_hopeless = isinstance(error, Refused) or vm.has_exited()
                 raise (Unrestorable if is_hopeless else Busy)(str(error)) from None
@@ -97,7 +91,7 @@ class FirecrackerRuntime:
 
     async def _make_boot_checkpoint(self, path: Path, template: Template, size: Size) -> None:
         title = f"Booting {template.id} once, with {size.cpus} CPUs and {size.memory_mb} MiB"
-        allocation = self._allocations.of(f"boot{path.name}")
+        allocation = Allocation(f"boot{path.name}", self._store)
         async with self._preparing:
             with progress.step(title):
                 try:
@@ -115,7 +109,7 @@ class FirecrackerRuntime:
         allocation.directory.mkdir(mode=0o700, parents=True)
         clone(self._store.keep(template.image), allocation.directory / DISK)
         ext4.grow(allocation.directory / DISK, size.disk_mb)
-        return Checkpoint.around(allocation.directory, {})
+        return Checkpoint.create(allocation.directory, {})
 
     async def _warm_up(self, vm: MicroVm, template: Template) -> None:
         """Loads what every first command needs into the memory that all clones share."""
@@ -125,14 +119,14 @@ class FirecrackerRuntime:
                 pass
 
 
-async def _freshen(vm: MicroVm) -> None:
-    """Until now a clone has had its checkpoint's random state and time of day."""
+async def _reseed_and_set_clock(vm: MicroVm) -> None:
+    """A clone starts with its checkpoint's random state and time of day, so replace both."""
     await vm.agent.reseed()
     await vm.agent.set_clock()
 
 
 @contextlib.contextmanager
-def _released_on_failure(vm: MicroVm) -> Iterator[None]:
+def _closed_on_failure(vm: MicroVm) -> Iterator[None]:
     try:
         yield
     except BaseException:

@@ -1,4 +1,4 @@
-"""One Firecracker process in its jail: own user, root directory, pids, network and cgroup."""
+"""Starts Firecracker in a jail, with its own user, root directory, pids, network and cgroup."""
 
 import asyncio
 import os
@@ -15,7 +15,7 @@ from core.model.sandbox import Size
 from core.network import link
 from core.network.namespace import NetworkNamespace
 
-# On top of the guest's memory: the VMM, its page tables, and the cache of the disk's writes.
+# The VMM, its page tables and its disk's write cache need this on top of the guest's memory.
 _OVERHEAD_MB = 192
 _THREADS = 128
 
@@ -60,5 +60,5 @@ def _start(
     with network.entered():
         console.run("the jailer", command, timeout)
     if not (pids := allocation.cgroup.pids()):
-        raise HostError(f"Firecracker ended as it started: {console.quote()}")
+        raise HostError(f"Firecracker ended as it started: {console.tail()}")
     return MicroVm(allocation, pids[0], network, console, timeout)

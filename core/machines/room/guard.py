@@ -1,8 +1,8 @@
 """The program that keeps sandboxes from filling the store, whether or not a server is running.
 
-Its standard input is a socket to the server, which sends the bytes that it has promised to its own
-writes. The guard sends the verdict on each sandbox that is not free. Each message replaces the
-last. A new server starts a new guard, and one that has neither server nor sandboxes ends.
+Its standard input is a socket. The server sends the number of bytes reserved for its own writes,
+and the guard sends its verdict on each sandbox that is not free. Each message replaces the last.
+A new server starts a new guard. A guard exits when it has neither a server nor any sandboxes.
 """
 
 import contextlib
@@ -24,7 +24,7 @@ from core.model.verdict import Verdict
 from core.storage.data_dir import DataDir
 from core.storage.room import RESERVE, Level, Room
 
-_FASTEST = min(os.cpu_count() or 1, 8) * 2 * 2**30  # Bytes a second, of all sandboxes together.
+_FASTEST = min(os.cpu_count() or 1, 8) * 2 * 2**30  # The sandboxes' total bytes per second.
 _SHORTEST_SLEEP, _LONGEST_SLEEP = 0.01, 0.25
 _WORTH_A_ROUND, _ROUND_INTERVAL = 2**20, 1
 _COMMIT_INTERVAL, _BEFORE_SHRINKING = 2, 10
@@ -38,10 +38,10 @@ class Guard:
         self._writers: dict[str, tuple[Writer, Share]] = {}
         self._verdicts: dict[str, Verdict] = {}
         self._reported: dict[str, Verdict] | None = None
-        self._is_short = True  # So the first round undoes whatever the last guard left in force.
+        self._is_short = True  # This makes the first round lift the previous guard's limits.
 
     def run(self) -> None:
-        threading.Thread(target=self._tend_the_store, daemon=True).start()
+        threading.Thread(target=self._maintain_store, daemon=True).start()
         judged_at, moved_at, judged = 0.0, 0.0, 0
         while self._server or self._data.cgroup.children():
             level, now = self._room.level(), time.monotonic()
@@ -50,15 +50,15 @@ class Guard:
                 moved_at = now
             is_due = moved_at == now or now > judged_at + _ROUND_INTERVAL
             if is_short != self._is_short or (is_short and is_due):
-                self._do_a_round(level, is_short)
+                self._judge_all(level, is_short)
                 self._is_short, judged_at, judged = is_short, now, level.spare
             self._report()
             is_filling = is_short and now < moved_at + _LONGEST_SLEEP
             seconds = 0 if is_filling else min(level.room, level.spare) / 2 / _FASTEST
             self._listen(min(max(seconds, _SHORTEST_SLEEP), _LONGEST_SLEEP))
 
-    def _do_a_round(self, level: Level, is_short: bool) -> None:
-        self._find_newcomers()
+    def _judge_all(self, level: Level, is_short: bool) -> None:
+        self._find_new_sandboxes()
         self._verdicts = {}
         for sandbox_id, (writer, share) in list(self._writers.items()):
             try:
@@ -73,7 +73,7 @@ class Guard:
         while self._writers and not is_short:
             self._writers.popitem()[1][0].close()
 
-    def _find_newcomers(self) -> None:
+    def _find_new_sandboxes(self) -> None:
         loops = None
         for sandbox_id in self._data.cgroup.children() - self._writers.keys():
             disk = self._data.store / "sandboxes" / sandbox_id / DISK
@@ -106,8 +106,8 @@ class Guard:
             if not message:
                 self._server = None
 
-    def _tend_the_store(self) -> None:
-        """On a thread of its own, because all of this waits for the disk."""
+    def _maintain_store(self) -> None:
+        """Resizes and syncs the store. This has its own thread, because it waits for the disk."""
         committed_at = needed_at = time.monotonic()
         while True:
             time.sleep(_LONGEST_SLEEP)

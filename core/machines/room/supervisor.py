@@ -20,10 +20,9 @@ from core.storage.store import Store
 log = logging.getLogger(__name__)
 
 _LONGEST_MESSAGE = 2**18
-_BRIEF_HOLD = 5  # For so long, clients just wait: the store may be about to grow, or to be trimmed.
+_BRIEF_HOLD = 5  # Clients just wait for this long, since the store may soon grow or be trimmed.
 _TRIM_INTERVAL, _TRIM_INTERVAL_IF_SHORT = 10, 1
-_CURBS = set(Verdict) - {Verdict.FREE}
-_NEWS = {
+_MESSAGES = {
     Verdict.FREE: "The host's disk has room for it again.",
     Verdict.CAPPED: "The host's disk is nearly full, so its own is full until there is room again.",
     Verdict.HELD: (
@@ -39,7 +38,7 @@ class GuardSupervisor:
         self._data, self._room, self._slots = store.data, store.room, slots
         self._guard: subprocess.Popen[bytes] | None = None
         self._channel: socket.socket | None = None
-        self._verdicts: dict[str, tuple[Verdict, float]] = {}  # And since when.
+        self._verdicts: dict[str, tuple[Verdict, float]] = {}  # Each with the time when it began.
         self._trimmed_at = time.monotonic()
 
     async def open(self) -> None:
@@ -48,30 +47,30 @@ class GuardSupervisor:
             self._guard = await asyncio.to_thread(self._spawn, theirs)
         ours.setblocking(False)
         self._channel = ours
-        asyncio.get_running_loop().add_reader(ours, self._hear)
-        self._room.on_promise = self._tell_of_promises
-        self._tell_of_promises()
+        asyncio.get_running_loop().add_reader(ours, self._receive)
+        self._room.on_promise = self._send_promised
+        self._send_promised()
 
     async def tend(self) -> None:
-        """Call often."""
+        """Restarts a dead guard, applies its verdicts and trims disks. Call this often."""
         if self._guard and (status := self._guard.poll()) is not None:
             assert self._guard.stderr
-            with self._guard.stderr as last_words:
-                said = await asyncio.to_thread(last_words.read)
-            log.error("The store's guard ended with status %d, and is replaced: %r", status, said)
+            with self._guard.stderr as stderr:
+                output = await asyncio.to_thread(stderr.read)
+            log.error("The store's guard ended with status %d, and is replaced: %r", status, output)
             self.close()
             await self.open()
-        self._tell_of_promises()  # Should the socket have been full.
-        self._pass_verdicts_on()
+        self._send_promised()  # The last message was lost if the socket was full.
+        self._apply_verdicts()
         interval = _TRIM_INTERVAL_IF_SHORT if self._verdicts else _TRIM_INTERVAL
         if time.monotonic() > self._trimmed_at + interval:
             self._trimmed_at = time.monotonic()
-            # A microVM was trimmed as it was paused. A container can be while it is frozen.
+            # A microVM was trimmed when it was paused, but a frozen container can be trimmed now.
             slots = (slot for slot in self._slots.values() if slot.has_machine)
             disks = {s: s.machine.disk for s in slots if s.is_awake or not s.machine.own_kernel}
             written = (slot for slot, disk in disks.items() if slot.trimmer.has_written(disk))
             for slot in await asyncio.to_thread(list, written):
-                _run_once(slot, "trim", slot.trimmer.trim_if_worthwhile)
+                _start_task(slot, "trim", slot.trimmer.trim_if_worthwhile)
 
     def _spawn(self, channel: socket.socket) -> subprocess.Popen[bytes]:
         command = programs.python_command("core.machines.room.guard")
@@ -81,18 +80,18 @@ class GuardSupervisor:
         return subprocess.Popen(self._data.guard_cgroup.wrap(*command, self._data.path), **options)
 
     def close(self) -> None:
-        """The guard itself carries on."""
+        """Closes the channel. The guard itself keeps running."""
         if channel := self._channel:
             self._channel = None
             asyncio.get_running_loop().remove_reader(channel)
             channel.close()
 
-    def _tell_of_promises(self) -> None:
+    def _send_promised(self) -> None:
         if channel := self._channel:
             with contextlib.suppress(OSError):
                 channel.send(b"%d" % self._room.promised)
 
-    def _hear(self) -> None:
+    def _receive(self) -> None:
         assert self._channel
         try:
             message = self._channel.recv(_LONGEST_MESSAGE)
@@ -105,18 +104,19 @@ class GuardSupervisor:
             name: before[name] if name in before and before[name][0] is verdict else (verdict, now)
             for name, verdict in msgspec.json.decode(message, type=dict[str, Verdict]).items()
         }
-        return self._pass_verdicts_on(before)
+        return self._apply_verdicts(before)
 
-    def _pass_verdicts_on(self, earlier: Iterable[str] = ()) -> None:
+    def _apply_verdicts(self, earlier: Iterable[str] = ()) -> None:
         judged = {*self._verdicts, *earlier}
-        concerned = (s for s in self._slots.values() if s.id in judged or s.announced in _CURBS)
-        for slot in (slot for slot in concerned if slot.has_machine):
+        for slot in self._slots.values():
+            if (slot.id not in judged and slot.announced is Verdict.FREE) or not slot.has_machine:
+                continue
             verdict, since = self._verdicts.get(slot.id, (Verdict.FREE, 0))
             slot.machine.is_held = verdict.is_held
             if verdict is Verdict.FREE and "cap" in slot.background:
                 slot.background["cap"].cancel()
             elif verdict is Verdict.CAPPED and slot.machine.own_kernel and slot.is_awake:
-                _run_once(slot, "cap", lambda machine: machine.agent.cap_disk())
+                _start_task(slot, "cap", lambda machine: machine.agent.cap_disk())
             is_brief = verdict is Verdict.HELD and time.monotonic() < since + _BRIEF_HOLD
             if slot.is_awake and not is_brief:
                 _tell_clients(slot, verdict)
@@ -128,11 +128,11 @@ def _tell_clients(slot: Slot, verdict: Verdict) -> None:
     elif slot.announced.is_held:
         slot.machine.admit_clients()
     if slot.announced is not verdict:
-        slot.warn(_NEWS[verdict])
+        slot.warn(_MESSAGES[verdict])
     slot.announced = verdict
 
 
-def _run_once(slot: Slot, name: str, work: Callable[[Machine], Awaitable[None]]) -> None:
+def _start_task(slot: Slot, name: str, work: Callable[[Machine], Awaitable[None]]) -> None:
     """Starts `work` in the background, unless work of that name is under way already."""
 
     async def attempt() -> None:

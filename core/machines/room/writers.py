@@ -1,13 +1,12 @@
-"""Sandboxes as the guard measures and stops them: from outside, and with no word from the server.
+"""Measures and stops sandboxes for the guard, from outside and without the server's help.
 
-Any call may raise `OSError`, since a sandbox may be starting or ending.
+Call `enforce` after each `read`. Any call may raise `OSError` while a sandbox starts or ends.
 """
 
 import contextlib
 import os
 import signal
 from pathlib import Path
-from typing import Protocol
 
 from core.host import loop
 from core.host.cgroups import Cgroup
@@ -16,26 +15,16 @@ from core.model.verdict import Verdict
 
 _SECTOR = 512
 _USUAL_RESERVED_BLOCKS = 4096  # Or a fiftieth of a small disk.
-_STOPPED = (Verdict.HELD, Verdict.UNSTOPPABLE)
-
-
-class Writer(Protocol):
-    def read(self) -> Reading: ...
-
-    def enforce(self, verdict: Verdict) -> None:
-        """Call after each reading."""
-
-    def close(self) -> None: ...
 
 
 class ContainerWriter:
-    """The cap is ext4's count of blocks that it keeps for itself, which no process may take."""
+    """Caps the disk by raising ext4's count of reserved blocks, which no process may use."""
 
     def __init__(self, disk: Path, cgroup: Cgroup, loops: dict[str, list[Path]]) -> None:
         self._disk, self._cgroup = disk, cgroup
         self._verdict: Verdict | None = None
         with loop.opened(disk, loops) as device:
-            # Unlike its path, this never comes to mean the next disk that the device is given to.
+            # Keep the file open, because its path could later refer to another disk on the device.
             self._reserved = os.open(f"/sys/fs/ext4/{device.name}/reserved_clusters", os.O_RDWR)
             self._counters = Path(f"/sys/block/{device.name}/stat")
 
@@ -50,7 +39,7 @@ class ContainerWriter:
             return
         for part in (self._cgroup.child("workload"), self._cgroup.child("agent")):
             with contextlib.suppress(FileNotFoundError):  # On cgroup v1, the first freezes both.
-                (part.begin_to_freeze if verdict in _STOPPED else part.thaw)()
+                (part.begin_to_freeze if verdict.is_held else part.thaw)()
         if verdict is Verdict.UNSTOPPABLE:
             self._cgroup.child("workload").kill()
         if verdict is Verdict.FREE or self._verdict in (None, Verdict.FREE):
@@ -67,13 +56,13 @@ class ContainerWriter:
 
 
 class MicroVmWriter:
-    """Only its agent can cap its disk, so that is left to the server."""
+    """Stops the VMM by signal. Only the agent can cap the disk, so the server asks for that."""
 
     def __init__(self, disk: Path, cgroup: Cgroup) -> None:
         self._disk = disk
         self._counters = Path(f"/proc/{(pid := _first_pid(cgroup))}/io")
         self._changed_at, self._counted = disk.stat().st_mtime_ns, self._count()
-        self._cache = cgroup.memory_limit() // 5  # Where Linux makes writers wait.
+        self._cache = cgroup.memory_limit() // 5  # Linux throttles writers at this much dirty data.
         self._written, self._has_written = 0, False
         self._is_held: bool | None = None
         self._process = os.pidfd_open(pid)
@@ -88,8 +77,8 @@ class MicroVmWriter:
         return Reading(disk.st_blocks * _SECTOR, self._written, self._cache)
 
     def enforce(self, verdict: Verdict) -> None:
-        is_held = verdict in _STOPPED
-        # The server lets a held one go on for long enough to pause it.
+        is_held = verdict.is_held
+        # Stop it again if it writes, because the server continues a held VMM to pause it.
         if is_held != self._is_held or (is_held and self._has_written):
             signal.pidfd_send_signal(self._process, signal.SIGSTOP if is_held else signal.SIGCONT)
         self._is_held = is_held
@@ -99,6 +88,9 @@ class MicroVmWriter:
 
     def _count(self) -> int:
         return int(self._counters.read_bytes().partition(b"\nwrite_bytes:")[2].split()[0])
+
+
+Writer = ContainerWriter | MicroVmWriter
 
 
 def _first_pid(cgroup: Cgroup) -> int:

@@ -1,4 +1,4 @@
-"""Slow work that many launches wait for, and only one does."""
+"""Runs slow work once, however many callers are waiting for it."""
 
 import asyncio
 from collections.abc import Callable, Coroutine, Hashable
@@ -7,11 +7,11 @@ from typing import Any, Generic, TypeVar
 T = TypeVar("T")
 
 
-class Once(Generic[T]):
+class SingleFlight(Generic[T]):
     """Shares each result among its callers. A failure is forgotten, so the next caller retries."""
 
     def __init__(self, *, remember: bool = True) -> None:
-        """Unless it is to `remember`, it shares only with callers who come during the work."""
+        """Without `remember`, a result goes only to the callers that arrive during the work."""
         self._remember = remember
         self._tasks: dict[Hashable, asyncio.Task[T]] = {}
 
