@@ -72,7 +72,7 @@ def looked_up(server, sandbox):
 
 
 def gateway_of(server):
-    return int(server.host.sh(f"pgrep -P {server.pid} -f '[c]ore.egress.gateway'"))
+    return int(server.host.sh(f"pgrep -P {server.pid} -f '[c]ore.attachments.egress.gateway'"))
 
 
 def missing_by_the_metric(server):
