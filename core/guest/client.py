@@ -9,14 +9,17 @@ import os
 import socket
 import time
 from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Callable, Mapping
-from typing import Any, Literal
+from types import NoneType
+from typing import Any, Literal, TypeVar
 
 from msgspec.structs import asdict
 
 from core.guest import model
 from core.guest.agent.wire import Kind
-from core.guest.connection import PATIENCE, Connection, Pool, decode, nonsense
+from core.guest.connection import TIMEOUT, Pool, decode, protocol_error
 from core.model.errors import GuestError, TooLarge
+
+T = TypeVar("T")
 
 PROTOCOLS = (1, 2)  # Every released version, because a snapshot keeps the agent that made it.
 MAX_LISTING_BYTES = 32 * 1024 * 1024  # About 150,000 files.
@@ -41,42 +44,40 @@ class Guest:
             raise GuestError(f"the agent speaks protocol {version}, which this release does not")
 
     async def configure(self, user: str, cwd: str | None, env: Mapping[str, str]) -> None:
-        await self._ask("configure", None, user=user, cwd=cwd, env=env)
+        await self._ask("configure", NoneType, user=user, cwd=cwd, env=env)
 
     async def trust(self, certificate: str) -> None:
-        await self._ask("trust", None, certificate=certificate)
+        await self._ask("trust", NoneType, certificate=certificate)
 
     async def environment(self) -> dict[str, str]:
-        env: dict[str, str] = await self._ask("environment", dict[str, str])
-        return env
+        return await self._ask("environment", dict[str, str])
 
     async def reseed(self) -> None:
-        await self._ask("reseed", None, seed=os.urandom(64).hex())
+        await self._ask("reseed", NoneType, seed=os.urandom(64).hex())
 
     async def set_clock(self) -> None:
         for _ in range(3):  # A slow call leaves the clock behind, so try again.
             sent = time.monotonic()
-            await self._ask("set_clock", None, nanoseconds=time.time_ns())
+            await self._ask("set_clock", NoneType, nanoseconds=time.time_ns())
             if time.monotonic() - sent < _CLOCK_TOLERANCE:
                 return
 
     async def freeze(self, *, own_kernel: bool) -> None:
-        await self._ask("freeze", None, own_kernel=own_kernel)
+        await self._ask("freeze", NoneType, own_kernel=own_kernel)
 
     async def thaw(self, *, own_kernel: bool) -> None:
-        await self._ask("thaw", None, own_kernel=own_kernel)
+        await self._ask("thaw", NoneType, own_kernel=own_kernel)
 
     async def drop_connections(self) -> None:
-        await self._ask("drop_connections", None)
+        await self._ask("drop_connections", NoneType)
 
     async def usage(self) -> model.Usage:
-        usage: model.Usage = await self._ask("usage", model.Usage)
-        return usage
+        return await self._ask("usage", model.Usage)
 
     async def cap_disk(self) -> None:
         """Keeps the guest's disk full until this call is cancelled. Needs protocol 2."""
         async with self._pool.call("cap_disk") as call:
-            await call.expect(Kind.DONE, None, patience=None)
+            await call.expect(Kind.DONE, None, timeout=None)
 
     @contextlib.asynccontextmanager
     async def free_blocks(self) -> AsyncIterator[tuple[list[range], socket.socket]]:
@@ -90,7 +91,7 @@ class Guest:
                 if len(spans) < _MOST_FREE_SPANS:
                     spans += (range(offset, offset + length) for offset, length in batch)
             yield spans, call.socket
-            await call.send_body(_once(b""), PATIENCE)
+            await call.send_body(one_chunk(b""))
             await call.expect(Kind.DONE, None)
 
     # Processes
@@ -111,24 +112,24 @@ class Guest:
         return self._listing("processes", list[model.RunningCommand])
 
     async def signal(self, selector: model.Selector, number: int) -> None:
-        await self._ask("signal", None, selector=selector, number=number)
+        await self._ask("signal", NoneType, selector=selector, number=number)
 
     async def send_input(self, selector: model.Selector, data: bytes, *, terminal: bool) -> None:
         """Returns once the process has accepted the data, however long that takes."""
         async with self._pool.call("input", selector=selector, terminal=terminal) as call:
-            await call.send_body(_once(data), patience=None)
-            await call.expect(Kind.DONE, None, patience=None)
+            await call.send_body(one_chunk(data), timeout=None)
+            await call.expect(Kind.DONE, None, timeout=None)
 
     async def close_input(self, selector: model.Selector) -> None:
-        await self._ask("close_input", None, selector=selector)
+        await self._ask("close_input", NoneType, selector=selector)
 
     async def resize(self, selector: model.Selector, size: model.TerminalSize) -> None:
-        await self._ask("resize", None, selector=selector, size=size)
+        await self._ask("resize", NoneType, selector=selector, size=size)
 
     # Files
 
     async def stat(self, user: str | None, path: str) -> model.Entry:
-        return await self._entry("stat", user=user, path=path)
+        return await self._ask("stat", model.Entry, user=user, path=path)
 
     def list_directory(
         self, user: str | None, path: str, depth: int
@@ -136,13 +137,15 @@ class Guest:
         return self._listing("list", list[model.Entry], user=user, path=path, depth=depth)
 
     async def make_directory(self, user: str | None, path: str) -> model.Entry:
-        return await self._entry("make_directory", user=user, path=path)
+        return await self._ask("make_directory", model.Entry, user=user, path=path)
 
     async def move(self, user: str | None, source: str, destination: str) -> model.Entry:
-        return await self._entry("move", user=user, source=source, destination=destination)
+        return await self._ask(
+            "move", model.Entry, user=user, source=source, destination=destination
+        )
 
     async def remove(self, user: str | None, path: str) -> None:
-        await self._ask("remove", None, user=user, path=path)
+        await self._ask("remove", NoneType, user=user, path=path)
 
     async def read(
         self, user: str | None, path: str, part: slice = slice(None)
@@ -156,7 +159,7 @@ class Guest:
     ) -> str:
         """Returns the absolute path. If `body` raises, the file stays as it was."""
         async with self._pool.call("write", user=user, path=path, metadata=metadata) as call:
-            await call.send_body(body, PATIENCE)
+            await call.send_body(body)
             written: str = await call.expect(Kind.DONE, model.Path)
             return written
 
@@ -167,30 +170,26 @@ class Guest:
         async with self._pool.call("watch", **asdict(watch)) as call:
             yield await call.expect(Kind.EVENT, list[model.Change])
             while True:
-                yield await call.expect(Kind.EVENT, list[model.Change], patience=None)
+                yield await call.expect(Kind.EVENT, list[model.Change], timeout=None)
 
     async def create_watcher(self, watch: model.Watch) -> str:
-        name: str = await self._ask("create_watcher", str, **asdict(watch))
-        return name
+        return await self._ask("create_watcher", str, **asdict(watch))
 
     def poll_watcher(self, name: str) -> AsyncGenerator[list[model.Change], None]:
         return self._listing("poll_watcher", list[model.Change], name=name)
 
     async def remove_watcher(self, name: str) -> None:
-        await self._ask("remove_watcher", None, name=name)
+        await self._ask("remove_watcher", NoneType, name=name)
 
-    async def _ask(self, op: str, shape: Any, /, **arguments: object) -> Any:
+    async def _ask(self, op: str, shape: type[T], /, **arguments: object) -> T:
         async with self._pool.call(op, **arguments) as call:
-            return await call.expect(Kind.DONE, shape)
-
-    async def _entry(self, op: str, **arguments: object) -> model.Entry:
-        entry: model.Entry = await self._ask(op, model.Entry, **arguments)
-        return entry
+            answer: T = await call.expect(Kind.DONE, shape)
+            return answer
 
     async def _listing(
         self, op: str, batch_shape: Any, **arguments: object
     ) -> AsyncGenerator[Any, None]:
-        size, deadline = 0, time.monotonic() + PATIENCE
+        size, deadline = 0, time.monotonic() + TIMEOUT
         async with self._pool.call(op, **arguments) as call:
             while batch := await call.until_done(Kind.EVENT, deadline - time.monotonic()):
                 if (size := size + len(batch)) > MAX_LISTING_BYTES:
@@ -206,10 +205,10 @@ class Guest:
             if op == "start":
                 self.report(f"Process {pid} started.")
             yield model.Started(pid)
-            while (frame := await call.receive(patience=None))[0] in _STREAMS:
+            while (frame := await call.receive(timeout=None))[0] in _STREAMS:
                 yield model.Output(_STREAMS[frame[0]], frame[1])
             if frame[0] is not Kind.DONE:
-                raise nonsense(f"{frame[0].name} among a process's output")
+                raise protocol_error(f"{frame[0].name} among a process's output")
             ended = decode(frame[1], model.Ended)
         self.report(f"Process {pid} ended with status {ended.status}.")
         yield ended
@@ -219,20 +218,15 @@ class Guest:
         async with self._pool.call("read", **arguments) as call:
             size = await call.expect(Kind.EVENT, model.Size | None)
             yield size
-            async for chunk in _body(call, None if size is None else len(range(size)[part])):
+            promised, received = None if size is None else len(range(size)[part]), 0
+            while (chunk := await call.until_done(Kind.DATA)) is not None:
+                received += len(chunk)
+                if promised is not None and received > promised:
+                    break
                 yield chunk
+            if promised not in (None, received):
+                raise protocol_error("a file's length differs from what was announced")
 
 
-async def _body(call: Connection, promised: int | None) -> AsyncIterator[bytes]:
-    received = 0
-    while (chunk := await call.until_done(Kind.DATA)) is not None:
-        received += len(chunk)
-        if promised is not None and received > promised:
-            break
-        yield chunk
-    if promised not in (None, received):
-        raise nonsense("a file's length differs from what was announced")
-
-
-async def _once(data: bytes) -> AsyncIterator[bytes]:
+async def one_chunk(data: bytes) -> AsyncIterator[bytes]:
     yield data

@@ -14,9 +14,9 @@ from core.guest.agent.wire import Fault, Kind
 from core.model import errors
 
 MAX_CALLS = 512
-PATIENCE = 120.0  # Seconds to wait for an agent that should answer promptly.
+TIMEOUT = 120.0  # Seconds to wait for an agent that should answer promptly.
 _IDLE_KEPT = 4
-_FRAMES_PER_TURN = 16
+_FRAMES_PER_YIELD = 16
 _MESSAGE_LIMIT = 8192
 
 _ERRORS: dict[Fault, type[errors.SpaceError]] = {
@@ -35,7 +35,7 @@ class _Failure(msgspec.Struct):
     message: str
 
 
-def nonsense(detail: object) -> errors.GuestUnreachable:
+def protocol_error(detail: object) -> errors.GuestUnreachable:
     return errors.GuestUnreachable(f"the sandbox's agent broke the protocol: {detail!s:.200}")
 
 
@@ -43,7 +43,7 @@ def decode(payload: bytes, shape: Any) -> Any:
     try:
         return msgspec.json.decode(payload, type=shape)
     except (ValueError, RecursionError) as error:
-        raise nonsense(error) from None
+        raise protocol_error(error) from None
 
 
 class Connection(asyncio.Protocol):
@@ -64,7 +64,7 @@ class Connection(asyncio.Protocol):
 
     def data_received(self, data: bytes) -> None:
         if self.call_finished:
-            self.abort(nonsense("it spoke out of turn"))
+            self.abort(protocol_error("it spoke out of turn"))
             return
         self._frames.feed(data)
         if len(self._frames) > wire.CHUNK:
@@ -101,7 +101,7 @@ class Connection(asyncio.Protocol):
         self.call_finished = False
         self._write(Kind.CALL, call)
 
-    async def send_body(self, body: AsyncIterable[bytes], patience: float | None) -> None:
+    async def send_body(self, body: AsyncIterable[bytes], timeout: float | None = TIMEOUT) -> None:
         """Sends a call's body. It stops early if the agent answers, which means a failure."""
         async for chunk in body:
             view = memoryview(chunk)
@@ -110,18 +110,18 @@ class Connection(asyncio.Protocol):
                     return
                 self._write(Kind.DATA, view[offset : offset + wire.CHUNK])
                 if not self._can_write:
-                    async with _within(patience):
+                    async with _within(timeout):
                         while not (self._can_write or len(self._frames)):
                             await self._change()
         self._write(Kind.END, b"")
 
-    async def receive(self, patience: float | None) -> tuple[Kind, bytes]:
+    async def receive(self, timeout: float | None) -> tuple[Kind, bytes]:
         """Returns the next frame, or raises a FAIL frame as the matching `SpaceError`."""
         self._received += 1
-        if self._received % _FRAMES_PER_TURN == 0:
+        if self._received % _FRAMES_PER_YIELD == 0:
             await asyncio.sleep(0)  # A flood of tiny frames must not hold the event loop.
         if (frame := self._next_frame()) is None:
-            async with _within(patience):
+            async with _within(timeout):
                 while (frame := self._next_frame()) is None:
                     if not self._transport.is_closing():
                         self._transport.resume_reading()
@@ -133,29 +133,29 @@ class Connection(asyncio.Protocol):
             raise _ERRORS[failure.fault](failure.message[:_MESSAGE_LIMIT])
         return frame
 
-    async def expect(self, kind: Kind, shape: Any, patience: float | None = PATIENCE) -> Any:
-        found, payload = await self.receive(patience)
+    async def expect(self, kind: Kind, shape: Any, timeout: float | None = TIMEOUT) -> Any:
+        found, payload = await self.receive(timeout)
         if found is not kind:
-            raise nonsense(f"{found.name} in place of {kind.name}")
+            raise protocol_error(f"{found.name} in place of {kind.name}")
         return decode(payload, shape)
 
-    async def until_done(self, kind: Kind, patience: float | None = PATIENCE) -> bytes | None:
+    async def until_done(self, kind: Kind, timeout: float | None = TIMEOUT) -> bytes | None:
         """Returns the next frame's payload, which must be of `kind`, or None at the call's end."""
-        found, payload = await self.receive(patience)
+        found, payload = await self.receive(timeout)
         if found not in (kind, Kind.DONE):
-            raise nonsense(f"{found.name} in place of {kind.name}")
+            raise protocol_error(f"{found.name} in place of {kind.name}")
         return payload if found is kind else None
 
     def _next_frame(self) -> tuple[Kind, bytes] | None:
         try:
             return self._frames.next()
         except ValueError as error:
-            raise nonsense(error) from None
+            raise protocol_error(error) from None
 
     def _write(self, kind: Kind, payload: bytes | memoryview) -> None:
         if self._transport.is_closing():
             raise self._error or errors.GuestUnreachable("the connection to the sandbox broke")
-        self._transport.writelines((wire.header(kind, len(payload)), payload))
+        self._transport.writelines((wire.HEADER.pack(kind, len(payload)), payload))
 
     async def _change(self) -> None:
         if self._error:

@@ -7,6 +7,6 @@ blocking code, so a slow reader or a hung mount stalls only its own call. `wire`
 and `calls` lists the operations. Processes and watchers outlive the connection that made them.
 
 Commands are in `processes`, `process`, `spawn` and `launch.c`. File calls are in `tree`, `entries`,
-`transfers`, `spool` and `turns`, and watches in `watchers` and `inotify`. Pauses and clones use
+`transfers`, `spool` and `locks`, and watches in `watchers` and `inotify`. Pauses and clones use
 `freezer`, `identity` and `connections`. The rest: `accounts`, `disk`, `trust`, `tunnel`, `usage`.
 """

@@ -10,12 +10,12 @@ from .connections import drop_connections
 from .disk import cap_disk, free_blocks
 from .freezer import Freezer
 from .identity import Identity, hello, reseed, set_clock
+from .locks import FileLocks
 from .processes import Processes
 from .transfers import Transfers
 from .tree import Tree
 from .trust import trust
 from .tunnel import tunnel
-from .turns import Turns
 from .usage import usage
 from .watchers import Watchers
 from .wire import Fault, Kind, Refusal
@@ -38,9 +38,9 @@ _FAULTS: dict[int | None, Fault] = {
 
 
 def operations(identity: Identity, processes: Processes) -> Operations:
-    turns = Turns()
-    tree, transfers, watchers = Tree(identity), Transfers(identity, turns), Watchers(identity)
-    freezer = Freezer(processes, turns)
+    locks = FileLocks()
+    tree, transfers, watchers = Tree(identity), Transfers(identity, locks), Watchers(identity)
+    freezer = Freezer(processes, locks)
     return {
         "hello": hello,
         "set_clock": set_clock,

@@ -38,7 +38,7 @@ class Channel:
                 if len(payload) < _WORTH_COPYING:
                     self.socket.sendall(wire.frame(kind, payload))
                 else:
-                    self.socket.sendall(wire.header(kind, len(payload)), socket.MSG_MORE)
+                    self.socket.sendall(wire.HEADER.pack(kind, len(payload)), socket.MSG_MORE)
                     self.socket.sendall(payload)
         except OSError as error:
             raise HungUp from error

@@ -39,20 +39,14 @@ def free_blocks(channel: Channel) -> None:
 
     Firecracker's block device has no discard, so the host punches holes in the disk's file instead.
     """
-    with _freezing, _frozen("/") as root:
+    with _freezing, contextlib.ExitStack() as undo:
+        undo.callback(os.close, root := os.open("/", os.O_RDONLY))
+        fcntl.ioctl(root, _FREEZE)
+        undo.callback(fcntl.ioctl, root, _THAW)
         channel.send_batches(_unused(root))
         channel.send_json(Kind.EVENT, [])
         for _ in channel.body():
             pass
-
-
-@contextlib.contextmanager
-def _frozen(mount: str) -> Iterator[int]:
-    with contextlib.ExitStack() as undo:
-        undo.callback(os.close, root := os.open(mount, os.O_RDONLY))
-        fcntl.ioctl(root, _FREEZE)
-        undo.callback(fcntl.ioctl, root, _THAW)
-        yield root
 
 
 def _unused(root: int) -> Iterator[tuple[int, int]]:

@@ -10,8 +10,8 @@ import threading
 import time
 
 from .channel import Channel
+from .locks import FileLocks
 from .processes import Processes
-from .turns import Turns
 from .wire import Fault, Refusal
 
 _WORKLOAD = "/sys/fs/cgroup/workload"
@@ -19,13 +19,13 @@ _LONGEST_WAIT = 2.0  # Wait no longer: a process stuck in the kernel freezes whe
 
 
 class Freezer:
-    def __init__(self, processes: Processes, turns: Turns) -> None:
+    def __init__(self, processes: Processes, file_locks: FileLocks) -> None:
         self._processes = processes
-        self._turns = turns
+        self._file_locks = file_locks
         self._lock = threading.Lock()
 
     def freeze(self, channel: Channel, own_kernel: bool) -> None:
-        self._turns.freeze(channel)
+        self._file_locks.freeze(channel)
         if own_kernel:
             os.sync()  # Sync before freezing, while the servers of FUSE mounts can still answer.
         with self._lock:
@@ -42,7 +42,7 @@ class Freezer:
             if own_kernel:
                 _set_frozen(False)
             self._processes.release_deadlines()
-        self._turns.thaw()
+        self._file_locks.thaw()
 
 
 def _flush_root() -> None:

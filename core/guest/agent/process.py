@@ -100,11 +100,11 @@ class Process:
     def write(self, channel: Channel, terminal: bool) -> None:
         while not self._writing.acquire(timeout=_HANG_UP_CHECK):
             channel.wait(timeout=0)
-        with contextlib.ExitStack() as turn:
-            turn.callback(self._writing.release)
+        with contextlib.ExitStack() as held:
+            held.callback(self._writing.release)
             with self._descriptors:
                 descriptor = os.dup(self._input(terminal))  # The original may be closed meanwhile.
-            turn.callback(os.close, descriptor)
+            held.callback(os.close, descriptor)
             for chunk in channel.body():
                 self._write_all(channel, descriptor, memoryview(chunk))
 

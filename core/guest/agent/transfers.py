@@ -18,18 +18,18 @@ from .accounts import Account
 from .channel import Channel
 from .entries import read_metadata, replace_metadata
 from .identity import Identity
+from .locks import FileLocks
 from .spool import Draft, Spool, remove_old_drafts, write_all
 from .tree import make_directories
-from .turns import Turns
 from .wire import Fault, Kind, Refusal
 
 _Inode = tuple[int, int]
 
 
 class Transfers:
-    def __init__(self, identity: Identity, turns: Turns) -> None:
+    def __init__(self, identity: Identity, locks: FileLocks) -> None:
         self._identity = identity
-        self._turns = turns
+        self._locks = locks
         self._downloads: dict[Channel, _Inode] = {}  # An overwrite removes its file's entries.
         remove_old_drafts()
 
@@ -41,7 +41,7 @@ class Transfers:
         if not _is_regular_file(path):
             raise Refusal(Fault.NOT_FOUND, f"path '{path}' does not exist")
         with open(path, "rb", opener=_open_without_waiting) as file, contextlib.ExitStack() as end:
-            with self._turns.at(channel, inode := _inode(file.fileno())):
+            with self._locks.hold(channel, inode := _inode(file.fileno())):
                 self._downloads[channel] = inode
                 end.callback(self._downloads.pop, channel, None)
                 # Files in /proc and /sys misreport their size, so trust it only for a large file.
@@ -52,7 +52,8 @@ class Transfers:
                 size = os.fstat(file.fileno()).st_size if len(head) == wire.CHUNK else len(head)
             if size < len(head):
                 channel.send_json(Kind.EVENT, None)
-                for chunk in itertools.chain([head], _chunks(file)):
+                channel.send(Kind.DATA, head)
+                while chunk := file.read(wire.CHUNK):
                     channel.send(Kind.DATA, chunk)
                 return
             channel.send_json(Kind.EVENT, size)
@@ -81,7 +82,7 @@ class Transfers:
             if is_new and len(head) > wire.CHUNK and _can_be_linked(target):
                 draft = held.enter_context(contextlib.closing(Draft()))
                 _fill(draft.descriptor, itertools.chain([head], body), account, metadata)
-                held.enter_context(self._turns.at(channel, target))
+                held.enter_context(self._locks.hold(channel, target))
                 make_directories(os.path.dirname(path), account)
                 if draft.link(target):
                     _announce(target, account, head)
@@ -89,12 +90,12 @@ class Transfers:
                 spool.adopt(draft.descriptor)
             else:
                 if is_new:  # Skip the spool, which might not fit on the sandbox's own disk.
-                    with self._turns.at(channel, target):
+                    with self._locks.hold(channel, target):
                         make_directories(os.path.dirname(path), account)
                         if _create(target, itertools.chain([head], body), account, metadata):
                             return path
                 spool.receive(body)
-                held.enter_context(self._turns.at(channel, target))
+                held.enter_context(self._locks.hold(channel, target))
             self._overwrite(channel, spool, path, target, account, metadata)
         return path
 
@@ -110,12 +111,12 @@ class Transfers:
         """Copies the spool over the file. `target` is `path` with its symlinks resolved."""
         with contextlib.ExitStack() as held:
             if _is_on_own_disk(target):  # Other mounts are in no snapshot, and may hang.
-                held.enter_context(self._turns.between_freezes(channel))
+                held.enter_context(self._locks.between_freezes(channel))
             if is_new := not _is_regular_file(path):
                 make_directories(os.path.dirname(path), owner)
             descriptor = _open_without_waiting(path, os.O_WRONLY | os.O_CREAT)
             held.enter_context(io.FileIO(descriptor, "w"))
-            held.enter_context(self._turns.at(channel, inode := _inode(descriptor)))
+            held.enter_context(self._locks.hold(channel, inode := _inode(descriptor)))
             with _removed_on_failure(target) if is_new else contextlib.nullcontext():
                 overlap = _prepare(descriptor, spool, owner, metadata)
                 for download, being_read in self._downloads.copy().items():
@@ -245,11 +246,6 @@ def _is_regular_file(path: str) -> bool:
 
 def _open_without_waiting(path: str, flags: int) -> int:
     return os.open(path, flags | os.O_NONBLOCK | os.O_NOCTTY, 0o644)
-
-
-def _chunks(file: io.BufferedIOBase) -> Iterator[bytes]:
-    while chunk := file.read(wire.CHUNK):
-        yield chunk
 
 
 def _take(body: Iterator[bytes], size: int) -> bytes:

@@ -23,12 +23,11 @@ class Watcher:
         if not network_mounts and inotify.is_network_mount(require_directory(root)):
             raise Refusal(Fault.INVALID, f"{root} is a network mount: allow those to watch it")
         try:
-            self._inotify = inotify.Inotify(require_directory(root), recursive)
+            self.inotify = inotify.Inotify(require_directory(root), recursive)
         except OSError as error:
             if error.errno == errno.ENOSPC:
                 raise Refusal(Fault.EXHAUSTED, f"{root} has too many directories") from None
             raise
-        self.descriptor = self._inotify.descriptor
         self._describe = describe
         self._unread: list[tuple[str, str]] = []
         self._lock = threading.Lock()
@@ -37,11 +36,11 @@ class Watcher:
     def collect(self) -> None:
         with self._lock:
             for _ in range(32):  # This empties the kernel's queue, unless a writer refills it.
-                if self._closed or not (changes := self._inotify.read()):
+                if self._closed or not (changes := self.inotify.read()):
                     break
                 for change in changes:
                     if len(self._unread) >= MAX_UNREAD_CHANGES:
-                        self._inotify.missed_changes = True
+                        self.inotify.missed_changes = True
                     elif self._unread[-1:] != [change]:
                         self._unread.append(change)
 
@@ -51,24 +50,17 @@ class Watcher:
             changes, self._unread = self._unread, []
         describe = Describer() if self._describe and changes else None
         channel.send_batches(self._render(kind, path, describe) for kind, path in changes)
-        if self._inotify.missed_changes and not changes:
-            self._inotify.missed_changes = False
+        if self.inotify.missed_changes and not changes:
+            self.inotify.missed_changes = False
             raise Refusal(Fault.EXHAUSTED, "changes came faster than they were read: some are lost")
-
-    @property
-    def missed_changes(self) -> bool:
-        return self._inotify.missed_changes
 
     def close(self) -> None:
         with self._lock:
             self._closed = True
-            self._inotify.close()
+            self.inotify.close()
 
     def _render(self, kind: str, path: str, describe: Describer | None) -> dict[str, object]:
-        change: dict[str, object] = {
-            "kind": kind,
-            "name": os.path.relpath(path, self._inotify.root),
-        }
+        change: dict[str, object] = {"kind": kind, "name": os.path.relpath(path, self.inotify.root)}
         if describe and kind not in ("remove", "rename"):
             with contextlib.suppress(OSError):
                 change["entry"] = describe(path)
@@ -85,8 +77,8 @@ class Watchers:
         with contextlib.closing(watcher):
             channel.send_json(Kind.EVENT, [])
             while True:
-                if not watcher.missed_changes:
-                    channel.wait(watcher.descriptor, select.POLLIN)
+                if not watcher.inotify.missed_changes:
+                    channel.wait(watcher.inotify.descriptor, select.POLLIN)
                 watcher.send_changes(channel)
 
     def create(self, _: Channel, user: str | None, path: str, **options: bool) -> str:
@@ -108,7 +100,7 @@ class Watchers:
 def _collect_until(watcher: Watcher, stop: int) -> None:
     """Reads between polls too, because a new subdirectory needs its own watch at once."""
     poll = select.poll()
-    poll.register(watcher.descriptor, select.POLLIN)
+    poll.register(watcher.inotify.descriptor, select.POLLIN)
     poll.register(stop, select.POLLIN)
     while stop not in dict(poll.poll()):
         watcher.collect()

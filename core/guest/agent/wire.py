@@ -54,16 +54,12 @@ class Refusal(Exception):
         self.fault = fault
 
 
-def header(kind: Kind, length: int) -> bytes:
-    return HEADER.pack(kind, length)
-
-
 def frame(kind: Kind, payload: bytes | memoryview = b"") -> bytes:
-    return header(kind, len(payload)) + payload
+    return HEADER.pack(kind, len(payload)) + payload
 
 
 def parse_header(data: bytes | bytearray) -> tuple[Kind, int]:
-    """Raises ValueError on a bad one."""
+    """Raises ValueError if the kind is unknown or the payload is too long."""
     code, length = HEADER.unpack_from(data)
     if length > MAX_PAYLOAD:
         raise ValueError(f"a frame of {length} bytes is over the limit of {MAX_PAYLOAD}")

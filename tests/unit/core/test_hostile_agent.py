@@ -116,7 +116,7 @@ async def test_an_endless_listing_is_cut_off():
 async def test_silence_ends_in_an_error():
     async with agent_that_sends([], then_hangs_up=False) as (_, pool), pool.call("hello") as call:
         with pytest.raises(GuestUnreachable, match="stopped answering"):
-            await call.receive(patience=0.01)
+            await call.receive(timeout=0.01)
 
 
 async def test_open_calls_are_bounded_and_end_with_the_sandbox():
@@ -130,4 +130,4 @@ async def test_open_calls_are_bounded_and_end_with_the_sandbox():
             await guest.hello()
         pool.close()
         with pytest.raises(SandboxGone):
-            await call.receive(patience=None)
+            await call.receive(timeout=None)

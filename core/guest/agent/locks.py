@@ -9,24 +9,24 @@ from .channel import Channel
 _BETWEEN_CHECKS = 1.0  # Seconds between checks that a waiting call's host is still connected.
 
 
-class Turns:
+class FileLocks:
     def __init__(self) -> None:
         self._changed = threading.Condition()
-        self._taken: set[object] = set()
-        self._rewrites = 0
+        self._held: set[object] = set()
+        self._overwrites = 0
         self._is_frozen = False
 
     @contextlib.contextmanager
-    def at(self, channel: Channel, key: object) -> Iterator[None]:
+    def hold(self, channel: Channel, key: object) -> Iterator[None]:
         """Holds an exclusive lock on `key`."""
         with self._changed:
-            self._wait(channel, lambda: key not in self._taken)
-            self._taken.add(key)
+            self._wait(channel, lambda: key not in self._held)
+            self._held.add(key)
         try:
             yield
         finally:
             with self._changed:
-                self._taken.remove(key)
+                self._held.remove(key)
                 self._changed.notify_all()
 
     @contextlib.contextmanager
@@ -34,19 +34,19 @@ class Turns:
         """Delays any pause or snapshot until the block has ended."""
         with self._changed:
             self._wait(channel, lambda: not self._is_frozen)
-            self._rewrites += 1
+            self._overwrites += 1
         try:
             yield
         finally:
             with self._changed:
-                self._rewrites -= 1
+                self._overwrites -= 1
                 self._changed.notify_all()
 
     def freeze(self, channel: Channel) -> None:
         with self._changed:
             channel.wait(timeout=0)  # Stop if the host gave up. It may have sent its thaw already.
             self._is_frozen = True
-            self._wait(channel, lambda: not self._rewrites)
+            self._wait(channel, lambda: not self._overwrites)
 
     def thaw(self) -> None:
         with self._changed:
