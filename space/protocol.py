@@ -9,7 +9,7 @@ import httptools
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from core.model.errors import InvalidRequest
-from core.network.streams import CHUNK
+from core.network.streams import CHUNK, Stream
 from e2b_compat.errors import error_response
 
 MAX_HEAD = 64 * 1024
@@ -114,11 +114,11 @@ class BoundedHttp(HttpToolsProtocol):
             self._head_timer = None
 
 
-class _TakenOver:
+class _TakenOver(Stream):
     """A `Stream` on a transport that already exists."""
 
     def __init__(self, transport: asyncio.Transport) -> None:
-        self._reader, self._unread = asyncio.StreamReader(CHUNK), b""
+        self._reader = asyncio.StreamReader(CHUNK)
         protocol = asyncio.StreamReaderProtocol(self._reader)
         transport.set_protocol(protocol)
         protocol.connection_made(transport)
@@ -127,11 +127,7 @@ class _TakenOver:
         )
 
     async def receive(self) -> bytes:
-        data, self._unread = self._unread, b""
-        return data or await self._reader.read(CHUNK)
-
-    def unread(self, data: bytes) -> None:
-        self._unread = data + self._unread
+        return self.take_unread() or await self._reader.read(CHUNK)
 
     async def send(self, data: bytes) -> None:
         if self._writer.is_closing():

@@ -9,7 +9,7 @@ from core.guest.agent import wire
 from core.model.errors import Exhausted, PortClosed, Refusal, SandboxGone
 from core.network import link
 from core.network.namespace import NetworkNamespace
-from core.network.streams import Reader, SocketStream
+from core.network.streams import SocketStream
 
 MAX_CONNECTIONS = 1024
 _DIAL_SECONDS = 30
@@ -77,7 +77,5 @@ async def _tunnel(agent: SocketStream, port: int) -> bool:
     await agent.send(
         wire.frame(wire.Kind.CALL, json.dumps({"op": "tunnel", "port": port}).encode())
     )
-    reader, joined = Reader(agent), wire.frame(wire.Kind.EVENT)
-    reply = await reader.exactly(len(joined))
-    agent.unread(reader.rest)
-    return reply == joined
+    joined = wire.frame(wire.Kind.EVENT)
+    return await agent.receive_exactly(len(joined)) == joined

@@ -66,17 +66,17 @@ def configure_guest_end() -> None:
     """Call inside a container's own namespace. A microVM's init script does the same for itself."""
     _ip(
         "link set lo up",
-        *_raise(GUEST_DEVICE, GUEST_ADDRESS, HOST_ADDRESS, HOST_MAC),
+        *_bring_up(GUEST_DEVICE, GUEST_ADDRESS, HOST_ADDRESS, HOST_MAC),
         f"route add default via {HOST_ADDRESS}",
     )
 
 
 def _add_host_end(*create: str) -> None:
     programs.run("nft", "-f", "-", stdin=_RULES.encode())
-    _ip(*create, *_raise(HOST_DEVICE, HOST_ADDRESS, GUEST_ADDRESS, GUEST_MAC), *_DELIVER_LOCALLY)
+    _ip(*create, *_bring_up(HOST_DEVICE, HOST_ADDRESS, GUEST_ADDRESS, GUEST_MAC), *_DELIVER_LOCALLY)
 
 
-def _raise(device: str, address: str, peer_address: str, peer_mac: str) -> list[str]:
+def _bring_up(device: str, address: str, peer_address: str, peer_mac: str) -> list[str]:
     # Make the neighbour permanent, as learned ones share one small table across all namespaces.
     return [
         f"link set {device} addrgenmode none",

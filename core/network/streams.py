@@ -4,39 +4,59 @@ Nothing is read until it is asked for, so back-pressure needs no code, and cance
 loses nothing. Every failure is an OSError.
 """
 
+import abc
 import asyncio
 import contextlib
 import os
 import socket
 import ssl
 import struct
-from collections.abc import Callable, Coroutine
-from typing import Any, Protocol, TypeVar
+from collections.abc import Callable, Collection, Coroutine
+from typing import Any, TypeVar
 
 T = TypeVar("T")
 
 CHUNK = 128 * 1024
 
 
-class Stream(Protocol):
+class Stream(abc.ABC):
+    _unread = b""
+
+    @abc.abstractmethod
     async def receive(self) -> bytes:
-        """Returns some bytes, or empty bytes at the end of the stream."""
+        """Returns some bytes, starting with any that were put back, or empty bytes at the end."""
+
+    @abc.abstractmethod
+    async def send(self, data: bytes) -> None: ...
+
+    @abc.abstractmethod
+    async def send_eof(self) -> None: ...
+
+    async def receive_exactly(self, count: int) -> bytes:
+        """Reads part of a handshake. Unlike `receive`, this loses data if it is cancelled."""
+        data = b""
+        while len(data) < count:
+            if not (more := await self.receive()):
+                raise ConnectionError("the peer hung up")
+            data += more
+        self.unread(data[count:])
+        return data[:count]
 
     def unread(self, data: bytes) -> None:
         """Puts bytes back, for the next `receive`."""
+        self._unread = data + self._unread
 
-    async def send(self, data: bytes) -> None: ...
+    def take_unread(self) -> bytes:
+        data, self._unread = self._unread, b""
+        return data
 
-    async def send_eof(self) -> None: ...
 
-
-class SocketStream:
+class SocketStream(Stream):
     def __init__(self, sock: socket.socket) -> None:
         sock.setblocking(False)
         sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.socket = sock
         self.sent = self.received = 0
-        self._unread = b""
         self._sending = asyncio.Lock()
         self._waits: dict[bool, asyncio.Future[None]] = {}  # The key is True for writing.
 
@@ -59,13 +79,6 @@ class SocketStream:
     async def peek(self) -> bytes:
         """Returns the next byte without removing it from the socket."""
         return await self._recv(1, socket.MSG_PEEK)
-
-    def unread(self, data: bytes) -> None:
-        self._unread = data + self._unread
-
-    def take_unread(self) -> bytes:
-        data, self._unread = self._unread, b""
-        return data
 
     async def send(self, data: bytes) -> None:
         rest = memoryview(data)
@@ -124,10 +137,9 @@ class SocketStream:
         return self._waits.pop(writing)
 
 
-class TlsStream:
+class TlsStream(Stream):
     def __init__(self, inner: Stream, context: ssl.SSLContext, server_name: str | None) -> None:
         self._inner = inner
-        self._unread = b""
         self._incoming, self._outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
         is_server = context.protocol == ssl.PROTOCOL_TLS_SERVER
         self._tls = context.wrap_bio(self._incoming, self._outgoing, is_server, server_name)
@@ -146,8 +158,7 @@ class TlsStream:
 
     async def receive(self) -> bytes:
         if self._unread:
-            data, self._unread = self._unread, b""
-            return data
+            return self.take_unread()
         try:
             records = [await self._drive(lambda: self._tls.read(CHUNK))]
         except (ssl.SSLZeroReturnError, ssl.SSLEOFError):  # HTTP's framing detects truncation.
@@ -167,9 +178,6 @@ class TlsStream:
             self._tls.unwrap()
         await self._flush()
 
-    def unread(self, data: bytes) -> None:
-        self._unread = data + self._unread
-
     async def _drive(self, operation: Callable[[], T]) -> T:
         while True:
             try:
@@ -184,22 +192,6 @@ class TlsStream:
     async def _flush(self) -> None:
         if self._outgoing.pending:
             await self._inner.send(self._outgoing.read())
-
-
-class Reader:
-    """Reads exact amounts, for a handshake. `rest` holds the bytes that arrived beyond them."""
-
-    def __init__(self, stream: Stream) -> None:
-        self._stream = stream
-        self.rest = b""
-
-    async def exactly(self, count: int) -> bytes:
-        while len(self.rest) < count:
-            if not (data := await self._stream.receive()):
-                raise ConnectionError("the peer hung up")
-            self.rest += data
-        taken, self.rest = self.rest[:count], self.rest[count:]
-        return taken
 
 
 async def copy(source: Stream, target: Stream, edit: Callable[[bytes], bytes] = bytes) -> None:
@@ -218,8 +210,12 @@ async def together(
     try:
         done, _ = await asyncio.wait(tasks, return_when=until)
     finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        await cancel_all(tasks)
     for task in done:
         task.result()
+
+
+async def cancel_all(tasks: Collection[asyncio.Task[Any]]) -> None:
+    for task in tasks:
+        task.cancel()
+    await asyncio.gather(*tasks, return_exceptions=True)

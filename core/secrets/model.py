@@ -58,7 +58,7 @@ class Audience:
 
 @dataclasses.dataclass(frozen=True)
 class Pins:
-    """Where a secret may go. An empty list allows any."""
+    """The hosts and headers that a secret may be sent in. An empty list allows any."""
 
     hosts: tuple[str, ...] = ()
     headers: tuple[str, ...] = ()
@@ -106,6 +106,15 @@ class Secret:
     @property
     def placeholder(self) -> str:
         return placeholders.placeholder(self.random_reference or self.name)
+
+
+@dataclasses.dataclass(frozen=True)
+class Filled:
+    """Headers whose placeholders have been replaced with the values of secrets."""
+
+    headers: dict[str, str] = dataclasses.field(repr=False)
+    secrets: dict[str, str] = dataclasses.field(repr=False)  # The values that were used, by name.
+    lease: float  # How many seconds the gateway may reuse this for, counted from its request.
 
 
 def checked_name(name: str) -> str:

@@ -1,18 +1,18 @@
-"""Secrets in the database. `fill` is the only way that a value comes out."""
+"""Keeps secrets in the database. `fill` is the only method that returns their values."""
 
 import asyncio
 import secrets as random
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from sqlalchemy import ColumnElement, Connection, func, select
 
 from core.model import clock
 from core.model.errors import AlreadyExists, Conflict, Exhausted, InvalidRequest, NotFound
 from core.secrets import model, placeholders
-from core.secrets.model import Audience, Content, Pins, Scope, Secret
+from core.secrets.model import Audience, Content, Filled, Pins, Scope, Secret
 from core.secrets.vault import Vault
 from core.storage.database import Database
 from core.storage.schema import sandboxes, secrets
@@ -24,12 +24,6 @@ _column = secrets.c
 # The gateway may reuse filled headers for this long after it asked for them. Each change waits as
 # long before it returns, so that no later request gets the old value.
 LEASE_SECONDS = 0.05
-
-
-class Filling(NamedTuple):
-    headers: dict[str, str]  # With their placeholders replaced.
-    secrets: dict[str, str]  # The values that were used, by name.
-    lease: float
 
 
 class Secrets:
@@ -102,7 +96,7 @@ class Secrets:
 
         await self._change(delete)
 
-    async def fill(self, audience: Audience, host: str, headers: Mapping[str, str]) -> Filling:
+    async def fill(self, audience: Audience, host: str, headers: Mapping[str, str]) -> Filled:
         """Replaces the placeholders in headers for `host`. The narrowest scope's secret wins."""
         uses = [ref for text in headers.values() for ref in placeholders.references(text)]
         distance = {scope.key: rank for rank, scope in enumerate(audience.scopes)}
@@ -127,7 +121,7 @@ class Secrets:
         used = {row.name: values[ref] for ref, row in nearest.items()}
         # Whoever rewrites a file does not wait for a lease to end, so its value gets none.
         is_in_a_file = any(row.file for row in nearest.values())
-        return Filling(filled, used, 0 if is_in_a_file else LEASE_SECONDS)
+        return Filled(filled, used, 0 if is_in_a_file else LEASE_SECONDS)
 
     async def _change(self, transaction: Callable[[Connection], T]) -> T:
         result = await self._database.run(transaction)
@@ -147,7 +141,7 @@ class Secrets:
     def _columns(
         self, secret_id: str, scope: Scope, new: Content, metadata: Mapping[str, str], pins: Pins
     ) -> dict[str, object]:
-        """`metadata` and `pins` are what the secret has wherever `new` says nothing."""
+        """Returns the columns to write. `metadata` and `pins` apply where `new` leaves them out."""
         metadata = metadata if new.metadata is None else new.metadata
         hosts = pins.hosts if new.hosts is None else new.hosts
         pins = Pins.of(hosts, pins.headers if new.headers is None else new.headers)

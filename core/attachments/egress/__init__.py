@@ -1,14 +1,15 @@
-"""Traffic out of a sandbox.
+"""Controls and records the traffic that leaves a sandbox.
 
-A sandbox's namespace has no route out. nftables hands what the guest sends to two sockets that the
-server opened in there and passed to the `gateway`, an unprivileged process that makes every outside
-connection itself. Which socket a packet arrives on says whose it is. While the gateway is down,
-nothing leaves.
+A sandbox's network namespace has no route out. nftables redirects what the guest sends to two
+sockets, which the server opens in that namespace and passes to the `gateway`. The gateway is an
+unprivileged process that makes every outside connection itself. It identifies a sandbox by the
+socket that its packets arrive on. While the gateway is down, nothing leaves.
 
-    attachment  what the lifecycle calls as a sandbox starts, changes and ends
-    policy      what a tenant asked for, and the operator's bounds on it
-    judge       the decisions: pure functions of those
-    supervisor  runs the gateway, and answers it over `control`: certificates and secrets
-    audit       keeps what the gateway decided, for as long as `retention` allows
-    handover    the decisions that a gateway still held when it lost its server
+    attachment  the methods that the lifecycle calls as a sandbox starts, changes and ends
+    policy      the rules that a sandbox's owner sets, and the operator's limits on them
+    judge       decides from those rules whether a lookup or a connection is allowed
+    supervisor  runs the gateway, and answers its requests for certificates and secrets
+    control     the messages between the server and the gateway
+    audit       keeps the gateway's decisions, until `retention` deletes them
+    spill       the file where a gateway that loses its server leaves its unsent decisions
 """

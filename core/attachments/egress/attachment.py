@@ -1,4 +1,4 @@
-"""Egress's part in the life of a sandbox."""
+"""Connects a sandbox to the gateway when it starts, and disconnects it when it ends."""
 
 import asyncio
 from typing import Any

@@ -1,4 +1,4 @@
-"""The gateway's decisions, kept for a while for the team whose sandbox caused them."""
+"""The audit log, which keeps the gateway's decisions for the team whose sandbox caused them."""
 
 import asyncio
 from collections.abc import Iterable, Mapping
@@ -9,7 +9,7 @@ from msgspec import Struct, convert
 from msgspec.structs import asdict
 from sqlalchemy import Connection, func, select
 
-from core.attachments.egress import handover, retention
+from core.attachments.egress import retention, spill
 from core.attachments.egress.control import Decision, Delivery
 from core.host import telemetry
 from core.model import clock
@@ -19,8 +19,8 @@ from core.storage.database import Database
 from core.storage.schema import egress_audit, sandboxes
 
 MAX_PAGE = 1000
-_WRITING = 0xA0D17
-_TO_WRITE_OWN = 10.0  # After that a sandbox's end goes ahead, and its records follow.
+_WRITE_LOCK = 0xA0D17
+_SETTLE_TIMEOUT = 10.0  # After this long a sandbox may end, and its records are written later.
 _ABRUPT_END = "the gateway ended abruptly"
 
 _column = egress_audit.c
@@ -38,23 +38,23 @@ class AuditLog:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._unwritten = Backlog(database, "audit", _write, _describe_gap)
-        self._received: set[str] = set()  # The latest deliveries, which a gateway may repeat.
+        self._received: set[str] = set()  # The latest deliveries' ids, in case they are resent.
 
     async def open(self, directory: Path, node_id: str | None) -> None:
-        """Takes over what the last server, and its gateway, had not written."""
+        """Recovers the records that the previous server and its gateway had not written."""
         self._received = await self._unwritten.open(directory, node_id)
-        self.handover_file = directory / "gateway"
-        if await asyncio.to_thread(self.handover_file.exists):
+        self.spill_file = directory / "gateway"
+        if await asyncio.to_thread(self.spill_file.exists):
             query = select(sandboxes.c.id, sandboxes.c.team_id)
             query = query.where(sandboxes.c.node_id == node_id, sandboxes.c.state == "running")
             running = await self._database.run(lambda db: db.execute(query).all())
-            await self.take_handover({row.id: row.team_id for row in running})
+            await self.recover_spill({row.id: row.team_id for row in running})
 
     async def close(self) -> None:
         await self._unwritten.close()
 
     async def add(self, deliveries: list[Delivery]) -> None:
-        """Once this returns they outlast the server, though the database may not have them yet."""
+        """Saves records to the local backlog, which survives a crash, until the next `flush`."""
         for delivery in deliveries:
             if delivery.id not in self._received:
                 decisions = delivery.decisions
@@ -65,22 +65,22 @@ class AuditLog:
         self._received = {delivery.id for delivery in deliveries}
         await self._unwritten.save()
 
-    async def take_handover(self, served: Mapping[str, str]) -> None:
-        """For a gateway that has ended. `served` has the team of each sandbox that it had."""
-        if (deliveries := await asyncio.to_thread(handover.read, self.handover_file)) is None:
+    async def recover_spill(self, served: Mapping[str, str]) -> None:
+        """Reads an ended gateway's spill file. `served` maps its sandboxes to their teams."""
+        if (deliveries := await asyncio.to_thread(spill.read, self.spill_file)) is None:
             for sandbox_id, team_id in served.items():
                 gap = Decision.gap(clock.now(), sandbox_id, _ABRUPT_END, {})
                 telemetry.count_decisions([(gap.kind, gap.verdict)])
                 self._unwritten.add([_row(team_id, gap)], sandbox_id)
         await self.add(deliveries or [])
-        await asyncio.to_thread(self.handover_file.unlink, missing_ok=True)
+        await asyncio.to_thread(self.spill_file.unlink, missing_ok=True)
 
     async def flush(self) -> None:
         await self._unwritten.flush()
 
     async def settle(self, sandbox_id: str) -> None:
-        """Writes this sandbox's records ahead of the others', if the database takes them."""
-        await self._unwritten.settle(sandbox_id, _TO_WRITE_OWN)
+        """Writes this sandbox's records first. If the database is down, they stay queued."""
+        await self._unwritten.settle(sandbox_id, _SETTLE_TIMEOUT)
 
     async def read(
         self,
@@ -91,7 +91,7 @@ class AuditLog:
         *,
         newest_first: bool = False,
     ) -> list[Line]:
-        """No team means every team, which is for the operator alone."""
+        """Returns a page of records. A `team_id` of None means every team, for the operator."""
         order = _column.id.desc() if newest_first else _column.id
         query = select(egress_audit).order_by(order).limit(limit)
         if after is not None:
@@ -112,13 +112,13 @@ class AuditLog:
 
 
 def note_lost_node(db: Connection, team_id: str, sandbox_id: str) -> None:
-    """What the node had not yet written is on its own disk, if anywhere."""
+    """Marks a gap in the log, because the lost node may have held records it had not written."""
     gap = Decision.gap(clock.now(), sandbox_id, "the sandbox's node was lost", {})
     _write(db, [_row(team_id, gap)])
 
 
 def _row(team_id: str, decision: Decision) -> Row:
-    """A guest chooses some of the text, and PostgreSQL would refuse it for one NUL."""
+    """Replaces NUL characters, which a guest could put in a name and PostgreSQL would refuse."""
     fields = {"team_id": team_id, **asdict(decision)}.items()
     return {name: v.replace("\0", "?") if isinstance(v, str) else v for name, v in fields}
 
@@ -130,12 +130,12 @@ def _describe_gap(first: Row, count: int, reason: str) -> Row:
 
 def _write(db: Connection, rows: Rows) -> None:
     if db.dialect.name == "postgresql":  # Ids must appear in order, or a follower would miss some.
-        db.execute(func.pg_advisory_xact_lock(_WRITING).select())
+        db.execute(func.pg_advisory_xact_lock(_WRITE_LOCK).select())
     db.execute(egress_audit.insert(), rows)
 
 
 def needed(decisions: Iterable[Decision]) -> tuple[set[str], set[str]]:
-    """The names and addresses that were reached, and those that were tried and refused."""
+    """Returns the names and addresses that were reached, and those that were only refused."""
     reached: set[str] = set()
     refused: set[str] = set()
     for decision in decisions:

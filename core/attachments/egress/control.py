@@ -19,11 +19,11 @@ _MAX_MESSAGE = 8 * 2**20
 
 
 class Decision(Struct, frozen=True):
-    """One line of the audit log. `closed` follows an `allowed` connection, with its bytes."""
+    """One audit record. An `allowed` connection later gets a `closed` one, with byte counts."""
 
     time: int
     sandbox_id: str
-    kind: str  # dns, tcp, tls, http or udp; audit for what is dropped
+    kind: str  # dns, tcp, tls, http or udp; or audit, for a gap in the log
     verdict: str  # allowed, refused, failed, closed or dropped
     rule: str
     name: str | None = None
@@ -35,21 +35,21 @@ class Decision(Struct, frozen=True):
 
     @classmethod
     def gap(cls, time: int, sandbox_id: str, reason: str, counts: Mapping[str, int]) -> "Decision":
-        """Stands for records that are missing. `counts` is empty if nobody could count them."""
+        """Makes a record that marks missing ones. `counts` is empty if their number is unknown."""
         amounts = ", ".join(f"{count} {what}" for what, count in counts.items())
         rule = f"{reason}: {amounts or 'some records may be missing'}"
         return cls(time, sandbox_id, "audit", "dropped", rule)
 
     @property
     def missing(self) -> int | None:
-        """How many records this one stands for, if it is a gap that was counted."""
+        """The number of missing records, if this record marks a gap of known size."""
         if self.verdict != "dropped":
             return None
         return sum(map(int, re.findall("[0-9]+", self.rule.rpartition(": ")[2]))) or None
 
 
 class Delivery(Struct):
-    """Some of one sandbox's decisions. If it has to be sent again, it keeps its id."""
+    """A batch of one sandbox's audit records. It keeps its id if it has to be sent again."""
 
     id: str
     team_id: str
@@ -66,7 +66,7 @@ class Configure(Struct, tag=True):
 
 
 class Attach(Struct, tag=True):
-    """The sandbox's two sockets went ahead, on the descriptor channel."""
+    """The server sends the sandbox's two sockets first, on the channel for descriptors."""
 
     sandbox_id: str
     team_id: str
@@ -88,7 +88,7 @@ class Detach(Struct, tag=True):
 
 
 class Issue(Struct, tag=True):
-    name: str
+    name: str  # The host name that the gateway needs a certificate for.
 
 
 class Fill(Struct, tag=True):
@@ -99,17 +99,8 @@ class Fill(Struct, tag=True):
     headers: list[str]
 
 
-class Filled(Struct):
-    headers: dict[str, str]
-    secrets: dict[str, str]  # Name: value.
-    lease: float  # Seconds, from the asking, for which this may be reused.
-
-    def __repr__(self) -> str:
-        return f"Filled({list(self.headers)})"
-
-
 class Audit(Struct, tag=True):
-    """The answer means that they are the server's to keep. It does not wait for the database."""
+    """The server answers once it holds the records, without waiting for the database."""
 
     deliveries: list[Delivery]
 
@@ -118,7 +109,7 @@ Request = Configure | Attach | Update | Detach | Issue | Fill | Audit
 
 
 class Declined(Exception):
-    """The other side's reason for not doing what was asked."""
+    """The other side refused the request. The message is its reason."""
 
 
 class _Envelope(Struct, array_like=True):
@@ -147,7 +138,7 @@ class Peer:
         return cls(*await asyncio.open_connection(sock=sock), answer)
 
     async def call(self, request: Request, shape: Any = None) -> Any:
-        """Raises ConnectionError if the other side has gone."""
+        """Returns the answer as a `shape`. Raises ConnectionError if the channel has closed."""
         number = next(self._numbers)
         future = self._waiting[number] = asyncio.get_running_loop().create_future()
         try:
@@ -161,7 +152,7 @@ class Peer:
         return msgspec.convert(reply.result, shape)
 
     async def run(self) -> None:
-        """Serves until the other side hangs up or talks nonsense."""
+        """Serves until the other side disconnects or sends an invalid message."""
         try:
             while (size := int.from_bytes(await self._reader.readexactly(4))) <= _MAX_MESSAGE:
                 message = await self._reader.readexactly(size)

@@ -1,4 +1,4 @@
-"""Every egress decision. Nothing here does I/O."""
+"""Decides whether a lookup or a connection is allowed. This module does no I/O."""
 
 import ipaddress
 from typing import NamedTuple
@@ -7,14 +7,14 @@ from core.attachments.egress.policy import OperatorRules, Policy
 from core.model.hostnames import Address, Targets, patterns_for
 from core.network import link
 
-# The operator can open these with a name or a range.
+# These ranges are closed unless the operator allows a name or a range in them.
 _PRIVATE = Targets(
     (
         *("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10", "198.18.0.0/15"),
         *("127.0.0.0/8", "::1/128", "fc00::/7", "fec0::/10"),
     )
 )
-# Only a range opens these, so that no DNS answer can lead to a cloud's metadata service.
+# The operator can open these only by range, so no DNS answer can lead to a metadata service.
 _SPECIAL = Targets(
     (
         *("0.0.0.0/8", "169.254.0.0/16", "192.0.0.0/24", "224.0.0.0/3", "::/128", "fe80::/10"),
@@ -28,11 +28,11 @@ _CARRIES_IPV4 = Targets(("::ffff:0:0/96", "::ffff:0:0:0/96", "64:ff9b::/96", "::
 
 class Verdict(NamedTuple):
     allowed: bool
-    rule: str  # What decided, in words for the audit log and for the caller.
+    rule: str  # The rule that decided, in words for the audit log and for the caller.
 
 
 def plain(address: Address) -> Address:
-    """The IPv4 address that an IPv6 one stands for, if it does."""
+    """Returns the IPv4 address that an IPv6 address embeds, or else the address unchanged."""
     if isinstance(address, ipaddress.IPv4Address) or int(address) <= 1:
         return address
     if _CARRIES_IPV4.match_address(address):
@@ -52,7 +52,7 @@ class Judge:
         self._tls_exempt = Targets(operator.tls_exempt)
 
     def lookup(self, name: str) -> Verdict:
-        """Whether the resolver may be asked. A query can carry data, so a refused name is not."""
+        """Decides whether `name` may be resolved. A DNS query alone can carry data out."""
         if not self.is_under_ceiling(name):
             return Verdict(False, "not in the operator's ceiling")
         if entry := self._allow.match_name(name):
@@ -62,7 +62,7 @@ class Judge:
         return Verdict(True, "default")
 
     def connection(self, name: str | None, address: Address, *, is_own: bool) -> Verdict:
-        """Pass `name` only if the gateway itself resolved it to `address`."""
+        """Decides on a connection. Pass `name` only if the gateway resolved it to `address`."""
         if not (verdict := self.within_bounds(name, address, is_own=is_own)).allowed:
             return verdict
         if entry := self._allow.match(name, plain(address)):
@@ -72,7 +72,7 @@ class Judge:
         return Verdict(True, "default")
 
     def within_bounds(self, name: str | None, address: Address, *, is_own: bool) -> Verdict:
-        """The part of a decision that no tenant can change."""
+        """Applies only the operator's rules, which no sandbox's policy can override."""
         address = plain(address)
         if address == _GATEWAY:
             return Verdict(False, "closed: the gateway's own address")
@@ -103,7 +103,7 @@ class Judge:
         return bool(self._private_allow.match(name, plain(address)))
 
     def headers_for(self, name: str) -> dict[str, str]:
-        """The one rule that applies: the exact host's, or else the longest wildcard's."""
+        """Returns the headers of the rule for this exact host, or else of the longest wildcard."""
         rules = self.policy.rules
         return next((rules[pattern] for pattern in patterns_for(name) if pattern in rules), {})
 

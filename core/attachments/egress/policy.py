@@ -53,13 +53,13 @@ class SocksProxy(Struct, frozen=True):
 
 
 class Policy(Struct, frozen=True):
-    """An allow match beats any deny, and what nothing matches is allowed."""
+    """A match in `allow` overrides `deny`. Traffic that matches neither list is allowed."""
 
     internet: bool | None = None  # False denies everything.
     allow: tuple[str, ...] = ()
     deny: tuple[str, ...] = ()
     dns_servers: tuple[str, ...] | None = None
-    rules: dict[str, dict[str, str]] = field(default_factory=dict)  # Host pattern: headers to set.
+    rules: dict[str, dict[str, str]] = field(default_factory=dict)  # Headers to set, by host.
     proxy: SocksProxy | None = None
 
     @property
@@ -69,7 +69,7 @@ class Policy(Struct, frozen=True):
 
 class OperatorRules(Struct, frozen=True):
     private_allow: tuple[str, ...] = ()
-    ceiling: tuple[str, ...] = ()  # Empty means no ceiling.
+    ceiling: tuple[str, ...] = ()  # No sandbox may reach anything else. Empty means no limit.
     tls_exempt: tuple[str, ...] = ()
     http_proxy: str | None = None
     max_connections: int = 1024

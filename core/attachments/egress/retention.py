@@ -1,7 +1,7 @@
-"""Keeping the audit log within its limits.
+"""Keeps the audit log within its limits on age and size.
 
-A team's oldest records make way for its newest, so a sandbox could hide what it did behind a flood.
-Each sandbox that loses records that way keeps one in their place, which says how many they were.
+A team's oldest records are deleted to make room for its newest, so a sandbox could hide what it did
+behind a flood. Each sandbox that loses records in that way gets one that says how many it lost.
 """
 
 import collections
@@ -19,7 +19,7 @@ _column = egress_audit.c
 
 
 def prune(db: Connection, before: int, keep_per_team: int) -> int:
-    """Returns how many records were removed before their time."""
+    """Deletes old records. Returns how many were deleted early, because of the size limit."""
     db.execute(egress_audit.delete().where(_column.time < before))
     team_ids = db.scalars(select(teams.c.id)).all()
     return sum(_push_out(db, team_id, keep_per_team) for team_id in team_ids)

@@ -1,4 +1,4 @@
-"""The server's side of the gateway: keeps it running, and gives it what each request needs."""
+"""Runs the gateway's process, restarts it if it ends, and answers its requests."""
 
 import asyncio
 import contextlib
@@ -10,7 +10,7 @@ import subprocess
 from pathlib import Path
 from typing import BinaryIO
 
-from core.attachments.egress import control, handover
+from core.attachments.egress import control, spill
 from core.attachments.egress.audit import AuditLog
 from core.attachments.egress.judge import Judge
 from core.attachments.egress.policy import OperatorRules, Policy
@@ -19,14 +19,16 @@ from core.model.errors import HostError, InvalidRequest, SpaceError
 from core.network import link
 from core.network.authority import Authority
 from core.network.namespace import NetworkNamespace
-from core.secrets.model import Audience
+from core.network.streams import cancel_all
+from core.secrets.model import Audience, Filled
 from core.secrets.store import Secrets
 
 log = logging.getLogger(__name__)
 
-_LONGEST_PAUSE = 10.0
-_TO_HAND_OVER = 5.0
-_INHERITED = ("SSL_CERT_FILE", "SSL_CERT_DIR", "LD_LIBRARY_PATH")  # No other may reach the gateway.
+_MAX_BACKOFF = 10.0
+_EXIT_TIMEOUT = 5.0  # Seconds that the gateway gets to write its spill file before it is killed.
+# The gateway gets these variables of the server's environment, and must get no others.
+_INHERITED = ("SSL_CERT_FILE", "SSL_CERT_DIR", "LD_LIBRARY_PATH")
 
 
 @dataclasses.dataclass
@@ -47,12 +49,13 @@ class Supervisor:
 
     def __post_init__(self) -> None:
         self._attached: dict[str, _Attached] = {}
-        self._served: dict[str, str] = {}  # Sandboxes whose records the gateway may hold: teams.
+        # The team of each sandbox for which the gateway may still hold audit records.
+        self._served: dict[str, str] = {}
         self._peer: control.Peer | None = None
         self._descriptors: socket.socket | None = None
         self._up = asyncio.Event()
         self._task: asyncio.Task[None] | None = None
-        self._burial: asyncio.Task[int] | None = None
+        self._reaping: asyncio.Task[int] | None = None
 
     async def open(self) -> None:
         await asyncio.to_thread(uids.release, self.uid_owner)
@@ -62,17 +65,16 @@ class Supervisor:
 
     async def close(self) -> None:
         if self._task:
-            self._task.cancel()
-            await asyncio.gather(self._task, return_exceptions=True)
-        if self._burial:
-            await asyncio.gather(self._burial, return_exceptions=True)
+            await cancel_all([self._task])
+        if self._reaping:
+            await asyncio.gather(self._reaping, return_exceptions=True)
         await asyncio.to_thread(uids.release, self.uid_owner)
 
     async def attach(self, audience: Audience, network: NetworkNamespace, policy: Policy) -> None:
         await self._wait_until_up()
         attached = _Attached(audience, network, Judge(policy, self.operator))
         self._attached[audience.sandbox_id] = attached
-        await self._hand_over(attached)
+        await self._send_sandbox(attached)
 
     async def update(self, sandbox_id: str, policy: Policy) -> None:
         """Returns once connections that the new policy forbids are closed."""
@@ -94,7 +96,7 @@ class Supervisor:
         except TimeoutError:
             raise HostError("The egress gateway does not start. Its errors are above.") from None
 
-    async def _hand_over(self, attached: _Attached) -> None:
+    async def _send_sandbox(self, attached: _Attached) -> None:
         assert self._descriptors
         with contextlib.ExitStack() as ours, contextlib.suppress(ConnectionError):
             with attached.network.entered():
@@ -105,7 +107,7 @@ class Supervisor:
         await self._tell(control.Attach(sandbox_id, team_id, attached.judge.policy))
 
     async def _tell(self, request: control.Request) -> bool | None:
-        """A gateway that does not comply is replaced, and its successor gets the present state."""
+        """Sends a request. If it fails, the gateway is restarted and sent the current state."""
         if peer := self._peer:
             try:
                 async with asyncio.timeout(self.timeout):
@@ -115,7 +117,7 @@ class Supervisor:
         return None
 
     async def _keep_running(self, uid: int) -> None:
-        loop, pause = asyncio.get_running_loop(), 0.1
+        loop, backoff = asyncio.get_running_loop(), 0.1
         while True:
             started = loop.time()
             try:
@@ -123,8 +125,8 @@ class Supervisor:
                 log.warning("The egress gateway ended with status %d. Starting another.", status)
             except Exception:
                 log.exception("Running the egress gateway failed. Trying again.")
-            pause = 0.1 if loop.time() - started > 60 else min(pause * 2, _LONGEST_PAUSE)
-            await asyncio.sleep(pause)
+            backoff = 0.1 if loop.time() - started > 60 else min(backoff * 2, _MAX_BACKOFF)
+            await asyncio.sleep(backoff)
 
     async def _run_gateway(self, uid: int) -> int:
         messages, their_messages = socket.socketpair()
@@ -133,7 +135,7 @@ class Supervisor:
             with (
                 their_messages,
                 their_descriptors,
-                await asyncio.to_thread(handover.create, self.audit.handover_file) as file,
+                await asyncio.to_thread(spill.create, self.audit.spill_file) as file,
             ):
                 process = await asyncio.to_thread(_spawn, their_messages, their_descriptors, file)
             try:
@@ -141,32 +143,32 @@ class Supervisor:
                 peer = await control.Peer.on(messages.dup(), self._answer)
                 self._peer, self._descriptors = peer, descriptors
                 async with asyncio.TaskGroup() as tasks:
-                    briefing = tasks.create_task(self._brief(uid))
+                    configuring = tasks.create_task(self._configure(uid))
                     await peer.run()
-                    briefing.cancel()
+                    configuring.cancel()
             finally:
                 self._up.clear()
                 self._peer = None
                 with contextlib.suppress(OSError):
                     messages.shutdown(socket.SHUT_RDWR)
-                self._burial = asyncio.create_task(self._bury(process))
-                status = await asyncio.shield(self._burial)
+                self._reaping = asyncio.create_task(self._reap(process))
+                status = await asyncio.shield(self._reaping)
         return status
 
-    async def _bury(self, process: subprocess.Popen[bytes]) -> int:
+    async def _reap(self, process: subprocess.Popen[bytes]) -> int:
         with contextlib.suppress(subprocess.TimeoutExpired):
-            await asyncio.to_thread(process.wait, _TO_HAND_OVER)
+            await asyncio.to_thread(process.wait, _EXIT_TIMEOUT)
         process.kill()
         status = await asyncio.to_thread(process.wait)
         served, self._served = self._served, {}
-        await self.audit.take_handover(served)
+        await self.audit.recover_spill(served)
         return status
 
-    async def _brief(self, uid: int) -> None:
+    async def _configure(self, uid: int) -> None:
         await self._tell(control.Configure(self.operator, uid))
         for sandbox_id in list(self._attached):
             if attached := self._attached.get(sandbox_id):
-                await self._hand_over(attached)
+                await self._send_sandbox(attached)
         self._up.set()
 
     async def _answer(self, request: control.Request) -> object:
@@ -183,14 +185,14 @@ class Supervisor:
                 return None
         raise control.Declined("that request is not the gateway's to make")
 
-    async def _fill(self, request: control.Fill) -> control.Filled:
-        """Goes by the server's own copy of the policy, so the gateway can name no other secret."""
+    async def _fill(self, request: control.Fill) -> Filled:
+        """Uses the server's own copy of the rule, so the gateway cannot ask for other secrets."""
         attached = self._attached.get(request.sandbox_id)
         rule = attached.judge.headers_for(request.host) if attached else {}
         if attached is None or not rule.keys() >= set(request.headers):
             raise InvalidRequest("the sandbox's rules have just changed")
         wanted = {name: rule[name] for name in request.headers}
-        return control.Filled(*await self.secrets.fill(attached.audience, request.host, wanted))
+        return await self.secrets.fill(attached.audience, request.host, wanted)
 
 
 def _spawn(*channels: socket.socket | BinaryIO) -> subprocess.Popen[bytes]:

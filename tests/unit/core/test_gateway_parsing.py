@@ -108,7 +108,7 @@ async def test_a_flood_of_decisions_is_counted_and_not_kept():
     for _ in range(3 * RECORD_BURST):
         tenant.record(Flow("udp"), "refused", "deny")
     await tenant.close()
-    decisions = [each for delivery in services.outbox.empty() for each in delivery.decisions]
+    decisions = [each for delivery in services.outbox.drain() for each in delivery.decisions]
     kept = [each for each in decisions if each.verdict == "refused"]
     gaps = [each.missing for each in decisions if each.verdict == "dropped"]
     assert gaps

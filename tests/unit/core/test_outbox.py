@@ -9,7 +9,7 @@ from core.attachments.egress import control
 from core.attachments.egress.audit import AuditLog
 from core.attachments.egress.control import Decision
 from core.attachments.egress.gateway import outbox
-from core.attachments.egress.gateway.outbox import Outbox, Tray
+from core.attachments.egress.gateway.outbox import Outbox, SandboxQueue
 from core.teams.store import Teams
 
 
@@ -23,10 +23,10 @@ class Link:
             raise control.Declined("the answer is lost")
 
     def fill(self, sandbox_id, count):
-        tray = Tray(sandbox_id, self.team_id)
+        queue = SandboxQueue(sandbox_id, self.team_id)
         for time in range(count):
-            self.outbox.put(tray, Decision(time, sandbox_id, "dns", "refused", ""))
-        return tray
+            self.outbox.put(queue, Decision(time, sandbox_id, "dns", "refused", ""))
+        return queue
 
     async def read(self, sandbox_id):
         await self.log.flush()
@@ -51,24 +51,24 @@ async def test_one_sandboxs_records_go_without_the_others(link):
     assert (len(await link.read("quiet")), await link.read("flood")) == (3, [])
 
 
-@pytest.mark.parametrize("again", ["sent", "handed over"])
+@pytest.mark.parametrize("again", ["sent", "spilled"])
 async def test_a_delivery_that_was_not_confirmed_arrives_once(link, again):
-    tray, link.fails_after_adding = link.fill("a", 400), True
+    queue, link.fails_after_adding = link.fill("a", 400), True
     with pytest.raises(control.Declined):
-        await link.outbox.send(tray)
+        await link.outbox.send(queue)
     link.fails_after_adding = False
-    await (link.outbox.send(tray) if again == "sent" else link.log.add(link.outbox.empty()))
+    await (link.outbox.send(queue) if again == "sent" else link.log.add(link.outbox.drain()))
     assert [each.time for each in await link.read("a")] == list(range(400))
 
 
 async def test_past_the_bound_a_flood_is_counted_and_a_quiet_sandbox_loses_nothing(
     link, monkeypatch
 ):
-    monkeypatch.setattr(outbox, "MOST_UNSENT", 100)
-    monkeypatch.setattr(outbox, "SURE_UNSENT", 10)
+    monkeypatch.setattr(outbox, "MAX_UNSENT", 100)
+    monkeypatch.setattr(outbox, "GUARANTEED_UNSENT", 10)
     link.fill("flood", 250)
     link.fill("quiet", 10)
-    await link.log.add(link.outbox.empty())
+    await link.log.add(link.outbox.drain())
     assert [each.missing for each in await link.read("flood")] == [*[None] * 100, 150]
     assert [each.verdict for each in await link.read("quiet")] == ["refused"] * 10
 

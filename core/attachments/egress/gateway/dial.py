@@ -14,7 +14,7 @@ from core.attachments.egress.gateway.tenant import Failed, Flow, Refused, Tenant
 from core.attachments.egress.judge import Verdict
 from core.attachments.egress.policy import SocksProxy
 from core.model.hostnames import Address, host_name
-from core.network.streams import Reader, SocketStream, Stream, TlsStream
+from core.network.streams import SocketStream, Stream, TlsStream
 
 DIAL_SECONDS = 30
 _ATTEMPT_SECONDS = 10
@@ -50,7 +50,7 @@ class Route:
         self.close()
         try:
             async with asyncio.timeout(DIAL_SECONDS):
-                stream = await self._through_socks(self.proxy) if self.proxy else await self._out()
+                stream = await (self._via_socks(self.proxy) if self.proxy else self._direct())
                 return await TlsStream.over(stream, context, self.flow.name) if context else stream
         except ssl.SSLCertVerificationError as error:
             raise Failed(f"a certificate could not be verified: {error.verify_message}") from None
@@ -62,7 +62,7 @@ class Route:
             self._socket.close()
             self._socket = None
 
-    async def _out(self) -> Stream:
+    async def _direct(self) -> Stream:
         assert self.flow.port is not None
         stream, address = await self._reach(self._name, self.addresses, self.flow.port)
         self.flow.address, self.addresses = address, [address]
@@ -91,12 +91,11 @@ class Route:
             credentials = unquote(f"{url.username}:{url.password or ''}").encode()
             head += f"Proxy-Authorization: Basic {base64.b64encode(credentials).decode()}\r\n"
         await stream.send(f"{head}\r\n".encode())
-        reader, reply = Reader(stream), b""
+        reply = b""
         while not reply.endswith(b"\r\n\r\n") and len(reply) < 16384:
-            reply += await reader.exactly(1)
+            reply += await stream.receive_exactly(1)
         if reply[8:10] != b" 2":
             raise Failed(f"the operator's proxy answered {reply[9:12].decode('latin-1')!r}")
-        stream.unread(reader.rest)
         return stream
 
     async def _connect(self, address: Address, port: int) -> SocketStream:
@@ -107,7 +106,7 @@ class Route:
         await self._socket.connect((str(address), port))
         return self._socket
 
-    async def _through_socks(self, proxy: SocksProxy) -> Stream:
+    async def _via_socks(self, proxy: SocksProxy) -> Stream:
         host, port = proxy.host_and_port
         name = host_name(host)
         # The sandbox's owner chose this proxy, so the operator's restrictions apply to it too.
@@ -115,7 +114,7 @@ class Route:
             raise Refused("the egress proxy is not in the operator's ceiling")
         if name and self.tenant.judge.is_mirror_name(name):
             raise Refused("closed: a mirror is open for HTTP only")
-        addresses, _ = _admitted(
+        addresses, _ = admitted(
             await self.tenant.addresses_of(host), lambda a: self.tenant.within_bounds(name, a)
         )
         stream: Stream = (await self._reach(name, addresses, port))[0]
@@ -124,7 +123,8 @@ class Route:
             context = proxy.tls_context() if proxy.ca_certificate else default
             stream = await TlsStream.over(stream, context, proxy.server_name or host)
         assert self.flow.port is not None
-        return await _socks_connect(stream, proxy, self._name or self.addresses[0], self.flow.port)
+        await _socks_connect(stream, proxy, self._name or self.addresses[0], self.flow.port)
+        return stream
 
 
 async def find_route(tenant: Tenant, flow: Flow) -> Route:
@@ -139,13 +139,14 @@ async def find_route(tenant: Tenant, flow: Flow) -> Route:
     if not tenant.judge.may_admit(name):
         raise Refused(verdict.rule)
     resolved = sorted(await tenant.resolve(name), key=lambda address: address != flow.address)
-    addresses, rule = _admitted(resolved, lambda address: tenant.decide(name, address))
+    addresses, rule = admitted(resolved, lambda address: tenant.decide(name, address))
     return Route(tenant, flow, addresses, True, rule, tenant.judge.policy.proxy)
 
 
-def _admitted(
+def admitted(
     addresses: list[Address], decide: Callable[[Address], Verdict]
 ) -> tuple[list[Address], str]:
+    """Returns the allowed addresses and the rule that allows the first. Raises if none is."""
     if not addresses:
         raise Failed("the name does not resolve")
     verdicts = {address: decide(address) for address in addresses}
@@ -154,30 +155,27 @@ def _admitted(
     return allowed, verdicts[allowed[0]].rule
 
 
-async def _socks_connect(
-    stream: Stream, proxy: SocksProxy, host: str | Address, port: int
-) -> Stream:
+async def _socks_connect(stream: Stream, proxy: SocksProxy, host: str | Address, port: int) -> None:
     """Performs the SOCKS5 handshake of RFC 1928, with the authentication of RFC 1929."""
 
     def counted(text: str) -> bytes:
         return bytes([len(text.encode())]) + text.encode()
 
-    reader, method = Reader(stream), b"\2" if proxy.username else b"\0"
+    method = b"\2" if proxy.username else b"\0"
     await stream.send(b"\5\2\0\2" if proxy.username else b"\5\1\0")
-    if (chosen := await reader.exactly(2)) not in (b"\5\0", b"\5" + method):
+    if (chosen := await stream.receive_exactly(2)) not in (b"\5\0", b"\5" + method):
         raise Failed("the egress proxy does not speak SOCKS5, or wants other credentials")
     if chosen == b"\5\2":
         await stream.send(b"\1" + counted(proxy.username) + counted(proxy.password))
-        if (await reader.exactly(2))[1]:
+        if (await stream.receive_exactly(2))[1]:
             raise Failed("the egress proxy refused the username and password")
     if isinstance(host, str):
         target = b"\3" + counted(host)
     else:
         target = (b"\1" if isinstance(host, ipaddress.IPv4Address) else b"\4") + host.packed
     await stream.send(b"\5\1\0" + target + port.to_bytes(2))
-    _, status, _, kind = await reader.exactly(4)
+    _, status, _, kind = await stream.receive_exactly(4)
     if status:
         raise Failed(f"the egress proxy refused the connection with code {status}")
-    await reader.exactly(({1: 4, 4: 16}.get(kind) or (await reader.exactly(1))[0]) + 2)
-    stream.unread(reader.rest)
-    return stream
+    address_length = {1: 4, 4: 16}.get(kind) or (await stream.receive_exactly(1))[0]
+    await stream.receive_exactly(address_length + 2)

@@ -12,15 +12,15 @@ import dns.asyncbackend
 import dns.rdata
 import uvloop
 
-from core.attachments.egress import control, handover
+from core.attachments.egress import control, spill
 from core.attachments.egress.gateway import tcp, udp
 from core.attachments.egress.gateway.outbox import Outbox
 from core.attachments.egress.gateway.tenant import Services, Tenant
 from core.host import linux, logs
 
 _RESOLVER_THREADS = 128
-_TO_SEND_OWN = 2.0  # Seconds that a detach waits for the sandbox's audit records to be sent.
-_TO_CLOSE_ALL = 2.0
+_DETACH_TIMEOUT = 2.0  # Seconds that a detach waits for the sandbox's audit records to be sent.
+_CLOSE_TIMEOUT = 2.0
 
 
 class Gateway:
@@ -30,7 +30,7 @@ class Gateway:
         self._descriptors = descriptors
         self._tenants: dict[str, Tenant] = {}
 
-    async def run(self, messages: socket.socket, handover_file: int) -> None:
+    async def run(self, messages: socket.socket, spill_file: int) -> None:
         threads = concurrent.futures.ThreadPoolExecutor(_RESOLVER_THREADS)
         asyncio.get_running_loop().set_default_executor(threads)
         self._server = await control.Peer.on(messages, self._answer)
@@ -40,8 +40,8 @@ class Gateway:
         reporter.cancel()
         # No connection may outlive the server. Closing each one writes its `closed` record.
         if closing := [asyncio.create_task(tenant.close()) for tenant in self._tenants.values()]:
-            await asyncio.wait(closing, timeout=_TO_CLOSE_ALL)
-        handover.write(handover_file, self._outbox.empty())
+            await asyncio.wait(closing, timeout=_CLOSE_TIMEOUT)
+        spill.write(spill_file, self._outbox.drain())
         os._exit(0)
 
     async def _answer(self, request: control.Request) -> bool | None:
@@ -56,10 +56,9 @@ class Gateway:
                 _, descriptors, _, _ = socket.recv_fds(self._descriptors, 1, 2)
                 listener, datagrams = (socket.socket(fileno=each) for each in descriptors)
                 tenant = Tenant(request.sandbox_id, request.team_id, request.policy, self._services)
-                tenant.spawn(tcp.accept(tenant, listener))
-                tenant.spawn(udp.Relay(tenant, datagrams).run())
+                tenant.listen(listener, lambda: tcp.accept(tenant, listener))
+                tenant.listen(datagrams, udp.Relay(tenant, datagrams).read)
                 self._tenants[request.sandbox_id] = tenant
-                await asyncio.sleep(0)  # Once those two have started, they own the sockets.
             case control.Update() if request.sandbox_id in self._tenants:
                 await self._tenants[request.sandbox_id].update(request.policy)
             case control.Detach() if request.sandbox_id in self._tenants:
@@ -69,14 +68,14 @@ class Gateway:
     async def _detach(self, tenant: Tenant) -> bool:
         await tenant.close()
         with contextlib.suppress(OSError, control.Declined):
-            async with asyncio.timeout(_TO_SEND_OWN):
-                await self._outbox.send(tenant.tray)
+            async with asyncio.timeout(_DETACH_TIMEOUT):
+                await self._outbox.send(tenant.queue)
             return True
         return False
 
 
 def main() -> None:
-    form, *numbers, handover_file = sys.argv[1:]
+    form, *numbers, spill_file = sys.argv[1:]
     logs.set_up(form)
     messages, descriptors = (socket.socket(fileno=int(number)) for number in numbers)
-    uvloop.run(Gateway(descriptors).run(messages, int(handover_file)))
+    uvloop.run(Gateway(descriptors).run(messages, int(spill_file)))

@@ -47,13 +47,13 @@ class _Outbox:
     queue: collections.deque[bytes | Headers | None] = dataclasses.field(
         default_factory=collections.deque
     )
-    owed: int = 0  # Bytes that have not been acknowledged to the sender yet.
+    unacknowledged: int = 0  # Bytes received that the sender has had no credit for yet.
 
 
 class _Side:
     def __init__(self, stream: Stream, *, is_origin: bool) -> None:
         self.stream = stream
-        self._goodbye = b""
+        self._goaway = b""
         self.outboxes: dict[int, _Outbox] = {}  # What is waiting to go to this side.
         self.h2 = _Connection(H2Configuration(client_side=is_origin, header_encoding=None))
         self.h2.initiate_connection()
@@ -67,12 +67,12 @@ class _Side:
         )
         self.h2.increment_flow_control_window(_CONNECTION_WINDOW)
 
-    def say_goodbye(self) -> None:
+    def queue_goaway(self) -> None:
         """Queues a hand-built GOAWAY, because h2's own would stop open streams from finishing."""
-        self._goodbye = _GOAWAY + struct.pack("!II", self.h2.highest_inbound_stream_id, 0)
+        self._goaway = _GOAWAY + struct.pack("!II", self.h2.highest_inbound_stream_id, 0)
 
     async def flush(self) -> None:
-        data, self._goodbye = self.h2.data_to_send() + self._goodbye, b""
+        data, self._goaway = self.h2.data_to_send() + self._goaway, b""
         if data:
             await self.stream.send(data)
 
@@ -130,7 +130,7 @@ class Relay:
                 if ended:
                     self._finish(number, source, target)
             case events.DataReceived() if outbox:
-                outbox.owed += event.flow_controlled_length
+                outbox.unacknowledged += event.flow_controlled_length
                 if event.data:
                     outbox.queue.append(outbox.edit(event.data))
             case events.DataReceived():
@@ -146,7 +146,7 @@ class Relay:
                 self._reset(number, event.error_code)
             case events.ConnectionTerminated() if source is self._origin:
                 self._origin_is_leaving = True
-                target.say_goodbye()
+                target.queue_goaway()
                 for unseen in [n for n in target.outboxes if n > (event.last_stream_id or 0)]:
                     self._reset(unseen, ErrorCodes.REFUSED_STREAM)
 
@@ -179,15 +179,15 @@ class Relay:
             try:
                 if _send_what_fits(target.h2, number, outbox):
                     self._finish(number, source, target)
-                elif outbox.owed and not outbox.queue:
-                    source.h2.acknowledge_received_data(outbox.owed, number)
-                    outbox.owed = 0
+                elif outbox.unacknowledged and not outbox.queue:
+                    source.h2.acknowledge_received_data(outbox.unacknowledged, number)
+                    outbox.unacknowledged = 0
             except ProtocolError:
                 self._reset(number, ErrorCodes.CANCEL)
 
     def _finish(self, number: int, source: _Side, target: _Side) -> None:
-        if (outbox := target.outboxes.pop(number, None)) and outbox.owed:
-            source.h2.acknowledge_received_data(outbox.owed, number)
+        if (outbox := target.outboxes.pop(number, None)) and outbox.unacknowledged:
+            source.h2.acknowledge_received_data(outbox.unacknowledged, number)
         if target is self._guest:
             self._maskers.pop(number, None)
 

@@ -14,7 +14,7 @@ from core.attachments.egress.gateway.requests import Checker
 from core.attachments.egress.gateway.tenant import Flow, Refused, Tenant
 from core.network.http1 import Http1
 from core.network.splicing import splice
-from core.network.streams import Reader, SocketStream, Stream, TlsStream
+from core.network.streams import SocketStream, Stream, TlsStream
 
 OPENING_SECONDS = 10
 # An allowed address gets only a short wait for a name, because its server may speak first.
@@ -24,26 +24,15 @@ _SO_ORIGINAL_DST = 80
 _ACCESS_DENIED = b"\x15\x03\x03\x00\x02\x02\x31"  # A TLS alert.
 
 
-async def accept(tenant: Tenant, listener: socket.socket) -> None:
-    listener.setblocking(False)
-    loop = asyncio.get_running_loop()
-
-    def on_connection() -> None:
-        with contextlib.suppress(OSError), contextlib.ExitStack() as on_failure:
-            guest = SocketStream(on_failure.enter_context(listener.accept()[0]))
-            original = guest.socket.getsockopt(socket.IPPROTO_IP, _SO_ORIGINAL_DST, 16)
-            port, address = struct.unpack_from("!2xH4s", original)
-            flow = Flow("tcp", ipaddress.IPv4Address(address), port)
-            if task := tenant.spawn_flow(flow, _serve(tenant, guest, flow)):
-                task.add_done_callback(lambda _: guest.abort())  # Unless it ended cleanly.
-                on_failure.pop_all()
-
-    with listener:
-        loop.add_reader(listener.fileno(), on_connection)
-        try:
-            await asyncio.Event().wait()
-        finally:
-            loop.remove_reader(listener.fileno())
+def accept(tenant: Tenant, listener: socket.socket) -> None:
+    with contextlib.suppress(OSError), contextlib.ExitStack() as on_failure:
+        guest = SocketStream(on_failure.enter_context(listener.accept()[0]))
+        original = guest.socket.getsockopt(socket.IPPROTO_IP, _SO_ORIGINAL_DST, 16)
+        port, address = struct.unpack_from("!2xH4s", original)
+        flow = Flow("tcp", ipaddress.IPv4Address(address), port)
+        if task := tenant.spawn(flow, _serve(tenant, guest, flow)):
+            task.add_done_callback(lambda _: guest.abort())  # Unless it ended cleanly.
+            on_failure.pop_all()
 
 
 async def _serve(tenant: Tenant, guest: SocketStream, flow: Flow) -> None:
@@ -61,7 +50,10 @@ async def _serve(tenant: Tenant, guest: SocketStream, flow: Flow) -> None:
                 tenant.record(flow, refusal.verdict, str(refusal))
                 if opening.kind == "tcp":
                     return
-                await _explain(guest, flow, refusal)
+                if opening.kind == "tls":  # No certificate is made for a name that is refused.
+                    await guest.send(_ACCESS_DENIED)
+                else:
+                    await relay1.refuse(Http1(guest, h11.SERVER), flow, refusal)
         await _close_gently(guest)
 
 
@@ -135,13 +127,6 @@ async def _terminate(route: Route, guest: Stream, opening: sniff.Opening) -> Non
     await guest.send_eof()
 
 
-async def _explain(guest: SocketStream, flow: Flow, refusal: Refused) -> None:
-    if flow.kind == "tls":  # No certificate is made for a name that is refused.
-        await guest.send(_ACCESS_DENIED)
-    else:
-        await relay1.refuse(Http1(guest, h11.SERVER), flow, refusal)
-
-
 async def _close_gently(guest: SocketStream) -> None:
     """Drains and closes. Closing with unread data sends a reset, which can overtake a response."""
     await guest.send_eof()
@@ -153,10 +138,9 @@ async def _close_gently(guest: SocketStream) -> None:
 
 
 async def _serve_dns(tenant: Tenant, guest: SocketStream) -> None:
-    reader = Reader(guest)
     while True:
         async with asyncio.timeout(OPENING_SECONDS):
-            query = await reader.exactly(int.from_bytes(await reader.exactly(2)))
+            query = await guest.receive_exactly(int.from_bytes(await guest.receive_exactly(2)))
         if (response := await lookups.answer(tenant, query, over_tcp=True)) is None:
             return
         await guest.send(len(response).to_bytes(2) + response)

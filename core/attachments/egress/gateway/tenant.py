@@ -13,13 +13,15 @@ from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
 from typing import Any
 
 from core.attachments.egress import control
-from core.attachments.egress.gateway.outbox import Outbox, Tray
+from core.attachments.egress.gateway.outbox import Outbox, SandboxQueue
 from core.attachments.egress.gateway.routes import is_own
 from core.attachments.egress.judge import Judge, Verdict
 from core.attachments.egress.policy import OperatorRules, Policy
 from core.model import clock
 from core.model.hostnames import Address, host_name
 from core.network.authority import server_context
+from core.network.streams import cancel_all
+from core.secrets.model import Filled
 
 log = logging.getLogger(__name__)
 
@@ -30,8 +32,6 @@ _REMEMBER_LOOKUP = 5.0
 _REMEMBERED = 1024
 _TOO_MANY_RECORDS = f"over the limit of {RECORDS_PER_SECOND} records a second"
 _RENEW_CERTIFICATE = 86400.0
-
-Protocols = tuple[str, ...]
 
 
 class Refused(Exception):
@@ -56,9 +56,7 @@ class Flow:
     name: str | None = None
 
 
-class Allowance:
-    """A token bucket."""
-
+class TokenBucket:
     def __init__(self, per_second: float, burst: float) -> None:
         self._per_second, self._burst = per_second, burst
         self._tokens, self._checked = burst, time.monotonic()
@@ -79,7 +77,7 @@ class Services:
     def __init__(self, operator: OperatorRules, server: control.Peer, outbox: Outbox) -> None:
         self.operator, self.server, self.outbox = operator, server, outbox
         # Create these before the gateway drops its privileges, while it can read the trust store.
-        self.client_contexts: dict[Protocols, ssl.SSLContext] = {}
+        self.client_contexts: dict[tuple[str, ...], ssl.SSLContext] = {}
         for protocols in (("http/1.1",), ("h2", "http/1.1")):
             self.client_contexts[protocols] = ssl.create_default_context()
             self.client_contexts[protocols].set_alpn_protocols(protocols)
@@ -87,11 +85,11 @@ class Services:
         self._server_contexts: dict[tuple[str, str], tuple[float, ssl.SSLContext]] = {}
 
     async def server_context(
-        self, name: str, protocol: str, allowance: Allowance
+        self, name: str, protocol: str, rate_limit: TokenBucket
     ) -> ssl.SSLContext:
         made, context = self._server_contexts.get((name, protocol), (0.0, None))
         if context is None or time.time() - made > _RENEW_CERTIFICATE:
-            if not allowance.take():
+            if not rate_limit.take():
                 raise Failed(f"limit of {CERTIFICATES_PER_SECOND} new certificates a second")
             context = server_context(await self.server.call(control.Issue(name), bytes))
             context.set_alpn_protocols([protocol])
@@ -102,35 +100,36 @@ class Services:
 class Tenant:
     def __init__(self, sandbox_id: str, team_id: str, policy: Policy, services: Services) -> None:
         self.id = sandbox_id
-        self.tray = Tray(sandbox_id, team_id)
+        self.queue = SandboxQueue(sandbox_id, team_id)
         self.services = services
         self.judge = Judge(policy, services.operator)
         self.names: dict[Address, str] = {}  # The name that last resolved to each address.
-        self.flows = 0
-        self.certificates = Allowance(CERTIFICATES_PER_SECOND, CERTIFICATE_BURST)
-        self._tasks: set[asyncio.Task[None]] = set()
+        self.certificates = TokenBucket(CERTIFICATES_PER_SECOND, CERTIFICATE_BURST)
+        self._sockets = contextlib.ExitStack()
+        self._tasks: set[asyncio.Task[None]] = set()  # One for each open flow.
         self._conditions: dict[asyncio.Task[Any], Callable[[], bool]] = {}
-        self._lookups = Allowance(LOOKUPS_PER_SECOND, LOOKUP_BURST)
+        self._lookups = TokenBucket(LOOKUPS_PER_SECOND, LOOKUP_BURST)
         self._resolving = asyncio.Semaphore(LOOKUPS_AT_ONCE)
         self._resolved: dict[str, tuple[float, list[Address]]] = {}
-        self._fillings: dict[tuple[str, ...], tuple[float, control.Filled]] = {}
-        self._records = Allowance(RECORDS_PER_SECOND, RECORD_BURST)
+        self._filled: dict[tuple[str, ...], tuple[float, Filled]] = {}
+        self._records = TokenBucket(RECORDS_PER_SECOND, RECORD_BURST)
 
-    def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-        task = asyncio.create_task(work)
-        self._tasks.add(task)
-        task.add_done_callback(self._finished)
-        return task
+    def listen(self, sock: socket.socket, on_readable: Callable[[], None]) -> None:
+        """Takes ownership of one of the sandbox's sockets, and watches it until `close`."""
+        loop = asyncio.get_running_loop()
+        self._sockets.enter_context(sock).setblocking(False)
+        loop.add_reader(sock.fileno(), on_readable)
+        self._sockets.callback(loop.remove_reader, sock.fileno())
 
-    def spawn_flow(self, flow: Flow, work: Coroutine[Any, Any, None]) -> asyncio.Task[None] | None:
-        """Like `spawn`, but returns None if the sandbox has reached its limit on connections."""
-        if self.flows >= (limit := self.services.operator.max_connections):
+    def spawn(self, flow: Flow, work: Coroutine[Any, Any, None]) -> asyncio.Task[None] | None:
+        """Runs `work` in a task, or returns None if the sandbox is at its limit on connections."""
+        if len(self._tasks) >= (limit := self.services.operator.max_connections):
             work.close()
             self.record(flow, "refused", f"limit of {limit} connections")
             return None
-        self.flows += 1
-        task = self.spawn(work)
-        task.add_done_callback(self._flow_ended)
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._finished)
         return task
 
     @contextlib.contextmanager
@@ -146,14 +145,15 @@ class Tenant:
                 self.record(flow, "refused", "the policy was changed")
 
     async def update(self, policy: Policy) -> None:
-        self.judge, self._fillings = Judge(policy, self.services.operator), {}
+        self.judge, self._filled = Judge(policy, self.services.operator), {}
         forbidden = [task for task, condition in self._conditions.items() if not condition()]
         for task in forbidden:
             del self._conditions[task]
-        await _end(forbidden)
+        await cancel_all(forbidden)
 
     async def close(self) -> None:
-        await _end(list(self._tasks))
+        self._sockets.close()
+        await cancel_all(self._tasks)
 
     def decide(self, name: str | None, address: Address) -> Verdict:
         return self.judge.connection(name, address, is_own=is_own(address))
@@ -189,32 +189,29 @@ class Tenant:
                 _remember(self.names, address, name)
         return addresses
 
-    async def fill(self, host: str, headers: list[str]) -> control.Filled:
+    async def fill(self, host: str, headers: list[str]) -> Filled:
         """Asks the server to fill in the secrets in these headers of the rule for `host`."""
         # `update` replaces the cache. Keep this one, so that a stale answer stays out of the new.
-        fillings, key, now = self._fillings, (host, *headers), time.monotonic()
-        if key in fillings and now < fillings[key][0]:
-            return fillings[key][1]
+        cache, key, now = self._filled, (host, *headers), time.monotonic()
+        if key in cache and now < cache[key][0]:
+            return cache[key][1]
         try:
             request = control.Fill(self.id, host, headers)
-            filled: control.Filled = await self.services.server.call(request, control.Filled)
+            filled: Filled = await self.services.server.call(request, Filled)
         except control.Declined as reason:
             raise Failed(str(reason)) from None
-        for expired in [each for each, (end, _) in fillings.items() if end <= now]:
-            del fillings[expired]
-        fillings[key] = now + filled.lease, filled
+        for expired in [each for each, (end, _) in cache.items() if end <= now]:
+            del cache[expired]
+        cache[key] = now + filled.lease, filled
         return filled
 
     def record(self, flow: Flow, verdict: str, rule: str, **details: Any) -> None:
         if not self._records.take():
-            self.services.outbox.miss(self.tray, verdict, _TOO_MANY_RECORDS)
+            self.services.outbox.count_dropped(self.queue, verdict, _TOO_MANY_RECORDS)
             return
         address = str(flow.address) if flow.address else None
         basics = (clock.now(), self.id, flow.kind, verdict, rule[:500], flow.name, address)
-        self.services.outbox.put(self.tray, control.Decision(*basics, flow.port, **details))
-
-    def _flow_ended(self, _: object) -> None:
-        self.flows -= 1
+        self.services.outbox.put(self.queue, control.Decision(*basics, flow.port, **details))
 
     def _finished(self, task: asyncio.Task[None]) -> None:
         self._tasks.discard(task)
@@ -242,9 +239,3 @@ def _remember(memory: dict[Any, Any], key: object, value: object) -> None:
     memory[key] = value
     if len(memory) > _REMEMBERED:
         del memory[next(iter(memory))]
-
-
-async def _end(tasks: list[asyncio.Task[Any]]) -> None:
-    for task in tasks:
-        task.cancel()
-    await asyncio.gather(*tasks, return_exceptions=True)

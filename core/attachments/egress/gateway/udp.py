@@ -12,12 +12,12 @@ import time
 from typing import NamedTuple
 
 from core.attachments.egress.gateway import lookups
-from core.attachments.egress.gateway.tenant import Allowance, Flow, Tenant
+from core.attachments.egress.gateway.tenant import Flow, Tenant, TokenBucket
 from core.network import link
 
 IDLE_SECONDS = 60
 FLOWS_PER_SECOND, FLOW_BURST = 500, 5000
-_PER_TURN = 32
+_READ_BATCH = 32
 _LARGEST = 65535
 _IP_PKTINFO = 8
 _HEADER = struct.Struct("!HHHH")
@@ -31,24 +31,14 @@ class _Ends(NamedTuple):
 
 class Relay:
     def __init__(self, tenant: Tenant, raw: socket.socket) -> None:
-        raw.setblocking(False)
         self._tenant = tenant
         self._raw = raw
-        self._new_flows = Allowance(FLOWS_PER_SECOND, FLOW_BURST)
+        self._new_flows = TokenBucket(FLOWS_PER_SECOND, FLOW_BURST)
         self._queues: dict[_Ends, asyncio.Queue[bytes]] = {}
 
-    async def run(self) -> None:
-        loop = asyncio.get_running_loop()
-        with self._raw:
-            loop.add_reader(self._raw.fileno(), self._read)
-            try:
-                await asyncio.Event().wait()
-            finally:
-                loop.remove_reader(self._raw.fileno())
-
-    def _read(self) -> None:
+    def read(self) -> None:
         with contextlib.suppress(OSError):
-            for _ in range(_PER_TURN):
+            for _ in range(_READ_BATCH):
                 packet = self._raw.recv(_LARGEST)
                 datagram = packet[(packet[0] & 0x0F) * 4 :]
                 if len(datagram) >= _HEADER.size:
@@ -67,13 +57,13 @@ class Relay:
             if allowed and tenant.must_use_http_proxy(None, ends.address):
                 allowed, rule = False, "closed: the operator's proxy carries no UDP"
             if not allowed and ends.port == 53:
-                tenant.spawn_flow(flow, self._answer(ends, payload))
+                tenant.spawn(flow, self._answer(ends, payload))
                 return
             if not allowed:
                 tenant.record(flow, "refused", rule)
                 return
-            queue: asyncio.Queue[bytes] = asyncio.Queue(_PER_TURN * 2)
-            if not (task := tenant.spawn_flow(flow, self._relay(ends, flow, rule, queue))):
+            queue: asyncio.Queue[bytes] = asyncio.Queue(_READ_BATCH * 2)
+            if not (task := tenant.spawn(flow, self._relay(ends, flow, rule, queue))):
                 return
             self._queues[ends] = queue
             task.add_done_callback(lambda _: self._queues.pop(ends))

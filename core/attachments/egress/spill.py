@@ -1,7 +1,7 @@
-"""The file in which a gateway that has lost its server leaves the decisions that it still held.
+"""The spill file, where a gateway that loses its server writes the audit records it still holds.
 
-The server makes it, and the gateway inherits it, locked. So whoever gets the lock next, this server
-or a later one, knows that the gateway has ended. Everything here blocks.
+The server creates and locks the file, and the gateway inherits the lock. A server that can take the
+lock therefore knows that the gateway has ended. Every function here blocks.
 """
 
 import contextlib
@@ -15,8 +15,8 @@ import msgspec
 
 from core.attachments.egress.control import Delivery
 
-_RESERVED = 2 * 2**20  # For the day when the disk is full.
-_LONGEST_WAIT = 5.0
+_RESERVED = 2 * 2**20  # Bytes allocated in advance, in case the disk is full when they are needed.
+_LOCK_TIMEOUT = 5.0
 
 
 def create(path: Path) -> BinaryIO:
@@ -40,9 +40,9 @@ def write(descriptor: int, deliveries: list[Delivery]) -> None:
 
 
 def read(path: Path) -> list[Delivery] | None:
-    """None if the gateway did not get to write it."""
+    """Waits for the gateway to end. Returns None if it ended without writing the file."""
     with contextlib.suppress(OSError, msgspec.DecodeError), path.open("rb") as file:
-        deadline = time.monotonic() + _LONGEST_WAIT
+        deadline = time.monotonic() + _LOCK_TIMEOUT
         while not _try_to_lock(file) and time.monotonic() < deadline:
             time.sleep(0.02)
         length = min(int.from_bytes(file.read(8)), os.fstat(file.fileno()).st_size)
