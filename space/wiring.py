@@ -16,13 +16,12 @@ from core.api.routes.operator import Deployment
 from core.attachments.attachment import Attachment
 from core.attachments.egress.attachment import Egress
 from core.attachments.egress.audit import AuditLog
-from core.builds.builder import Tools
+from core.builds.builder import Dependencies
 from core.builds.layers import Layers
 from core.builds.public import not_built
 from core.builds.public.interpreter import template as interpreter
 from core.builds.service import Builds
-from core.builds.shared_uploads import SharedUploads
-from core.builds.uploads import Uploads
+from core.builds.uploads import SharedUploads, Uploads
 from core.console.site import Console
 from core.host import periodic
 from core.host.periodic import Job
@@ -149,7 +148,7 @@ async def connect(host: Host, database: Database, clock: Clock, cluster: Cluster
 
     starting = Scratch(ctx, reconciler), add(ctx.locks), runtime, checkpoints, host.store
     caches = images.puller, add(Layers(database, clock)), uploads
-    add(Builds(Tools(settings, catalog, drafts, *starting, *caches), database, node_id))
+    add(Builds(Dependencies(settings, catalog, drafts, *starting, *caches), database, node_id))
 
     status = add(nodes.NodeStatus(node, pool, records, listing))
     if cluster:

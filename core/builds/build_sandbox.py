@@ -1,9 +1,8 @@
-"""The sandbox that a build works in, and running a step there."""
+"""The sandbox that a build works in, and how an action is run in it."""
 
 import asyncio
 import contextlib
 import os
-from collections.abc import AsyncIterable
 from pathlib import Path
 
 from core.builds.logs import BuildLog
@@ -19,7 +18,7 @@ from core.sandboxes.drafts import Drafts
 from core.sandboxes.scratch import Scratch
 from core.templates.model import Entry, Template
 
-# The tools disk's own shell runs ours, so they need nothing from the image.
+# The server's scripts run in the tools disk's shell, so they need nothing from the image.
 _SHELL = (f"{guest_kit.TOOLS}/bin/busybox", "sh", "-c")
 _SCRIPTS = {path.stem: path.read_text() for path in Path(__file__).with_name("scripts").iterdir()}
 _SYSTEM_PATH = {"PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"}
@@ -45,7 +44,7 @@ class BuildSandbox:
         return self._scratch.guest(self._sandbox)
 
     async def open(self, source: Template | CheckpointId, size: Size, defaults: Defaults) -> None:
-        """Waits for as long as the host is full."""
+        """Starts a new sandbox in place of any current one. It waits while the host is full."""
         said = False
         while True:
             await self.close()
@@ -63,25 +62,20 @@ class BuildSandbox:
         if sandbox:
             await self._scratch.stop(sandbox)
 
-    async def put(self, path: str, body: AsyncIterable[bytes]) -> None:
-        await self.guest.write("root", path, body, {})
-
     async def perform(self, action: Action) -> bool:
-        """Returns False if one of our scripts did only part of its work."""
-        if action.script == "run":
-            argv = ["/bin/bash", "-l", "-c", *action.args]
-            what, env = f"failed to run command '{action.args[0][:_QUOTED]}': ", dict(action.env)
-        else:
+        """Runs an action. Returns False if a built-in script did only part of its work."""
+        if is_script := action.script != "run":
             argv = [*_SHELL, _SCRIPTS[action.script], action.script, *action.args]
             what, env = "", _SYSTEM_PATH
-        self._log.heeds_warnings = action.script != "run"
+        else:
+            argv = ["/bin/bash", "-l", "-c", *action.args]
+            what, env = f"failed to run command '{action.args[0][:_QUOTED]}': ", dict(action.env)
+        command = Command(argv, env, action.cwd or "~", action.user)
         try:
-            status, errors = await self._run(Command(argv, env, action.cwd or "~", action.user))
+            status, errors = await self._run(command, mark_warnings=is_script)
         except Unauthorized as error:
             raise BuildFailed(f"{what}command failed: unauthenticated: {error}") from None
-        finally:
-            self._log.heeds_warnings = False
-        if status and (status != os.EX_TEMPFAIL or action.script == "run"):
+        if status and not (is_script and status == os.EX_TEMPFAIL):
             outcome = f"exit status {status}" if status > 0 else f"killed by signal {-status}"
             raise BuildFailed(f"{what}{outcome}" if what else errors or outcome)
         return not status
@@ -90,16 +84,15 @@ class BuildSandbox:
         assert self._sandbox
         await self._scratch.save(self._sandbox, checkpoint, memory=memory)
 
-    async def _run(self, command: Command) -> tuple[int, str]:
-        """Returns its status, and the end of its stderr."""
+    async def _run(self, command: Command, *, mark_warnings: bool) -> tuple[int, str]:
+        """Runs a command and logs its output. Returns its status and the end of its stderr."""
         errors = b""
         async with contextlib.aclosing(self.guest.start(command)) as events:
             async for event in events:
                 if isinstance(event, Output):
-                    self._log.show(event)
-                    errors = (
-                        (errors + event.data)[-_QUOTED:] if event.stream == "stderr" else errors
-                    )
+                    self._log.show(event, mark_warnings=mark_warnings)
+                    if event.stream == "stderr":
+                        errors = (errors + event.data)[-_QUOTED:]
                 elif isinstance(event, Ended):
                     return event.status, errors.decode(errors="replace").strip()
         raise BuildFailed("the command's end was lost")

@@ -1,4 +1,4 @@
-"""One build, from its recipe to its checkpoint. It starts a sandbox only for what is not cached."""
+"""Runs one build, from recipe to checkpoint. It starts a sandbox only for uncached steps."""
 
 import dataclasses
 import logging
@@ -29,7 +29,7 @@ _DEFAULT_USER = "user"
 
 
 @dataclasses.dataclass(frozen=True)
-class Tools:
+class Dependencies:
     settings: Settings
     catalog: Catalog
     drafts: Drafts
@@ -45,16 +45,16 @@ class Tools:
 
 class Builder:
     def __init__(
-        self, tools: Tools, template: Entry, build: Build, recipe: Recipe, log: BuildLog
+        self, deps: Dependencies, template: Entry, build: Build, recipe: Recipe, log: BuildLog
     ) -> None:
-        self._tools, self._team_id = tools, template.team_id
+        self._deps, self._team_id = deps, template.team_id
         self._build, self._recipe, self._log = build, recipe, log
-        self._sandbox = BuildSandbox(tools.scratch, tools.drafts, template, log)
+        self._sandbox = BuildSandbox(deps.scratch, deps.drafts, template, log)
         self._size = build.size
         self._forced = recipe.force
-        # The disk so far, and what the steps so far have set.
-        self._top: Template | CheckpointId = tools.catalog.base
-        self._defaults = tools.catalog.base.defaults
+        # The latest layer's disk, and the user, directory and variables that steps have set.
+        self._top: Template | CheckpointId = deps.catalog.base
+        self._defaults = deps.catalog.base.defaults
 
     async def run(self) -> Build:
         try:
@@ -76,7 +76,7 @@ class Builder:
             await self._sandbox.close()
 
     async def _from_template(self) -> None:
-        parent = await self._tools.catalog.resolve(self._team_id, self._recipe.parent or "")
+        parent = await self._deps.catalog.resolve(self._team_id, self._recipe.parent or "")
         self._log.say(f"FROM TEMPLATE {self._recipe.parent}")
         if not isinstance(parent, Template):
             self._top, self._defaults = parent.build.checkpoint, parent.build.defaults
@@ -84,11 +84,11 @@ class Builder:
 
     async def _from_image(self) -> None:
         image = self._recipe.image or ""
-        base, settings = self._tools.catalog.base, self._tools.settings
+        base, settings = self._deps.catalog.base, self._deps.settings
 
         async def fetch() -> Layer:
             size = dataclasses.replace(self._size, cpus=settings.cpus, memory_mb=settings.memory)
-            await self._sandbox.open(self._tools.puller, size, self._tools.puller.defaults)
+            await self._sandbox.open(self._deps.puller, size, self._deps.puller.defaults)
             try:
                 env = await pull.pull(
                     self._sandbox, image, self._recipe.login, settings.registry_mirror
@@ -104,10 +104,9 @@ class Builder:
 
         scripts = [script_text(name) for name in ("pull", "adopt")]
         scripts += [base.image.digest] if self._recipe.stand_in else []
-        layer = await self._layer(
-            f"FROM {image}", key_of(image, self._size.disk_mb, scripts), fetch
-        )
-        await self._sandbox.close()  # It has the puller's size and variables.
+        key = key_of(image, self._size.disk_mb, scripts)
+        layer = await self._layer(f"FROM {image}", key, fetch)
+        await self._sandbox.close()  # Later steps must not get the puller's size and variables.
         self._defaults = Defaults(_DEFAULT_USER, env=layer.env)
         if not layer.warning:
             await self._apply("Adding the usual programs", Action("provision", ()))
@@ -118,16 +117,15 @@ class Builder:
             if not self._sandbox.is_open:
                 await self._sandbox.open(self._top, self._size, self._defaults)
             if action.upload:
-                await self._sandbox.put(
-                    "/.upload", self._tools.uploads.read(self._team_id, action.upload)
-                )
+                archive = self._deps.uploads.read(self._team_id, action.upload)
+                await self._sandbox.guest.write("root", "/.upload", archive, {})
             is_whole = await self._sandbox.perform(action)
             return Layer(warning=None if is_whole else "Some programs could not be installed.")
 
         await self._layer(title, key_of(self._top_id, action, script_text(action.script)), perform)
 
     async def _finalize(self) -> Build:
-        recipe, defaults, runtime = self._recipe, self._defaults, self._tools.runtime
+        recipe, defaults, runtime = self._recipe, self._defaults, self._deps.runtime
         if recipe.steps:
             await self._apply(f"Handing files over to {_DEFAULT_USER}", Action("hand_over", ()))
         if recipe.start or recipe.ready:
@@ -140,10 +138,10 @@ class Builder:
             await self._sandbox.open(self._top, self._size, defaults)
             await self._sandbox.perform(Action("run", ("true",), defaults.user, defaults.cwd))
             if startup := defaults.startup:
-                await start_up(
-                    self._sandbox.guest, startup, {}, self._ready_timeout(startup), self._log.show
-                )
-            if not runtime.saves_memory:  # Each sandbox will start for itself, so from clean files.
+                timeout = self._ready_timeout(startup)
+                await start_up(self._sandbox.guest, startup, {}, timeout, self._log.show)
+            # Without saved memory each sandbox runs the start command itself, so undo its writes.
+            if not runtime.saves_memory:
                 await self._sandbox.open(self._top, self._size, defaults)
             return Layer()
 
@@ -151,8 +149,8 @@ class Builder:
         title = f"Starting: {(defaults.startup and defaults.startup.start) or 'no command'}"
         layer = await self._layer(title, key, start_afresh, memory=runtime.saves_memory)
         with full_disk_named():
-            publishing = self._tools.checkpoints.publish(layer.checkpoint, self._build.checkpoint)
-            await self._tools.locks.finish(publishing)
+            publishing = self._deps.checkpoints.publish(layer.checkpoint, self._build.checkpoint)
+            await self._deps.locks.finish(publishing)
         return dataclasses.replace(
             self._build,
             status=Status.READY,
@@ -162,25 +160,26 @@ class Builder:
         )
 
     def _ready_timeout(self, startup: Startup) -> int:
-        """Where each create runs the ready command, a build must not pass what they would not."""
-        settings = self._tools.settings
-        if self._tools.runtime.saves_memory or startup.sleep is not None:
+        """If every create will run the ready command, the build applies a create's timeout too."""
+        settings = self._deps.settings
+        if self._deps.runtime.saves_memory or startup.sleep is not None:
             return settings.ready_timeout
         return min(settings.ready_timeout, settings.start_timeout)
 
     async def _layer(
         self, title: str, key: str, make: Callable[[], Awaitable[Layer]], *, memory: bool = False
     ) -> Layer:
-        """`make` leaves the build's sandbox as the layer is to be."""
-        layer = None if self._forced else await self._tools.layers.find(self._team_id, key)
-        # A backup leaves the cache out, and each node has its own.
-        if layer and await self._tools.checkpoints.has(layer.checkpoint):
+        """Takes a layer from the cache, or else calls `make` and saves the sandbox as the layer."""
+        layer = None if self._forced else await self._deps.layers.find(self._team_id, key)
+        # The files may be missing, because backups leave layers out and each node has its own.
+        if layer and await self._deps.checkpoints.has(layer.checkpoint):
             self._log.say(f"CACHED {title}")
             await self._sandbox.close()
         else:
             self._log.say(title)
             layer = await make()
-            await self._tools.layers.add(self._team_id, key, layer)  # First, so it is never stray.
+            # Record the layer before saving it, so that a crash leaves no unlisted checkpoint.
+            await self._deps.layers.add(self._team_id, key, layer)
             await self._sandbox.save(layer.checkpoint, memory=memory)
         if layer.warning:
             self._log.say(layer.warning, logging.WARNING)

@@ -1,4 +1,4 @@
-"""The build cache: each team's disks as its steps left them."""
+"""The build cache, which keeps the disk that each step of a team's builds produced."""
 
 import dataclasses
 import hashlib
@@ -13,7 +13,7 @@ from core.model.sandbox import new_id
 from core.storage.database import Database, as_dict
 from core.storage.schema import build_layers
 
-RETRY_FLAWED = 86400  # A layer with a warning is made again after this, in case its cause has gone.
+RETRY_FLAWED = 86400  # A layer with a warning is rebuilt after this many seconds.
 MAX_PER_TEAM = 2000
 
 _column = build_layers.c
@@ -21,11 +21,11 @@ _column = build_layers.c
 
 @dataclasses.dataclass(frozen=True)
 class Layer:
-    """Its id is new each time that it is made, so a forced step outdates all that followed it."""
+    """A cached disk. Rebuilding it gives it a new id, which invalidates the layers above it."""
 
     id: str = dataclasses.field(default_factory=new_id)
-    env: Mapping[str, str] = dataclasses.field(default_factory=dict)  # A pulled image's own.
-    warning: str | None = None  # Repeated to each build that uses it.
+    env: Mapping[str, str] = dataclasses.field(default_factory=dict)  # Set by a pulled image.
+    warning: str | None = None  # This is logged in every build that uses the layer.
 
     @property
     def checkpoint(self) -> CheckpointId:
@@ -56,7 +56,7 @@ class Layers:
 
     async def checkpoints(self) -> list[CheckpointId]:
         ids = await self._database.run(lambda db: db.scalars(select(_column.id)).all())
-        return [CheckpointId(CheckpointKind.LAYERS, each) for each in ids]
+        return [Layer(each).checkpoint for each in ids]
 
     async def prune(self, retention: int) -> list[CheckpointId]:
         def prune(db: Connection) -> list[str]:
@@ -68,6 +68,4 @@ class Layers:
                 ids += db.scalars(build_layers.delete().where(surplus).returning(_column.id))
             return ids
 
-        return [
-            CheckpointId(CheckpointKind.LAYERS, each) for each in await self._database.run(prune)
-        ]
+        return [Layer(each).checkpoint for each in await self._database.run(prune)]

@@ -1,4 +1,4 @@
-"""The log of each build. It goes with the build's record."""
+"""Writes and reads the log of a build, which is deleted along with the build's record."""
 
 import logging
 from typing import NamedTuple
@@ -11,7 +11,7 @@ from core.storage.backlog import Backlog, Row, Rows
 from core.storage.database import Database
 from core.storage.schema import build_logs, builds
 
-MAX_LINES = 50_000  # Of commands' output. The builder's own lines are always kept.
+MAX_LINES = 50_000  # This limits the output of commands. The builder's own lines are always kept.
 MAX_LINE = 2000
 MAX_PAGE = 100
 
@@ -28,7 +28,6 @@ class Line(NamedTuple):
 class BuildLog:
     def __init__(self, database: Database, build_id: str) -> None:
         self.step: str | None = None
-        self.heeds_warnings = False  # While the output is that of one of the server's own scripts.
         self._database = database
         self._build_id = build_id
         self._unwritten = Backlog(database, "build", self._write, _describe_gap)
@@ -40,13 +39,14 @@ class BuildLog:
             self._add_output(self._unfinished.popitem()[1])
         self._add(message, level)
 
-    def show(self, output: Output) -> None:
+    def show(self, output: Output, *, mark_warnings: bool = False) -> None:
+        """Logs a command's output. `mark_warnings` raises the level of "warning: " lines."""
         if self._lines_of_output > MAX_LINES:
             return
         text = self._unfinished.pop(output.stream, b"") + output.data
         *lines, rest = text.split(b"\n", MAX_LINES)
         for line in lines:
-            self._add_output(line)
+            self._add_output(line, mark_warnings)
         if rest:
             self._unfinished[output.stream] = rest[-4 * MAX_LINE :]
 
@@ -62,7 +62,7 @@ class BuildLog:
         *,
         newest_first: bool = False,
     ) -> list[Line]:
-        """`start` is the time to read from, in whichever direction."""
+        """Returns a page of lines. `start` is the time to read from, forwards or backwards."""
         query = select(_column.time, _column.level, _column.step, _column.message)
         query = query.where(_column.build_id == self._build_id, _column.level >= least_level)
         if start is not None:
@@ -71,14 +71,14 @@ class BuildLog:
         query = query.offset(offset).limit(limit)
         return await self._database.run(lambda db: [Line(*row) for row in db.execute(query)])
 
-    def _add_output(self, raw: bytes) -> None:
+    def _add_output(self, raw: bytes, mark_warnings: bool = False) -> None:
         # A progress bar redraws its line. The last drawing is the one to keep.
         line = raw.rstrip().rpartition(b"\r")[2].decode(errors="replace")
         self._lines_of_output += 1
         if self._lines_of_output == MAX_LINES:
             self._add(f"Output beyond {MAX_LINES} lines is not logged.", logging.WARNING)
         elif line and self._lines_of_output < MAX_LINES:
-            message = line.removeprefix("warning: ") if self.heeds_warnings else line
+            message = line.removeprefix("warning: ") if mark_warnings else line
             self._add(message, logging.INFO if message == line else logging.WARNING)
 
     def _add(self, message: str, level: int) -> None:

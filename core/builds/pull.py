@@ -1,6 +1,6 @@
-"""Turning the puller's disk into an image from a registry.
+"""Pulls an image from a registry, and replaces the files of the puller's sandbox with it.
 
-skopeo and umoci run in a sandbox, so the gateway's closed ranges hold for them too.
+skopeo and umoci run in that sandbox, so they cannot reach the addresses that the gateway closes.
 """
 
 import asyncio
@@ -8,7 +8,6 @@ import base64
 import contextlib
 import json
 import ssl
-from collections.abc import AsyncIterator
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -16,6 +15,7 @@ import msgspec
 
 from core.builds.build_sandbox import BuildSandbox
 from core.builds.recipe import Action, Login, registry_reference
+from core.guest.client import one_chunk
 from core.guest.model import check_environment
 from core.model.errors import BuildFailed
 from core.network import link
@@ -35,14 +35,14 @@ class _Config(msgspec.Struct):
 async def pull(
     sandbox: BuildSandbox, image: str, login: Login | None, mirror: str | None
 ) -> dict[str, str]:
-    """Returns the image's own variables."""
+    """Pulls and unpacks the image, and returns the environment variables that it sets."""
     settings = {
         "auth.json": _auth_file(image, login),
         "registries.conf": _registries_file(image, mirror),
         "authorities.pem": await asyncio.to_thread(_hosts_authorities),
     }
     for name, text in settings.items():
-        await sandbox.put(f"/run/pull/{name}", _once(text.encode()))
+        await sandbox.guest.write("root", f"/run/pull/{name}", one_chunk(text.encode()), {})
     try:
         await sandbox.perform(Action("pull", (registry_reference(image),)))
     except BuildFailed as error:
@@ -83,7 +83,7 @@ def _auth_file(image: str, login: Login | None) -> str:
 
 def _registries_file(image: str, mirror: str | None) -> str:
     local = ""
-    if (host := image.partition("/")[0]).partition(":")[0] == "localhost":  # As Docker has it.
+    if (host := image.partition("/")[0]).partition(":")[0] == "localhost":  # Docker does the same.
         local = f"[[registry]]\nlocation = {json.dumps(host)}\ninsecure = true\n"
     if mirror is None:
         return local + "\n"
@@ -96,10 +96,6 @@ def _registries_file(image: str, mirror: str | None) -> str:
 
 
 def _hosts_authorities() -> str:
-    """So that a company's registry is trusted wherever the host trusts it."""
+    """Returns the host's CA certificates, so that the pull trusts what the host trusts."""
     bundle = ssl.get_default_verify_paths().cafile
     return (Path(bundle).read_text(errors="replace") if bundle else "") + "\n"
-
-
-async def _once(data: bytes) -> AsyncIterator[bytes]:
-    yield data

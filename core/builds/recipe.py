@@ -1,4 +1,4 @@
-"""What a team asks to have built, and the actions that it comes to. Nothing here does I/O."""
+"""What a team asks to have built, and how each step becomes an action. This does no I/O."""
 
 import dataclasses
 import posixpath
@@ -59,8 +59,8 @@ class Step(Struct, frozen=True):
 class Recipe(Struct, frozen=True):
     image: str | None = None
     login: Login | None = None
-    stand_in: bool = False  # Whether `base` will do if the image cannot be pulled.
-    parent: str | None = None  # A template, in place of an image.
+    stand_in: bool = False  # Whether to use `base` instead if the image cannot be pulled.
+    parent: str | None = None  # The template to start from, if there is no image.
     steps: list[Step] = []
     start: str | None = None
     ready: str | None = None
@@ -79,7 +79,7 @@ class Recipe(Struct, frozen=True):
 class Action:
     """A step's change to the disk. Equal actions on the same layer have the same result."""
 
-    script: str  # One of ours, or "run" for a command of the team's.
+    script: str  # The name of a file in `scripts/`, or "run" for the team's own command.
     args: tuple[str, ...]
     user: str = "root"
     cwd: str | None = None
@@ -88,37 +88,35 @@ class Action:
 
 
 def registry_reference(image: str) -> str:
-    """In skopeo's form, which can name nothing but a registry."""
+    """Checks an image's name, and returns it in a form that makes skopeo use only a registry."""
     if len(image) > 512 or not (match := _IMAGE.fullmatch(image)):
         raise InvalidRequest(f"{image[:300]!r} is not an image's name, such as python:3.13-slim")
     return f"docker://{match['path']}{match['digest'] or match['tag'] or ''}"
 
 
 def plan(step: Step, before: Defaults) -> tuple[Action | None, Defaults]:
-    """What the step does to the disk, if anything, and to the steps after it."""
+    """Returns the step's change to the disk, if any, and the defaults for the steps after it."""
     first, *rest = step.args
     second, third, fourth = (*rest, "", "", "")[:3]
+    known = _known(before)
     match step.kind:
         case "RUN":
-            return Action(
-                "run", (first,), second or before.user, before.cwd, before.build_env
-            ), before
+            user = second or before.user
+            return Action("run", (first,), user, before.cwd, before.build_env), before
         case "ENV":
             return None, dataclasses.replace(before, build_env=_with_variables(before, step.args))
         case "WORKDIR":
-            path = posixpath.normpath(
-                posixpath.join(before.cwd or "/", expand(first, _known(before)))
-            )
+            path = posixpath.normpath(posixpath.join(before.cwd or "/", expand(first, known)))
             return Action("workdir", (path, before.user)), dataclasses.replace(before, cwd=path)
         case "USER":
-            name = expand(first, _known(before)).partition(":")[0]
+            name = expand(first, known).partition(":")[0]
             _require(_ACCOUNT, name := "root" if name == "0" else name, "a user")
             return Action("account", (name,)), dataclasses.replace(before, user=name)
         case "COPY":
-            owner = expand(third, _known(before)) or before.user
+            owner = expand(third, known) or before.user
             _require(rf"{_ACCOUNT}(:{_ACCOUNT})?", owner, "an owner")
             mode = _require("([0-7]{3,4})?", fourth, "an octal mode")
-            target = expand(second, _known(before))
+            target = expand(second, known)
             args = (_before_glob(first), target, owner, mode, before.user, before.cwd or "")
             return Action("copy", args, upload=step.upload), before
 

@@ -1,4 +1,4 @@
-"""Taking requests for builds, and running them in the background."""
+"""Accepts requests for builds, and runs the builds in the background."""
 
 import asyncio
 import collections
@@ -8,11 +8,11 @@ import time
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import TypeVar
 
-from core.builds.builder import Builder, Tools
+from core.builds.builder import Builder, Dependencies
 from core.builds.logs import BuildLog
 from core.builds.recipe import Recipe
 from core.builds.uploads import RETENTION
-from core.host.periodic import Job
+from core.host import periodic
 from core.model import clock
 from core.model.checkpoint_id import CheckpointId
 from core.model.errors import HostError, NotFound, SandboxGone, SpaceError, Unavailable
@@ -24,9 +24,9 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
-LONGEST_WAIT = 6 * 3600  # From registering a build to starting it.
+LONGEST_WAIT = 6 * 3600  # A registered build fails if it is not started within this many seconds.
 _LONGEST_OUTAGE = 300
-_AMPLE_ROOM, _CRAMPED_RETENTION = 5 * 2**30, 600
+_LOW_DISK, _LOW_DISK_RETENTION = 5 * 2**30, 600
 _UNSTARTED = Failure("the build was never started")
 _INTERRUPTED = Failure(
     "the server stopped during the build. Build again: finished steps are cached"
@@ -34,28 +34,29 @@ _INTERRUPTED = Failure(
 
 
 class Builds:
-    def __init__(self, tools: Tools, database: Database, node_id: str | None) -> None:
-        self.uploads = tools.uploads
-        self._tools = tools
+    def __init__(self, deps: Dependencies, database: Database, node_id: str | None) -> None:
+        self.uploads = deps.uploads
+        self._deps = deps
         self._database = database
-        self._settings = tools.settings
-        self._catalog = tools.catalog
+        self._settings = deps.settings
+        self._catalog = deps.catalog
         self._registry = self._catalog.registry
         self._node_id = node_id
         self._slots = asyncio.Semaphore(self._settings.max_builds)
+        # One team may not take every slot, unless there is only one.
         self._slots_for: dict[str, asyncio.Semaphore] = collections.defaultdict(
-            lambda: asyncio.Semaphore(max(1, self._settings.max_builds - 1))  # Never all of them.
+            lambda: asyncio.Semaphore(max(1, self._settings.max_builds - 1))
         )
         self._running: dict[str, asyncio.Task[None]] = {}
 
     async def open(self) -> list[CheckpointId]:
-        """Ends the builds that the last server left. Returns the checkpoints to keep."""
+        """Fails the builds that the last server left running. Returns the checkpoints to keep."""
         for build in await self._registry.with_status(Status.BUILDING):
             if build.node_id == self._node_id:
                 await self._registry.finish(build.failed(_INTERRUPTED))
-        return await self._tools.layers.checkpoints()
+        return await self._deps.layers.checkpoints()
 
-    def jobs(self) -> list[Job]:
+    def jobs(self) -> list[periodic.Job]:
         return [(self._stop_the_deleted, 1), (self._prune, 60)]
 
     async def aclose(self) -> None:
@@ -71,14 +72,14 @@ class Builds:
         memory_mb: int | None,
         free_disk_mb: int | None,
     ) -> tuple[Entry, Build]:
-        """The build waits for `start`, so that files can be uploaded first."""
+        """Records a build. It waits for `start`, so that the client can upload files first."""
         settings = self._settings
         name, labels = self._catalog.new_name(reference, labels)
         if free_disk_mb is not None:
             check_range("free disk", free_disk_mb, 0, settings.disk, "MiB (the server's --disk)")
         # Nothing can enlarge a disk that a guest has written, so it starts at its full size.
         default = Size(settings.cpus, settings.memory, settings.disk + settings.max_template_size)
-        build = Build(self._tools.drafts.resized(default, cpus, memory_mb))
+        build = Build(self._deps.drafts.resized(default, cpus, memory_mb))
         entry, build, obsolete = await self._registry.add(team_id, name, labels, build)
         await self._catalog.clear(obsolete)
         return entry, build
@@ -99,8 +100,8 @@ class Builds:
         return BuildLog(self._database, build.id)
 
     async def delete(self, team_id: str, reference: str) -> None:
-        """Also stops the template's builds."""
-        await self._tools.locks.finish(self._catalog.delete(team_id, reference))
+        """Deletes a template or one of its builds, and stops any deleted build that is running."""
+        await self._deps.locks.finish(self._catalog.delete(team_id, reference))
         await self._stop_the_deleted()
 
     async def _stop_the_deleted(self) -> None:
@@ -109,34 +110,35 @@ class Builds:
 
     def _cancel(self, build_ids: Iterable[str]) -> None:
         for task in filter(None, map(self._running.get, build_ids)):
-            if not task.cancelling():  # A second time would cut its clearing up short.
+            if not task.cancelling():  # Cancelling twice would interrupt its clean-up.
                 task.cancel()
 
     async def _run(self, template: Entry, build: Build, recipe: Recipe) -> None:
         build_log, began = self.log_of(build), time.monotonic()
-        flushing = asyncio.create_task(_keep_flushing(build_log))
         outcome = build.failed(_INTERRUPTED)
         try:
             own_slots = self._slots_for[template.team_id]
             if own_slots.locked() or self._slots.locked():
                 build_log.say("Waiting for other builds to finish (the server's --max-builds).")
-            async with own_slots, self._slots, asyncio.timeout(self._settings.build_timeout):
-                outcome = await Builder(self._tools, template, build, recipe, build_log).run()
+            flushing = periodic.running((build_log.flush, 0.2))
+            timeout = self._settings.build_timeout
+            async with flushing, own_slots, self._slots, asyncio.timeout(timeout):
+                outcome = await Builder(self._deps, template, build, recipe, build_log).run()
             build_log.say(f"Built {template.alias} in {time.monotonic() - began:.1f} s.")
         except Exception as error:
             outcome = build.failed(Failure(self._explain(error), build_log.step))
         finally:
-            flushing.cancel()
-            await self._tools.locks.finish(self._conclude(outcome, build_log))
+            await self._deps.locks.finish(self._conclude(outcome, build_log))
 
     async def _conclude(self, build: Build, build_log: BuildLog) -> None:
         try:
             if build.failure:
                 build_log.say(f"The build failed: {build.failure.message}", logging.ERROR)
                 await self._catalog.discard(build.checkpoint)
-            await _despite_outages(build_log.flush)  # First: clients stop reading at the end.
+            # Write the log first, because clients stop reading it once the build has finished.
+            await _retry_outages(build_log.flush)
         finally:
-            await self._catalog.clear(await _despite_outages(lambda: self._registry.finish(build)))
+            await self._catalog.clear(await _retry_outages(lambda: self._registry.finish(build)))
         log.info("Build %s of %s: %s.", build.id, build.template_id, build.status)
 
     def _explain(self, error: Exception) -> str:
@@ -150,24 +152,17 @@ class Builds:
         return "the server failed; its log has the cause"
 
     async def _prune(self) -> None:
-        room = await asyncio.to_thread(self._tools.store.room.left)
-        retention = RETENTION if room > _AMPLE_ROOM else _CRAMPED_RETENTION
-        await self._catalog.clear(await self._tools.layers.prune(retention))
+        room = await asyncio.to_thread(self._deps.store.room.left)
+        retention = RETENTION if room > _LOW_DISK else _LOW_DISK_RETENTION
+        await self._catalog.clear(await self._deps.layers.prune(retention))
         await asyncio.to_thread(self.uploads.prune, retention)
         for build in await self._registry.with_status(Status.WAITING):
             if build.created_at < clock.now() - LONGEST_WAIT * 1000:
                 await self._catalog.clear(await self._registry.finish(build.failed(_UNSTARTED)))
 
 
-async def _keep_flushing(build_log: BuildLog) -> None:
-    while True:
-        await asyncio.sleep(0.2)
-        with contextlib.suppress(Unavailable):
-            await asyncio.shield(build_log.flush())
-
-
-async def _despite_outages(call: Callable[[], Awaitable[T]]) -> T:
-    """Or the build would seem to be running until this node next starts."""
+async def _retry_outages(call: Callable[[], Awaitable[T]]) -> T:
+    """Waits out a database outage, or the build would appear to run until this node restarts."""
     for _ in range(_LONGEST_OUTAGE):
         with contextlib.suppress(Unavailable):
             return await call()

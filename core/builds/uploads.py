@@ -1,4 +1,4 @@
-"""Archives for COPY steps, kept as they came, under each team's own hashes."""
+"""Stores the archives for COPY steps, unopened, under the hashes that each team gave them."""
 
 import asyncio
 import contextlib
@@ -11,13 +11,16 @@ from pathlib import Path
 
 from core.builds.recipe import DIGEST
 from core.host import files
+from core.machines.checkpoints.object_store import ObjectStore
+from core.machines.checkpoints.objects import UPLOADS
 from core.model.errors import DiskFull, InvalidRequest, NotFound, TooLarge
+from core.storage.pack import Part
 from core.storage.store import Store
 
-RETENTION = 7 * 86400  # Of uploads and layers, since a build last used them.
+RETENTION = 7 * 86400  # Seconds that an upload or a layer is kept after a build last used it.
 _CHUNK = 2**20
 _CHECK_EVERY = 64 * 2**20
-_LEFT_FREE = 2 * 2**30  # More than a create needs.
+_LEFT_FREE = 2 * 2**30  # Uploads leave this much free, which is more than a create needs.
 
 
 class Uploads:
@@ -41,13 +44,13 @@ class Uploads:
                     self.check_size(size := size + len(chunk))
                     if size - checked >= _CHECK_EVERY:
                         checked = size
-                        await asyncio.to_thread(self._make_room)
+                        await asyncio.to_thread(self._check_room)
                     await asyncio.to_thread(file.write, chunk)
             await self._keep(name, stage)
 
     async def read(self, team_id: str, digest: str) -> AsyncIterator[bytes]:
         try:
-            async with self._at_hand(_name(team_id, digest)) as path:
+            async with self._local_copy(_name(team_id, digest)) as path:
                 file = await asyncio.to_thread(path.open, "rb")
         except FileNotFoundError:
             raise NotFound("the step's files have not been uploaded") from None
@@ -56,14 +59,14 @@ class Uploads:
                 yield chunk
 
     def prune(self, retention: int) -> None:
-        """Blocks."""
+        """Deletes unused archives and abandoned uploads. This blocks."""
         for path in self._directory.iterdir():
             with contextlib.suppress(FileNotFoundError):
                 kept = 600 if path.suffix == ".partial" else retention
                 if time.time() - path.stat().st_mtime > kept:
                     path.unlink()
 
-    def _make_room(self) -> None:
+    def _check_room(self) -> None:
         if self._store.room.left() < _LEFT_FREE:
             raise DiskFull("the host's disk has less than 2 GiB free")
 
@@ -78,7 +81,7 @@ class Uploads:
         await asyncio.to_thread(files.publish, stage, self._directory / name)
 
     @contextlib.asynccontextmanager
-    async def _at_hand(self, name: str) -> AsyncIterator[Path]:
+    async def _local_copy(self, name: str) -> AsyncIterator[Path]:
         yield self._directory / name
 
     @contextlib.asynccontextmanager
@@ -88,6 +91,27 @@ class Uploads:
             yield stage
         finally:
             await asyncio.to_thread(stage.unlink, missing_ok=True)
+
+
+class SharedUploads(Uploads):
+    """Keeps archives in a cluster's bucket, since another node may be the one that builds."""
+
+    def __init__(self, store: Store, limit_mb: int, object_store: ObjectStore) -> None:
+        super().__init__(store, limit_mb)
+        self._object_store = object_store
+
+    async def _renew(self, name: str) -> bool:
+        return bool(await self._object_store.objects.find(UPLOADS, name, RETENTION))
+
+    async def _keep(self, name: str, stage: Path) -> None:
+        await self._object_store.put(UPLOADS, name, [Part(stage)], RETENTION)
+
+    @contextlib.asynccontextmanager
+    async def _local_copy(self, name: str) -> AsyncIterator[Path]:
+        async with self._stage() as stage:
+            if stored := await self._object_store.objects.find(UPLOADS, name):
+                await self._object_store.get(stored, [Part(stage)])
+            yield stage
 
 
 def _name(team_id: str, digest: str) -> str:

@@ -1,4 +1,4 @@
-"""$NAME, ${NAME}, ${NAME:-otherwise} and ${NAME:+instead}, as in a Dockerfile. Runs nothing."""
+"""Expands $NAME, ${NAME}, ${NAME:-default} and ${NAME:+other} as a Dockerfile does."""
 
 import re
 from collections.abc import Iterator, Mapping

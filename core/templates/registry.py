@@ -67,7 +67,7 @@ class Registry:
     async def begin(self, entry: Entry, build: Build, node_id: str | None) -> Build:
         def begin(db: Connection) -> None:
             current = overview(db, entry)
-            _check_no_rival(current, current.tags_of(build))
+            _check_not_building(current, current.tags_of(build))
             running = _count(db, entry.team_id, builds.c.status == Status.BUILDING)
             quotas.of(db, entry.team_id).check(builds=running + 1)
             waiting = (builds.c.id == build.id) & (builds.c.status == Status.WAITING)
@@ -173,21 +173,20 @@ def _add(
         entry = Entry("t" + new_id()[1:], team_id, str(team), label, False, clock.now(), 0, None)
         db.execute(templates.insert(), msgspec.to_builtins(entry))
     labels = labels or [DEFAULT_TAG]
-    _check_no_rival(overview(db, entry), labels)
+    _check_not_building(overview(db, entry), labels)
     build = dataclasses.replace(build, template_id=entry.id)
     db.execute(builds.insert(), _to_row(build))
     _tag(db, build, labels)
     obsolete = _settle(db, entry.id)
+    quota = quotas.of(db, team_id)
     if build.sandbox_id:
-        quotas.of(db, team_id).check(
-            snapshots=_count(db, team_id, builds.c.sandbox_id.is_not(None))
-        )
+        quota.check(snapshots=_count(db, team_id, builds.c.sandbox_id.is_not(None)))
     else:
-        quotas.of(db, team_id).check(templates=_count(db, team_id, builds.c.sandbox_id.is_(None)))
+        quota.check(templates=_count(db, team_id, builds.c.sandbox_id.is_(None)))
     return entry, build, obsolete
 
 
-def _check_no_rival(template: Overview, labels: Sequence[str]) -> None:
+def _check_not_building(template: Overview, labels: Sequence[str]) -> None:
     for build in template.builds:
         if build.status is Status.BUILDING and set(labels) & set(template.tags_of(build)):
             raise Conflict(f"build {build.id} of {template.entry.alias} is already in progress")
