@@ -11,9 +11,9 @@ from core.host import debian, ext4, linux, packages, programs, progress
 from core.host.cache import Cache
 from core.machines.firecracker import boot_files
 from core.machines.guest_kit import GuestKit
-from core.model import settings
 from core.templates.base import base_template
 from core.templates.puller import puller_template
+from space import settings
 from tests.harness import unsealed
 from tests.lab import binaries
 
