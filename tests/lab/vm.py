@@ -93,6 +93,8 @@ def running(images):
 def _command(images, disk):
     boot = "console=ttyS0 quiet panic=-1 mitigations=off net.ifnames=0"
     return [
+        # Its one CPU makes it the longest part of `make test`, so it should not wait for a core.
+        *("nice", "--adjustment=-5"),
         *("setpriv", "--pdeathsig", "KILL", "qemu-system-x86_64", "-M", "q35", "-accel", "tcg"),
         # With a second CPU, the lab's kernel panics while it patches its own code.
         *("-cpu", "max", "-smp", "1", "-m", "4096"),

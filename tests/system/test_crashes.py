@@ -82,8 +82,15 @@ def test_create(fuse):
                 assert sandbox.commands.run("echo $E2B_SANDBOX_ID").stdout == f"{sandbox_id}\n"
 
 
-@ON_BOTH
-@pytest.mark.parametrize("memory", [True, False], ids=["memory", "files"])
+@pytest.mark.parametrize(
+    ("runtime", "memory"),
+    [
+        pytest.param("container", True, id="memory-container"),
+        pytest.param("container", False, id="files-container"),
+        pytest.param("firecracker", True, id="memory-firecracker"),
+        pytest.param("firecracker", False, id="files-firecracker", marks=SLOW),
+    ],
+)
 def test_pause(fuse, memory):
     subject = Subject(fuse.server)
     for reply in crashes(fuse, lambda: subject.post("pause", memory=memory), subject.work):
@@ -166,6 +173,7 @@ def test_rollback(fuse, start):
     assert notes[:2] == ["new\n"] * 2  # With the copy half made, and with it whole.
 
 
+@ON_BOTH
 def test_kill(fuse):
     server = fuse.server
     with native.stream(server.api, "GET", "/v1/events") as events:

@@ -59,6 +59,7 @@ def test_a_counter_survives_a_suspend_and_a_restart_and_goes_on_in_five_forks(fi
         assert all(detail["network"]["allowOut"] == [A] for detail in details)
 
 
+@pytest.mark.slow
 def test_a_restored_guest_has_the_time_and_knows_which_connections_are_gone(firecracker, create):
     sandbox = create(firecracker)
     sandbox.commands.run(
@@ -116,6 +117,7 @@ def test_a_snapshot_takes_the_room_of_what_changed_and_outlives_its_parent(firec
     assert child.commands.run("tail -c 3 /dev/shm/ballast").stdout == "xxx"
 
 
+@pytest.mark.slow
 def test_an_image_that_cannot_run_here_is_refused_and_the_files_are_kept(firecracker, create):
     sandbox, sh = create(firecracker), firecracker.host.sh
     sandbox.files.write("kept", "whole")

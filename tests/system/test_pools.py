@@ -59,6 +59,7 @@ def from_the_pool(server, **arguments):
     return eventually(attempt, seconds=60 if server.runtime == "container" else 600)
 
 
+@slow_on_firecracker
 def test_team_variables_and_policy_come_with_the_claim(pooled):
     key = pooled.space("keys", "create", "--team", f"t{uuid.uuid4().hex[:8]}")
     asked = {"api_key": key, "envs": {"WORD": "mine"}, "network": only("a.test")}
@@ -76,6 +77,7 @@ def test_team_variables_and_policy_come_with_the_claim(pooled):
         assert not sandbox.commands.list()
 
 
+@slow_on_firecracker
 def test_a_slot_is_used_once(pooled):
     seen = []
     for _ in range(2):
