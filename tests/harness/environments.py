@@ -29,17 +29,17 @@ class Environments:
 
     def pin(self, requirement):
         """The newest release that meets `requirement`, and all that it needs, as requirements."""
-        options = ("--python-version", PYTHON, "--refresh", "--no-annotate", "--no-header")
+        options = ("--python", self._python, "--refresh", "--no-annotate", "--no-header")
         return self._uv("pip", "compile", "-", *options, input=requirement)
 
     def python(self, name, requirements):
         """A virtual environment that has exactly `requirements`."""
 
         def build(directory):
-            self._uv("venv", "--relocatable", "--python", PYTHON, directory / "venv")
+            self._uv("venv", "--relocatable", "--python", self._python, directory / "venv")
             self._uv("pip", "sync", "--python", directory / "venv", "-", input=requirements)
 
-        return self._cache.entry(name, [PYTHON, requirements], build).path / "venv"
+        return self._cache.entry(name, [str(self._python), requirements], build).path / "venv"
 
     def node_modules(self, name, *names):
         """A `node_modules` that has the newest release of each package."""
@@ -65,9 +65,12 @@ class Environments:
             unsealed.call(self._outside, _install_from_debian, name)
         return shutil.which(name)
 
+    @functools.cached_property
+    def _python(self):
+        return conda.programs(self._outside, f"python={PYTHON}") / "python"
+
     def _uv(self, *arguments, input=None):
-        # uv downloads a Python if it finds none, and pyenv shows it only the selected ones.
-        return self._install(UV, "--quiet", *arguments, input=input, PYENV_VERSION=PYTHON)
+        return self._install(UV, "--quiet", *arguments, input=input)
 
     def _npm(self, project, *arguments):
         path = f"{self.node_bin}:{os.environ['PATH']}"
