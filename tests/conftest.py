@@ -42,7 +42,7 @@ def pytest_sessionstart(session):
     defaults = settings.load({}, os.environ, None)
     cache = Cache(defaults.cache_dir)
     setup.install_programs("container")
-    packages.install({"curl": "curl", "git": "git", "jq": "jq", "ps": "procps"})
+    packages.install({"curl": "curl", "git": "git", "jq": "jq", "ps": "procps", "xz": "xz-utils"})
     setup.build_images(defaults, "container")
     session.config.stash[NEEDS_LAB] = bool(checks.why_no_kvm() or not binaries.official(cache))
     session.config.stash[REGISTRY] = registry.program(cache)
@@ -106,6 +106,7 @@ def firecracker(firecracker_host):
 def container(internet):
     """A running container server, with the default settings."""
     with serving(ThisMachine(), "container") as server:
+        server.give_back_spare_disk()
         yield server
 
 
@@ -113,6 +114,7 @@ def container(internet):
 def unpooled(internet):
     """A running container server on whose host a test can account for everything."""
     with serving(ThisMachine(), "container", *NO_POOLS) as server:
+        server.give_back_spare_disk()
         yield server
 
 

@@ -57,6 +57,7 @@ class Trials:
 @pytest.fixture(scope="module")
 def empty_server(internet):
     with serving(ThisMachine(), "container") as server:
+        server.give_back_spare_disk()
         yield server
 
 
@@ -68,9 +69,9 @@ def trials(request, environments, tmp_path_factory):
 @pytest.mark.parametrize(("kind", "client", "feature"), CELLS)
 def test_scenario(trials, kind, client, feature):
     done = trials.run(kind, client, feature)
-    report = f"{client.package} {trials.version(client)}:\n{done.stdout}{done.stderr}"
+    report = f"{client.package} {trials.version(client)} exited with {done.returncode}:\n"
     outcome = trials.outcome(kind, client, feature)
-    assert outcome in ("pass", "n/a"), report
+    assert outcome in ("pass", "n/a"), report + done.stdout + done.stderr
 
 
 @pytest.mark.slow

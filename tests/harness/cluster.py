@@ -136,6 +136,8 @@ def running(outside, runtime, *flags, replicas=2, nodes=(None, None)):
         processes += [cluster.add("api") for _ in range(replicas)]
         with ThreadPoolExecutor() as threads:
             list(threads.map(Process.start, processes))
+        for node in cluster.nodes if runtime == "container" else ():
+            node.give_back_spare_disk()
         cluster.use(cluster.space("env"))
         try:
             eventually(lambda: httpx.get(f"{cluster.url}/health", timeout=60).is_success, 120)

@@ -31,6 +31,7 @@ def on_containers(outside):
     with serving(ThisMachine(), "container") as server:
         with package_hosts.reached_by(server, outside, hosts) as run:
             run(server.command("templates", "build", template.NAME))
+        server.give_back_spare_disk()
         yield server
 
 

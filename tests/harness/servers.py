@@ -95,6 +95,13 @@ class Server(Endpoint):
     def wait_until_ready(self):
         eventually(self._is_ready, seconds=600)
 
+    def give_back_spare_disk(self):
+        """Makes the store's image sparse, for a server that lasts long and never fills its disk.
+
+        A new server reserves about 5 GiB more than it uses, and the tests keep many at once.
+        """
+        self.host.sh(f"fstrim {self.data_dir}/store")
+
     def cut_power(self):
         """Where the host cannot be reset, every process dies but the page cache is kept."""
         assert "Traceback" not in self.log()
