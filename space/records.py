@@ -24,13 +24,21 @@ def keys_of(settings: Settings) -> Keys:
     return Keys.stored_in(DataDir(settings.data_dir))
 
 
+async def join_cluster(database: Database, settings: Settings, runtime: str | None = None) -> None:
+    """The first process sets each fact, and one that differs is refused before it does harm."""
+    facts = {"--cluster-key": derive(settings, "fingerprint").hex()}
+    if runtime:
+        facts |= {"--runtime": runtime, "--bucket": settings.bucket or ""}
+    await database.run(lambda db: members.agree(db, facts))
+    await Teams(database).add_first_key(first_api_key(settings))
+
+
 def with_database(settings: Settings, work: Callable[[Database], Coroutine[Any, Any, T]]) -> T:
     """Runs one of the operator's operations on the records, whether or not a server is running."""
 
     async def run(database: Database) -> T:
         if settings.database_url:
-            await members.agree(database, settings, derive(settings, "fingerprint"))
-            await Teams(database).add_first_key(first_api_key(settings))
+            await join_cluster(database, settings)
         return await work(database)
 
     with contextlib.closing(_open(settings)) as database:

@@ -48,7 +48,7 @@ class Create(Message):
             ("iam", any((self.iam or {}).values()), "there are no workload tokens. Use a secret"),
         ):
             if asked:
-                raise _refusal(option, reason)
+                raise InvalidRequest(f"{option} cannot be honoured: {reason}.")
         network = self.network or Network()
         names_egress = self.allow_internet_access is not None or network.names_egress()
         egress = network.policy(self.allow_internet_access) if names_egress else None
@@ -102,10 +102,6 @@ class Timeout(Message):
 
 class Refresh(Message):
     duration: Annotated[int, Meta(ge=0, le=3600)] = 0
-
-
-def _refusal(option: str, reason: str) -> InvalidRequest:
-    return InvalidRequest(f"{option} cannot be honoured: {reason}.")
 
 
 def _pause(sandbox: Sandbox) -> model.Pause | None:

@@ -11,12 +11,11 @@ from starlette.responses import Response
 
 from core.admin import keys
 from core.api import scrape
-from core.host import telemetry
-from core.host.periodic import repeat
+from core.host import periodic, telemetry
 from core.model.clock import Clock
 from core.model.errors import HostError
 from core.model.settings import Settings, required
-from core.sandboxes.cluster import members, watch
+from core.sandboxes.cluster import watch
 from core.sandboxes.cluster.directory import Directory
 from core.sandboxes.cluster.members import Members, Phase
 from core.sandboxes.records import Records
@@ -31,6 +30,7 @@ from space.cluster import status
 from space.cluster.destinations import Destinations
 from space.cluster.links import Links
 from space.cluster.router import Router
+from space.records import join_cluster
 from space.wiring import ATTACHMENTS
 
 log = logging.getLogger(__name__)
@@ -48,13 +48,12 @@ def serve(settings: Settings) -> None:
 
 
 async def _run(settings: Settings, database: Database, listener: socket.socket) -> None:
-    await members.agree(database, settings, keys.derive(settings, "fingerprint"))
-    await (teams := Teams(database)).add_first_key(keys.first_api_key(settings))
+    await join_cluster(database, settings)
     links = Links(settings)
     nodes = watch.Watch(database, Clock(), ATTACHMENTS, on_gone=links.cut)
     await nodes.look()
     directory = Directory(database, tokens := keys.Keys.derived(settings).tokens)
-    apis = Apis(Access(teams, keys.operator_key(settings, tokens)))
+    apis = Apis(Access(Teams(database), keys.operator_key(settings, tokens)))
     router = Router(apis, nodes, Destinations(nodes, directory), links, settings.busy_timeout)
     accept = tls.acceptor(await asyncio.to_thread(tls.own_context, settings))
     reports = {
@@ -63,16 +62,13 @@ async def _run(settings: Settings, database: Database, listener: socket.socket) 
     }
 
     signals = port.Signals()
-    watching = asyncio.create_task(repeat(nodes.judge, watch.INTERVAL))
-    try:
-        async with (
-            status.serving(settings, reports),
-            port.serving(router, listener, accept, settings.drain_timeout, signals),
-        ):
-            log.info("This API replica is ready. `space env` prints your program's variables.")
-            await signals.next()
-    finally:
-        watching.cancel()
+    async with (
+        periodic.running((nodes.judge, watch.INTERVAL)),
+        status.serving(settings, reports),
+        port.serving(router, listener, accept, settings.drain_timeout, signals),
+    ):
+        log.info("This API replica is ready. `space env` prints your program's variables.")
+        await signals.next()
 
 
 async def _capacity(table: Members) -> Response:

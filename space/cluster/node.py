@@ -8,7 +8,6 @@ import socket
 
 import uvloop
 
-from core.admin.keys import derive
 from core.admin.nodes import NodeStatus
 from core.api import scrape
 from core.builds.layers import Layers
@@ -21,7 +20,7 @@ from core.model.clock import Clock
 from core.model.errors import HostError
 from core.model.settings import Settings, required
 from core.network.streams import together
-from core.sandboxes.cluster import members, watch
+from core.sandboxes.cluster import watch
 from core.sandboxes.cluster.fence import Fence
 from core.sandboxes.cluster.handover import Handover
 from core.sandboxes.cluster.members import Member, Members, Phase
@@ -40,6 +39,7 @@ from space.cluster import links, status
 from space.cluster.forwarded import ForwardedRequests
 from space.cluster.sweeping import Sweeping
 from space.host import Host, prepared
+from space.records import join_cluster
 
 log = logging.getLogger(__name__)
 
@@ -71,7 +71,7 @@ def serve(settings: Settings) -> None:
 
 async def _run(host: Host, me: Member, database: Postgres, table: Members, bucket: Bucket) -> None:
     settings, clock = host.settings, Clock()
-    await members.agree(database, settings, derive(settings, "fingerprint"), host.runtime)
+    await join_cluster(database, settings, host.runtime)
     object_store = ObjectStore(host.store, Objects(database, clock), bucket)
     parts = await wiring.connect(host, database, clock, wiring.Cluster(me.id, object_store))
     reconciler, checkpoints = parts(Reconciler), parts(SharedCheckpointStore)

@@ -8,7 +8,6 @@ import msgspec
 from sqlalchemy import Connection, func, select
 
 from core.model.errors import HostError
-from core.model.settings import Settings
 from core.storage.database import Database, as_dict
 from core.storage.schema import cluster_facts, nodes, sandboxes
 
@@ -69,21 +68,12 @@ def all_in(db: Connection) -> list[Member]:
     return [msgspec.convert(as_dict(row), Member) for row in rows]
 
 
-async def agree(
-    database: Database, settings: Settings, fingerprint: bytes, runtime: str | None = None
-) -> None:
-    """The first process sets each fact, and one that differs is refused before it does harm."""
-    ours = {"--cluster-key": fingerprint.hex()}
-    if runtime:
-        ours |= {"--runtime": runtime, "--bucket": settings.bucket or ""}
-
-    def agree(db: Connection) -> None:
-        known = {row.name: row.value for row in db.execute(select(cluster_facts))}
-        for name, value in ours.items():
-            if name not in known:
-                db.execute(cluster_facts.insert(), {"name": name, "value": value})
-            elif known[name] != value:
-                theirs = "another" if name == "--cluster-key" else known[name]
-                raise HostError(f"{name} must be the cluster's, and that is {theirs}.")
-
-    await database.run(agree)
+def agree(db: Connection, facts: Mapping[str, str]) -> None:
+    """Records the flags' values that are new, and refuses any that differs from its record."""
+    known = {row.name: row.value for row in db.execute(select(cluster_facts))}
+    for name, value in facts.items():
+        if name not in known:
+            db.execute(cluster_facts.insert(), {"name": name, "value": value})
+        elif known[name] != value:
+            theirs = "another" if name == "--cluster-key" else known[name]
+            raise HostError(f"{name} must be the cluster's, and that is {theirs}.")
