@@ -17,7 +17,7 @@ QUICK = {
     "quick-rest": [
         "",
         # These are here to give the two parts about the same length.
-        *("system/test_backup.py", "system/test_conformance.py", "system/test_install.py"),
+        *("system/test_conformance.py", "system/test_install.py"),
         *("system/test_stored_", "system/test_upgrade"),
     ],
 }
@@ -33,7 +33,8 @@ SLOW = {
 SLOW_ON_FIRECRACKER = {
     "vm-system": [""],
     "vm-disk": ["system/test_room.py", "system/test_capacity.py", "system/test_backup.py"],
-    "vm-load": ["system/test_leaks.py", "system/test_state_machine.py"],
+    "vm-load": ["system/test_leaks.py"],
+    "vm-model": ["system/test_state_machine.py"],
     "vm-upgrades": ["system/test_upgrade"],
     "vm-cluster": ["cluster/"],
     "vm-interpreter": ["system/test_interpreter_on_firecracker.py"],
