@@ -14,9 +14,9 @@ from core.model.errors import Exhausted, SandboxGone, SpaceError
 
 BUFFER_BYTES = 2**20
 MAX_PER_SANDBOX = 32
-KEPT_SECONDS = 300  # After the end.
-PATIENCE_SECONDS = 5.0  # For a reader to take anything, while the command waits for room.
-HOLD_SECONDS = 0.25  # For the rest of a character, which binary output may never send.
+KEPT_SECONDS = 300  # How long output is kept after its command has ended.
+READER_TIMEOUT = 5.0  # Seconds that a command which may drop output waits for a reader.
+HOLD_SECONDS = 0.25  # The wait for the rest of a character, which binary output may never send.
 _PIECE = 32 * 1024
 _OVERHEAD = 256  # What an entry costs beyond its bytes.
 
@@ -43,7 +43,7 @@ class Transcript:
         self._entries: collections.deque[Entry] = collections.deque()
         self._first_number = self._next_number = first_number
         self._size = 0
-        self._patience = None if lossless else PATIENCE_SECONDS
+        self._timeout = None if lossless else READER_TIMEOUT
         self._readers: set[_Reader] = set()
         self._grown, self._read = asyncio.Event(), asyncio.Event()
         self._recording: asyncio.Task[None] | None = None
@@ -93,7 +93,7 @@ class Transcript:
         try:
             async with contextlib.aclosing(source):
                 with contextlib.suppress(TimeoutError):  # Whoever asked is about to start reading.
-                    await asyncio.wait_for(self._read.wait(), PATIENCE_SECONDS)
+                    await asyncio.wait_for(self._read.wait(), READER_TIMEOUT)
                 async for event in source:
                     if holding:
                         holding.cancel()
@@ -131,11 +131,11 @@ class Transcript:
         self._append(event)
 
     async def _wait_for_readers_of(self, number: int) -> None:
-        """One that has already missed something is not waited for, until it has caught up."""
+        """A reader that has already missed output is not waited for, until it has caught up."""
         if not any(reader.after + 1 == number for reader in self._readers):
             return
         with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(self._patience):
+            async with asyncio.timeout(self._timeout):
                 while any(reader.after + 1 == number for reader in self._readers):
                     self._read.clear()
                     await self._read.wait()

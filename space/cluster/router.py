@@ -36,13 +36,13 @@ class _Refusal(Response):
 
 class Router:
     def __init__(
-        self, apis: Apis, watch: Watch, destinations: Destinations, links: Links, patience: float
+        self, apis: Apis, watch: Watch, destinations: Destinations, links: Links, timeout: float
     ) -> None:
         self._apis = apis
         self._watch = watch
         self._destinations = destinations
         self._links = links
-        self._patience = patience
+        self._timeout = timeout
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         relay = Relay(request := Request(scope, receive), send, cors.RESPONSE)
@@ -80,7 +80,7 @@ class Router:
         return await self._forward(relay, plan)
 
     async def _forward(self, relay: Relay, plan: Plan) -> Response | None:
-        deadline, pause = time.monotonic() + self._patience, 0.02
+        deadline, pause = time.monotonic() + self._timeout, 0.02
         tried: set[str] = set()
         refusal: _Refusal | None = None
         while time.monotonic() < deadline:

@@ -35,7 +35,7 @@ _REMEDY = (
     "override, pass the variables on to child processes, and give the SDK no domain or URL."
 )
 _UNREACHABLE = "255.255.255.255"  # The kernel refuses to open a connection to it.
-_PATIENCE_SECONDS = 10
+_TIMEOUT = 10
 
 
 @dataclasses.dataclass(frozen=True)
@@ -82,7 +82,7 @@ class _Listener(socketserver.ThreadingTCPServer):
 
     def finish_request(self, request: object, client_address: tuple[str, int]) -> None:
         assert isinstance(request, socket.socket)
-        request.settimeout(_PATIENCE_SECONDS)
+        request.settimeout(_TIMEOUT)
         with (
             contextlib.suppress(OSError),
             self._greeting.wrap_socket(request, server_side=True) as connection,

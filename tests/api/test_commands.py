@@ -83,7 +83,7 @@ def test_a_stalled_reader_that_allows_gaps_is_told_what_it_missed_and_costs_litt
 def test_a_reader_that_stalls_gets_every_byte(box):
     digest = box.run("head -c 20000000 /dev/urandom | tee noise | sha256sum").split()[0]
     with box.start("cat noise") as events:
-        time.sleep(transcripts.PATIENCE_SECONDS + 2)
+        time.sleep(transcripts.READER_TIMEOUT + 2)
         assert hashlib.sha256(output(events)).hexdigest() == digest
 
 

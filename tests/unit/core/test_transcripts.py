@@ -78,7 +78,7 @@ async def test_only_a_command_that_starts_displaces_one_that_has_ended():
 
 
 async def test_with_no_reader_only_the_latest_is_kept(monkeypatch):
-    monkeypatch.setattr(transcripts, "PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(transcripts, "READER_TIMEOUT", 0)
     transcript = recording([b"x" * 30_000] * 100)
     while transcript.ended_at is None:  # noqa: ASYNC110
         await asyncio.sleep(0)
@@ -94,7 +94,7 @@ async def test_a_quick_command_does_not_outrun_its_first_reader():
 
 
 async def test_a_lossless_command_waits_for_its_reader_and_goes_on_once_that_leaves(monkeypatch):
-    monkeypatch.setattr(transcripts, "PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(transcripts, "READER_TIMEOUT", 0)
     transcript = recording([b"x" * 30_000] * 100, lossless=True)
     async with contextlib.aclosing(transcript.read(0)) as entries:
         await anext(entries)
