@@ -17,8 +17,7 @@ QUICK = {
     "quick-rest": [
         "",
         # These are here to give the two parts about the same length.
-        *("system/test_conformance.py", "system/test_install.py"),
-        *("system/test_stored_", "system/test_upgrade"),
+        *("system/test_conformance.py", "system/test_install.py", "system/test_stored_"),
     ],
 }
 QUICK_ON_FIRECRACKER = {"quick-firecracker": [""]}
@@ -32,6 +31,7 @@ SLOW = {
 }
 SLOW_ON_FIRECRACKER = {
     "vm-system": [""],
+    "vm-isolation": ["system/test_egress_policy.py", "system/test_limits.py"],
     "vm-disk": ["system/test_room.py", "system/test_capacity.py", "system/test_backup.py"],
     "vm-load": ["system/test_leaks.py"],
     "vm-model": ["system/test_state_machine.py"],

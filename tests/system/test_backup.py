@@ -155,6 +155,7 @@ def test_a_restored_server_has_all_that_the_first_had(saved, internet):
         assert HERE.sh(f"find {second.data_dir}/store/blobs -samefile {template}")
 
 
+@pytest.mark.slow
 def test_a_restore_deletes_no_sandbox_however_old_the_backup(saved):
     ids = [sandbox.sandbox_id for sandbox in saved.sandboxes.values()]
     long_ago = "ends_at = 1, expires_at = iif(state = 'running', NULL, 2)"
@@ -197,6 +198,7 @@ def test_a_backup_that_cannot_be_made_leaves_no_file(saved, tmp_path):
         HERE.sh(f"umount {tmp_path}")
 
 
+@pytest.mark.slow
 def test_backups_take_turns_and_clear_up_after_each_other(saved, tmp_path):
     data, draft = ("--data-dir", saved.server.data_dir), tmp_path / "file.partial"
     command = ("backup", tmp_path / "file", *data)
@@ -253,6 +255,7 @@ def test_a_bad_archive_is_refused_and_leaves_nothing(saved, tmp_path, make, reas
     assert str(tmp_path) not in Path("/proc/thread-self/mountinfo").read_text()
 
 
+@pytest.mark.slow
 def test_a_restore_that_has_no_room_leaves_the_directory_as_it_was(saved, tmp_path):
     understated = handmade(tmp_path, "head -c 150M /dev/zero > token-keys")
     with disks.small_disk(ThisMachine(), "120M") as directory:

@@ -4,6 +4,8 @@ import json
 import os
 import subprocess
 
+import pytest
+
 from conformance.bench.figures import Figure
 from tests.harness import ledger
 
@@ -35,6 +37,7 @@ def test_every_measure_is_reported_and_only_its_own_sandboxes_are_removed(contai
     assert bystander.is_running()
 
 
+@pytest.mark.slow
 def test_a_measure_that_fails_is_named_and_fails_the_run(container):
     done = bench(container, "--template", "missing")
     assert done.returncode == 1

@@ -14,6 +14,7 @@ import pytest
 from core.network import link
 from tests.harness.guests import EVERYTHING, curl, get, only, run, send
 from tests.harness.internet import BANNER, ECHO, PRIVATE, RESOLVER, A, B
+from tests.harness.marks import slow_on_firecracker
 from tests.harness.servers import eventually
 
 
@@ -47,6 +48,7 @@ def datagram(box, address, text, seconds=3):
     return run(box, f"exec 3<> /dev/udp/{address}/{ECHO}; printf {text} >&3; {listen}")
 
 
+@slow_on_firecracker
 def test_a_forged_dns_answer_opens_nothing(box, internet):
     forged = dns.message.make_response(dns.message.make_query("a.test", "A"))
     forged.answer.append(dns.rrset.from_text("a.test.", 3600, "IN", "A", B))
@@ -60,6 +62,7 @@ def test_a_forged_dns_answer_opens_nothing(box, internet):
     assert hosts_asked(internet) == [(A, "a.test")]
 
 
+@slow_on_firecracker
 def test_an_edited_hosts_file_opens_nothing(box, internet):
     run(
         box,
@@ -74,12 +77,14 @@ def test_an_edited_hosts_file_opens_nothing(box, internet):
     assert internet.at(B) == []
 
 
+@slow_on_firecracker
 def test_an_allowed_name_at_another_address(box, internet):
     assert "200" in send(box, get("a.test"), B, tls_name="a.test")
     assert internet.at(B) == []
     assert hosts_asked(internet) == [(A, "a.test")]
 
 
+@slow_on_firecracker
 @pytest.mark.parametrize("version", ["--http1.1", "--http2"])
 def test_an_allowed_sni_with_another_host(box, internet, version):
     # shared.test is served from the same address.
@@ -89,6 +94,7 @@ def test_an_allowed_sni_with_another_host(box, internet, version):
     assert internet.requests()[0].kind == {"--http1.1": "HTTP/1.1", "--http2": "HTTP/2"}[version]
 
 
+@slow_on_firecracker
 @pytest.mark.parametrize("tls_name", [None, "a.test"])
 def test_a_second_request_on_a_kept_alive_connection(box, internet, tls_name):
     requests = (
@@ -99,6 +105,7 @@ def test_a_second_request_on_a_kept_alive_connection(box, internet, tls_name):
     assert [each.detail for each in internet.requests()] == ["GET /1", "GET /2"]
 
 
+@slow_on_firecracker
 def test_ambiguous_framing_and_other_ways_to_name_a_second_host(box, internet):
     hidden = get("shared.test", "/hidden")
     for request in (
@@ -119,6 +126,7 @@ def test_ambiguous_framing_and_other_ways_to_name_a_second_host(box, internet):
     assert "upgrade" not in internet.requests()[0].headers
 
 
+@slow_on_firecracker
 def test_traffic_with_no_name_never_passes_on_a_name_rule(box, internet):
     run(box, "getent hosts a.test")  # The gateway now knows that A is a.test's address.
     assert "access denied" in send(box, get("a.test"), A, tls_name="")
@@ -128,6 +136,7 @@ def test_traffic_with_no_name_never_passes_on_a_name_rule(box, internet):
     assert "200" in send(box, get("a.test"), A, tls_name="")
 
 
+@slow_on_firecracker
 def test_an_allowed_name_that_turns_to_a_private_address(box, internet, server):
     name = f"turns-{server.runtime}.a.test"
     assert "200" in send(box, get(name), A)
@@ -149,6 +158,7 @@ def test_the_server_and_its_host_are_closed(box, server):
     assert "received" in curl(box, f"http://{B}/")
 
 
+@slow_on_firecracker
 def test_data_in_dns_names_goes_nowhere(box, internet):
     ask = (
         "echo nameserver {} > /etc/resolv.conf; getent hosts stolen.b.test; getent hosts dns.a.test"
@@ -161,6 +171,7 @@ def test_data_in_dns_names_goes_nowhere(box, internet):
     assert internet.at(B) == []
 
 
+@slow_on_firecracker
 def test_a_dns_server_that_the_tenant_names_is_open(box, internet):
     box.update_network(only("a.test", dns_servers=[B]))
     ask = f"cp /etc/resolv.conf /tmp/r; echo nameserver {B} > /etc/resolv.conf; getent hosts b.test"
@@ -205,6 +216,7 @@ def test_ipv6_does_not_leave(box, internet, server):
     assert {each.address for each in internet.seen} == {A}
 
 
+@slow_on_firecracker
 def test_narrowing_the_policy_closes_open_connections(box, internet):
     box.update_network(only("a.test", "b.test", B))
 
@@ -234,6 +246,7 @@ def test_internet_off_and_deny_by_address(box, internet):
     assert internet.at(B) == []
 
 
+@slow_on_firecracker
 def test_nothing_leaves_while_the_gateway_is_stopped_and_a_dead_one_is_replaced(
     box, internet, server
 ):

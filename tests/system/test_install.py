@@ -56,6 +56,7 @@ def test_the_readme_example(request, venv, install, source):
     assert printed.strip() == re.search(r"print\(.*# (.*)", example)[1]
 
 
+@pytest.mark.slow
 def test_the_conformance_suite(tmp_path, venv, install, wheel):
     def conformance(*arguments):
         return runs.run(tmp_path, *arguments, program=[venv / "bin/space"])

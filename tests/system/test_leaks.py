@@ -91,6 +91,7 @@ def check_cycles(server, count, at_once):
     eventually(lambda: not survivors())  # The machine's init reaps them in its own time.
 
 
+@pytest.mark.slow
 def test_200_containers_20_at_a_time(unpooled):
     check_cycles(unpooled, 200, 20)
 

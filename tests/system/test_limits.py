@@ -72,6 +72,7 @@ def test_filling_the_disk(server):
         assert greedy.files.read("precious") == "kept"
 
 
+@slow_on_firecracker
 def test_filling_the_process_table(server):
     fork_until_refused = """exec perl -e '$| = 1; $n = 0;
         while (defined($pid = fork)) { $pid or do { sleep 900; exit }; last if ++$n > 999 }
@@ -114,6 +115,7 @@ def test_a_full_host_refuses_until_a_sandbox_goes(small_containers, create):
     assert create(small_containers).is_running()
 
 
+@pytest.mark.slow
 def test_sandboxes_can_be_killed_when_the_disk_under_the_records_is_full():
     host = ThisMachine()
     with (
@@ -136,6 +138,7 @@ def test_a_host_short_of_memory_refuses():
     assert re.search("maximum number of concurrent.*--reserved-memory", refusal.json()["message"])
 
 
+@pytest.mark.slow
 def test_containers_on_the_other_kind_of_host(firecracker_host):
     """The lab has cgroup v2, which this machine may not."""
     limits = ("--cpus", "1", "--memory", "128", "--disk", "64", "--max-processes", "50")

@@ -7,6 +7,7 @@ from tests.harness.servers import eventually, serving
 from tests.harness.subject import Subject
 
 
+@pytest.mark.slow
 def test_microvms_after_a_power_cut(firecracker, internet):
     running, frozen, suspended = subjects = [Subject(firecracker) for _ in range(3)]
     for subject in subjects:

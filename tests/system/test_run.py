@@ -135,6 +135,7 @@ def test_under_sudo_a_report_is_not_written_through_a_link_to_roots_files(
     assert (status != 0, "Permission denied" in printed, target.exists()) == (True, True, False)
 
 
+@pytest.mark.slow
 def test_the_command_keeps_its_umask_and_nohup_and_its_status_outlasts_a_closed_pipe(tmp_path):
     report, facts = tmp_path / "report.json", tmp_path / "facts"
     script = f"(umask; grep SigIgn /proc/self/status) > {facts}; exit 7"
@@ -163,6 +164,7 @@ def test_under_sudo_the_command_is_the_invoking_users(home):
     assert (done.returncode, report.stat().st_uid) == (0, nobody.pw_uid)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_nothing_is_left_however_it_is_stopped(number):
     command = command_line("--", sys.executable, "-c", WAITS)
@@ -181,6 +183,7 @@ def test_nothing_is_left_however_it_is_stopped(number):
     assert_gone(directory)
 
 
+@pytest.mark.slow
 def test_a_kept_directory_has_the_templates_but_not_the_sandboxes(tmp_path):
     kept, imports = tmp_path / "kept", "from e2b import Sandbox, Template"
     build = "Template.build(Template().from_template('base').run_cmd('echo hi > a'), 'ours')"
@@ -204,6 +207,7 @@ def test_a_directory_that_is_in_use_is_left_alone(container, create):
     assert sandbox.commands.run("echo alive").stdout == "alive\n"
 
 
+@pytest.mark.slow
 def test_the_command_does_not_run_if_the_interpreter_cannot_be_built():
     done = run("--interpreter", "--build-timeout", "3s", "--", "echo", "ran")
     assert (done.returncode, done.stdout) == (1, "")

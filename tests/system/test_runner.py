@@ -79,6 +79,7 @@ def test_a_run_writes_three_reports_whatever_the_users_setup(container, key, tmp
     assert sandboxes_of(container, key) == []
 
 
+@pytest.mark.slow
 def test_an_installed_plugin_and_optimisation_change_nothing(container, tmp_path, monkeypatch):
     (about := tmp_path / "theirs-1.dist-info").mkdir()
     (about / "METADATA").write_text("Metadata-Version: 2.1\nName: theirs\nVersion: 1\n")
@@ -89,6 +90,7 @@ def test_an_installed_plugin_and_optimisation_change_nothing(container, tmp_path
     assert run_module(container, tmp_path, "def test_it(): assert __debug__").succeeded
 
 
+@pytest.mark.slow
 def test_a_temporary_server_is_tested_and_removed(tmp_path):
     with runs.start(tmp_path, "--runtime", "container", *ONE_CASE) as process:
         url = next(line for line in process.stdout if line.startswith("Testing ")).split()[1]
@@ -121,6 +123,7 @@ def not_found(reply):
     reply.status, reply.body = 404, b"No such route."
 
 
+@pytest.mark.slow
 def test_a_terminal_gets_a_live_bar(container, key, tmp_path):
     ours, theirs = pty.openpty()
     process = subprocess.Popen(
@@ -280,6 +283,7 @@ def test_an_interrupt_breaks_into_a_case_that_hangs(container, create, tmp_path,
     assert its_command.kill()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupted_run_cleans_up_and_reports(container, key, tmp_path, number):
     with runs.start(tmp_path, "--url", container.url, "-f", "lifecycle", key=key) as process:
@@ -294,6 +298,7 @@ def test_an_interrupted_run_cleans_up_and_reports(container, key, tmp_path, numb
     assert cases[-1].reason == "The run was interrupted."
 
 
+@pytest.mark.slow
 def test_a_killed_run_still_cleans_up(container, key, tmp_path):
     with runs.start(tmp_path, "--url", container.url, "-f", "lifecycle", key=key) as process:
         next(line for line in process.stdout if line.startswith("[ 3/"))
@@ -304,6 +309,7 @@ def test_a_killed_run_still_cleans_up(container, key, tmp_path):
     assert sandboxes_of(container, key) == []
 
 
+@pytest.mark.slow
 def test_after_the_server_dies_nothing_is_run(container, key, tmp_path):
     with (
         Proxy(container.url, None) as proxy,

@@ -11,6 +11,7 @@ from hypothesis import stateful
 from hypothesis import strategies as st
 
 from tests.harness import counter, ledger
+from tests.harness.marks import slow_on_firecracker
 from tests.harness.servers import eventually
 
 LIFECYCLES = [
@@ -217,6 +218,7 @@ RACERS = {
 }
 
 
+@slow_on_firecracker
 def test_changes_that_race_end_in_one_legal_state(request, runtime):
     server = request.getfixturevalue("unpooled" if runtime == "container" else runtime)
 

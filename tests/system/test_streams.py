@@ -10,6 +10,7 @@ import pytest
 from e2b import NotFoundException, RateLimitException, SandboxException
 
 from e2b_compat.envd import envelopes
+from tests.harness.marks import slow_on_firecracker
 from tests.harness.servers import eventually
 
 MIB = 2**20
@@ -67,6 +68,7 @@ def test_a_gibibyte_goes_up_and_down_in_flat_memory(container, create, tmp_path,
     assert sandbox.commands.run("sha256sum big").stdout.split()[0] == sent.hexdigest()
 
 
+@slow_on_firecracker
 def test_output_that_nobody_reads_is_discarded(server, create):
     sandbox = create(server)
     agent_before, peak = agent_memory_mb(sandbox), PeakMemory(server)

@@ -57,6 +57,7 @@ def run_to_the_end(server, *words):
     assert host.sh(f"cat {output}.status") == "0", host.sh(f"cat {output}")
 
 
+@pytest.mark.slow
 def test_the_backup_restores(before, internet):
     assert before.server.host is not before.today
     backup = str(Path(before.server.data_dir).with_name("backup.tar.zst"))
