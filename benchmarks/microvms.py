@@ -9,16 +9,14 @@ from benchmarks.density import memory_per_sandbox
 from benchmarks.rig import PROGRAMS, Rig
 from benchmarks.starts import creating
 from conformance.bench.client import Client
-from tests.harness.hosts import ThisMachine
 from tests.harness.servers import serving
-from tests.lab import vm
+from tests.lab import binaries, vm
 
 
 def microvms(rig: Rig) -> Iterator[Result]:
     where = "in the lab" if rig.lab_images else "on KVM"
-    machine = (
-        vm.running(rig.lab_images) if rig.lab_images else contextlib.nullcontext(ThisMachine())
-    )
+    native = contextlib.nullcontext(binaries.this_machine())
+    machine = vm.running(rig.lab_images) if rig.lab_images else native
     with machine as host, serving(host, "firecracker", "--max-pool-size", "0") as server:
         client, source = Client(server.options), (PROGRAMS / "bare_microvm.py").read_text()
         bare = f"{host.python} -c {shlex.join([source, server.data_dir])}"

@@ -39,7 +39,7 @@ class Rig:
         cache = Cache(defaults.cache_dir)
         setup.install_programs("container")
         self._image = setup.build_images(defaults, "container").base.image.path
-        is_native = lab and checks.why_no_kvm() is None and binaries.official(cache)
+        is_native = lab and checks.why_no_kvm() is None and binaries.trusted(cache)
         self.lab_images = images.build(cache) if lab and not is_native else None
         self.envd, self._owner = envd, owner
         self.environments = Environments(seal())

@@ -44,7 +44,7 @@ def pytest_sessionstart(session):
     setup.install_programs("container")
     packages.install({"curl": "curl", "git": "git", "jq": "jq", "ps": "procps", "xz": "xz-utils"})
     setup.build_images(defaults, "container")
-    session.config.stash[NEEDS_LAB] = bool(checks.why_no_kvm() or not binaries.official(cache))
+    session.config.stash[NEEDS_LAB] = bool(checks.why_no_kvm() or not binaries.trusted(cache))
     session.config.stash[REGISTRY] = registry.program(cache)
     session.config.stash[OUTSIDE] = seal()
 
@@ -90,7 +90,7 @@ def firecracker_host(request, outside, internet):
             internet.connect(lab)
             yield lab
     else:
-        yield ThisMachine()
+        yield binaries.this_machine()
 
 
 @pytest.fixture(scope="session")

@@ -42,6 +42,7 @@ class LabImages:
     initrd: Path
     root: Path
     firecracker: Path
+    older_firecracker: Path
     cache_entries: list[Path]
 
     def with_entry(self, entry):
@@ -59,6 +60,7 @@ class LabImages:
             for package in ("space", "e2b_compat", "core", "conformance"):
                 shutil.copytree(PROJECT / package, work / "project" / package)
             shutil.copytree(self.firecracker, work / "firecracker")
+            shutil.copytree(self.older_firecracker, work / "older-firecracker")
             for entry in self.cache_entries:
                 shelf = work / "cache" / entry.parent.name
                 shelf.mkdir(parents=True)
@@ -96,7 +98,8 @@ def build(cache):
         kernel=kit.parts.artifact("vmlinuz").path,
         initrd=kit.initrd("lab-initrd", INITRD, ["virtio_blk"]).path,
         root=root.path / "root.ext4",
-        firecracker=binaries.for_the_lab(cache),
+        firecracker=binaries.trusted(cache) or binaries.older(cache),
+        older_firecracker=binaries.older(cache),
         cache_entries=[artifact.path.parent for artifact in for_the_server],
     )
 

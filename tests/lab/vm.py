@@ -13,6 +13,7 @@ from tests.harness.hosts import Host
 
 # From the range that is set aside for documentation. Only the sealed namespace has the link.
 OUTSIDE, INSIDE, SHELL_PORT = "192.0.2.1", "192.0.2.2", 7001
+FIRECRACKER, OLDER_FIRECRACKER = "/lab/firecracker", "/lab/older-firecracker"
 BOOT_SECONDS = 180
 END = "lab-exit-status:"
 
@@ -25,7 +26,7 @@ class Lab(Host):
     cache_dir = "/lab/cache"
     # One vCPU and little memory, because every instruction and page is emulated twice over.
     serve_flags = (
-        *("--cache-dir", cache_dir, "--firecracker-dir", "/lab/firecracker"),
+        *("--cache-dir", cache_dir, "--firecracker-dir", FIRECRACKER),
         *("--cpus", "1", "--memory", "512MiB", "--start-timeout", "240"),
         *("--busy-timeout", "200", "--dedicated-disk", "on"),
         *("--max-pool-size", "0"),  # Refills would take that one vCPU from the tests.

@@ -159,5 +159,6 @@ def test_freed_memory_goes_back_to_the_host_where_firecracker_can(firecracker, c
         guests.run(sandbox, "rm /dev/shm/held")
         eventually(lambda: firecracker.memory_mb("RssAnon", pid) < held - 48, seconds=120)
         assert counter.add(sandbox, 1) == 1
+        print(f"Of 96 MiB, {held - firecracker.memory_mb('RssAnon', pid):.0f} went back")
         suspend(firecracker, sandbox)
         assert counter.add(sandbox.connect(900), 1) == 2

@@ -9,6 +9,7 @@ import pytest
 from tests.harness import counter
 from tests.harness.hosts import ThisMachine
 from tests.harness.servers import eventually, serving
+from tests.lab import vm
 
 
 @contextlib.contextmanager
@@ -66,6 +67,9 @@ def test_containers_keep_their_agent_and_unused_images_go():
 @pytest.mark.timeout(1800)
 def test_a_memory_image_keeps_its_firecracker_and_its_agent(firecracker_host):
     host, flags = firecracker_host, ("--disk", "64", "--memory", "256", "--pause-grace", "0")
+    # Only the lab may run v1.12.1. Elsewhere the later programs differ by a byte at the end.
+    if in_the_lab := isinstance(host, vm.Lab):
+        flags += ("--firecracker-dir", vm.OLDER_FIRECRACKER)
 
     def vmm_of(sandbox):
         return host.sh(f"sha256sum < /proc/{server.pids(sandbox, '')[0]}/exe")
@@ -76,9 +80,10 @@ def test_a_memory_image_keeps_its_firecracker_and_its_agent(firecracker_host):
         old_vmm, snapshot = vmm_of(sandbox), sandbox.create_snapshot()
         server.stop()
         before = blobs(server)
+        todays = vm.FIRECRACKER if in_the_lab else f"{store}/sandboxes/{sandbox.sandbox_id}"
         host.sh(f"""
-            cd {store}/sandboxes/{sandbox.sandbox_id} && cp firecracker jailer {home} &&
-            echo >> {home}/firecracker && touch -d '2 days ago' {store}/origins/*""")
+            cd {todays} && cp firecracker jailer {home} && cd {home} &&
+            echo | tee -a firecracker jailer && touch -d '2 days ago' {store}/origins/*""")
         server.host, server.flags = later, [*server.flags, "--firecracker-dir", home]
         server.start()
 
@@ -96,4 +101,4 @@ def test_a_memory_image_keeps_its_firecracker_and_its_agent(firecracker_host):
         server.api.delete(f"/templates/{snapshot.snapshot_id}")
         server.stop()
         server.start()
-        eventually(lambda: len(before - blobs(server)) == 2)
+        eventually(lambda: len(before - blobs(server)) == 3)  # Both programs and the agent.
