@@ -59,6 +59,15 @@ def opened(path: str | Path, flags: int = os.O_RDONLY) -> contextlib.AbstractCon
     return closing(os.open(path, flags))
 
 
+def try_to_lock(descriptor: int) -> bool:
+    """Takes the file's exclusive lock, which closing it frees. False if another holds it."""
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
 def unshare(namespaces: int) -> None:
     _call("unshare", namespaces)
 

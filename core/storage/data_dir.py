@@ -1,7 +1,6 @@
 """The layout of a data directory, and the marker and lock that keep it to one server."""
 
 import contextlib
-import fcntl
 import hashlib
 import os
 import secrets
@@ -132,10 +131,8 @@ class DataDir:
         except OSError as error:
             raise HostError(f"Cannot use --data-dir: {error}.") from None
         with linux.opened(self.path) as directory:
-            try:
-                fcntl.flock(directory, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise HostError(f"A server is running on {self.path}. Stop it first.") from None
+            if not linux.try_to_lock(directory):
+                raise HostError(f"A server is running on {self.path}. Stop it first.")
             yield
 
     def is_served(self) -> bool:

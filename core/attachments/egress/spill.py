@@ -14,6 +14,7 @@ from typing import BinaryIO
 import msgspec
 
 from core.attachments.egress.control import Delivery
+from core.host import linux
 
 _RESERVED = 2 * 2**20  # Bytes allocated in advance, in case the disk is full when they are needed.
 _LOCK_TIMEOUT = 5.0
@@ -43,16 +44,8 @@ def read(path: Path) -> list[Delivery] | None:
     """Waits for the gateway to end. Returns None if it ended without writing the file."""
     with contextlib.suppress(OSError, msgspec.DecodeError), path.open("rb") as file:
         deadline = time.monotonic() + _LOCK_TIMEOUT
-        while not _try_to_lock(file) and time.monotonic() < deadline:
+        while not linux.try_to_lock(file.fileno()) and time.monotonic() < deadline:
             time.sleep(0.02)
         length = min(int.from_bytes(file.read(8)), os.fstat(file.fileno()).st_size)
         return msgspec.msgpack.decode(file.read(length), type=list[Delivery])
     return None
-
-
-def _try_to_lock(file: BinaryIO) -> bool:
-    try:
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
