@@ -1,6 +1,6 @@
 """The machine that the server runs on. The calls here block, so make them through a thread.
 
-The kernel's interfaces are `linux`, `cgroups`, `uids`, `loop`, `btrfs` and `files`. `programs` runs
+The kernel's interfaces are `linux`, `cgroups`, `uids`, `btrfs` and `files`. `programs` runs
 host programs, such as those behind `ext4` and `debian`, whose images go in the `cache`. `checks`
 finds what a host lacks, and `packages` installs it. `logs`, `progress` and `telemetry` report to
 the operator, and `periodic` repeats background work on the event loop.

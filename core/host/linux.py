@@ -218,6 +218,40 @@ def mount_image(image: Path, target: Path, kind: str, flags: int = 0, options: s
     raise OSError(errno.EBUSY, "no loop device came free")
 
 
+def loop_devices() -> dict[str, list[Path]]:
+    """Lists loop devices by the name of their file's directory. `opened_loop` confirms one.
+
+    The rest of the file's path is no use, because it depends on the namespace that mounted it.
+    """
+    found: dict[str, list[Path]] = {}
+    for name in os.listdir("/sys/block"):
+        with contextlib.suppress(OSError):
+            file = Path(os.fsdecode(Path(f"/sys/block/{name}/loop/backing_file").read_bytes()))
+            found.setdefault(file.parent.name, []).append(Path("/dev", name))
+    return found
+
+
+@contextlib.contextmanager
+def opened_loop(image: Path, among: dict[str, list[Path]] | None = None) -> Iterator[Path]:
+    """Yields the image's loop device, and holds it open so that no other file can take it."""
+    get_status, layout = 0x4C05, struct.Struct("QQ216x")  # The backing file's device and inode.
+    wanted = image.stat()
+    for device in (loop_devices() if among is None else among).get(image.parent.name, ()):
+        with opened(device) as descriptor:
+            status = fcntl.ioctl(descriptor, get_status, bytes(layout.size))
+            if layout.unpack(status) == (wanted.st_dev, wanted.st_ino):
+                yield device
+                return
+    raise FileNotFoundError(f"{image} is not mounted")
+
+
+def resize_loop(device: Path) -> None:
+    """Updates a loop device's size after its file has grown or shrunk."""
+    set_capacity = 0x4C07
+    with opened(device) as descriptor:
+        fcntl.ioctl(descriptor, set_capacity)
+
+
 def overwrite_in_place(directory: Path) -> None:
     """Turns off btrfs's copy-on-write for new files, so that they can be rewritten when full."""
     get_flags, set_flags, no_copy_on_write = 0x8008_6601, 0x4008_6602, 0x80_0000

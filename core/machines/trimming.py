@@ -13,7 +13,7 @@ from pathlib import Path
 
 from core.guest.client import Guest
 from core.guest.model import Command
-from core.host import linux, loop
+from core.host import linux
 from core.host.cgroups import Cgroup
 from core.machines import guest_kit
 from core.machines.checkpoints.checkpoint import DISK
@@ -57,7 +57,7 @@ class Trimmer:
 
 def trim_mounted(disk: Path) -> None:
     """Trims a container's disk, which the host's kernel has mounted. Blocks."""
-    with loop.opened(disk) as device, linux.mounted_nowhere(device, "ext4") as root:
+    with linux.opened_loop(disk) as device, linux.mounted_nowhere(device, "ext4") as root:
         linux.sync_file_system(root)
         fcntl.ioctl(root, _FITRIM, _WHOLE_DISK)
 

@@ -11,7 +11,7 @@ import shutil
 import struct
 from collections.abc import Iterator
 
-from core.host import files, linux, loop, programs
+from core.host import files, linux, programs
 from core.host.btrfs import Btrfs
 from core.model.errors import HostError
 from core.storage.data_dir import DataDir
@@ -73,7 +73,7 @@ class Image:
                     os.ftruncate(file, size)
                     return False
                 os.fsync(file)  # After a power cut, btrfs refuses a device that has become smaller.
-            loop.follow_size(*self._btrfs().devices())
+            linux.resize_loop(*self._btrfs().devices())
             self._resize("max")
         return True
 
@@ -83,7 +83,7 @@ class Image:
             if (size := self._size() - STEP) >= _FIRST_SIZE:
                 self._resize(str(size))
                 os.ftruncate(file, size)
-                loop.follow_size(*self._btrfs().devices())
+                linux.resize_loop(*self._btrfs().devices())
 
     def _size(self) -> int:
         return shutil.disk_usage(self._mount).total

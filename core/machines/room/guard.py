@@ -15,7 +15,7 @@ import threading
 import time
 from pathlib import Path
 
-from core.host import loop
+from core.host import linux
 from core.machines.checkpoints.checkpoint import DISK
 from core.machines.room.policy import SHORT, Share
 from core.machines.room.writers import ContainerWriter, MicroVmWriter, Writer
@@ -83,7 +83,7 @@ class Guard:
             with contextlib.suppress(OSError), contextlib.ExitStack() as on_failure:
                 writer: Writer
                 if self._containers:
-                    writer = ContainerWriter(disk, cgroup, loops := loops or loop.candidates())
+                    writer = ContainerWriter(disk, cgroup, loops := loops or linux.loop_devices())
                 else:
                     writer = MicroVmWriter(disk, cgroup)
                 on_failure.callback(writer.close)

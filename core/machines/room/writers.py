@@ -8,7 +8,7 @@ import os
 import signal
 from pathlib import Path
 
-from core.host import loop
+from core.host import linux
 from core.host.cgroups import Cgroup
 from core.machines.room.policy import Reading
 from core.model.verdict import Verdict
@@ -23,7 +23,7 @@ class ContainerWriter:
     def __init__(self, disk: Path, cgroup: Cgroup, loops: dict[str, list[Path]]) -> None:
         self._disk, self._cgroup = disk, cgroup
         self._verdict: Verdict | None = None
-        with loop.opened(disk, loops) as device:
+        with linux.opened_loop(disk, loops) as device:
             # Keep the file open, because its path could later refer to another disk on the device.
             self._reserved = os.open(f"/sys/fs/ext4/{device.name}/reserved_clusters", os.O_RDWR)
             self._counters = Path(f"/sys/block/{device.name}/stat")
