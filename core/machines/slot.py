@@ -13,7 +13,7 @@ from core.machines.machine import Machine
 from core.machines.trimming import Trimmer
 from core.model.errors import Busy, DiskFull, SandboxGone, SpaceError
 from core.model.sandbox import Size
-from core.model.verdict import Verdict, no_room
+from core.storage.room import Verdict, no_room
 
 log = logging.getLogger(__name__)
 

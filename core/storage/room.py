@@ -5,6 +5,7 @@ last `RESERVE` bytes do not count as free, and the disk guard stops all writers 
 """
 
 import contextlib
+import enum
 import os
 import shutil
 import threading
@@ -34,6 +35,23 @@ class Level(NamedTuple):
     def room(self) -> int:
         """The bytes that sandboxes may still use. This is negative once the reserve is in use."""
         return self.spare + self.growth - self.promised - RESERVE
+
+
+class Verdict(enum.StrEnum):
+    """What the disk guard has decided about one sandbox."""
+
+    FREE = "free"
+    CAPPED = "capped"  # Its disk is full, as far as its programs can tell.
+    HELD = "held"  # It is capped, and its processes are stopped too.
+    UNSTOPPABLE = "unstoppable"  # It is held, but a system call in progress goes on writing.
+
+    @property
+    def is_held(self) -> bool:
+        return self in (Verdict.HELD, Verdict.UNSTOPPABLE)
+
+
+def no_room() -> DiskFull:
+    return DiskFull("the sandbox is held still until the host's disk has room again")
 
 
 class Room:

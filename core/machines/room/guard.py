@@ -20,9 +20,8 @@ from core.machines.checkpoints.checkpoint import DISK
 from core.machines.room.policy import SHORT, Share
 from core.machines.room.writers import ContainerWriter, MicroVmWriter, Writer
 from core.model.errors import HostError
-from core.model.verdict import Verdict
 from core.storage.data_dir import DataDir
-from core.storage.room import RESERVE, Level, Room
+from core.storage.room import RESERVE, Level, Room, Verdict
 
 _FASTEST = min(os.cpu_count() or 1, 8) * 2 * 2**30  # The sandboxes' total bytes per second.
 _SHORTEST_SLEEP, _LONGEST_SLEEP = 0.01, 0.25

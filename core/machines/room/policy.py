@@ -6,8 +6,7 @@ stopped while there is room left for the others, and nothing is set aside for id
 
 from typing import NamedTuple
 
-from core.model.verdict import Verdict
-from core.storage.room import RESERVE, Level
+from core.storage.room import RESERVE, Level, Verdict
 
 SHORT = 6 * RESERVE  # With more room than this, no one is limited.
 

@@ -14,7 +14,7 @@ from core.host import programs
 from core.machines.machine import Machine
 from core.machines.slot import Slot
 from core.model.errors import SpaceError
-from core.model.verdict import Verdict, no_room
+from core.storage.room import Verdict, no_room
 from core.storage.store import Store
 
 log = logging.getLogger(__name__)

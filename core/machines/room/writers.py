@@ -11,7 +11,7 @@ from pathlib import Path
 from core.host import linux
 from core.host.cgroups import Cgroup
 from core.machines.room.policy import Reading
-from core.model.verdict import Verdict
+from core.storage.room import Verdict
 
 _SECTOR = 512
 _USUAL_RESERVED_BLOCKS = 4096  # Or a fiftieth of a small disk.

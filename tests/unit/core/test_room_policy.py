@@ -4,8 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from core.machines.room.policy import Reading, Share
-from core.model.verdict import Verdict
-from core.storage.room import RESERVE, Level
+from core.storage.room import RESERVE, Level, Verdict
 
 MIB = 2**20
 
