@@ -10,6 +10,6 @@ socket that its packets arrive on. While the gateway is down, nothing leaves.
     judge       decides from those rules whether a lookup or a connection is allowed
     supervisor  runs the gateway, and answers its requests for certificates and secrets
     control     the messages between the server and the gateway
-    audit       keeps the gateway's decisions, until `retention` deletes them
+    audit       keeps the gateway's decisions, within limits on their age and number
     spill       the file where a gateway that loses its server leaves its unsent decisions
 """

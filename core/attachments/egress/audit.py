@@ -1,6 +1,7 @@
 """The audit log, which keeps the gateway's decisions for the team whose sandbox caused them."""
 
 import asyncio
+import collections
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -9,19 +10,20 @@ from msgspec import Struct, convert
 from msgspec.structs import asdict
 from sqlalchemy import Connection, func, select
 
-from core.attachments.egress import retention, spill
+from core.attachments.egress import spill
 from core.attachments.egress.control import Decision, Delivery
 from core.host import telemetry
 from core.model import clock
 from core.network import link
 from core.storage.backlog import Backlog, Row, Rows
 from core.storage.database import Database
-from core.storage.schema import egress_audit, sandboxes
+from core.storage.schema import egress_audit, sandboxes, teams
 
 MAX_PAGE = 1000
 _WRITE_LOCK = 0xA0D17
 _SETTLE_TIMEOUT = 10.0  # After this long a sandbox may end, and its records are written later.
 _ABRUPT_END = "the gateway ended abruptly"
+_PUSHED_OUT = "pushed out by the team's newer records"
 
 _column = egress_audit.c
 
@@ -107,8 +109,12 @@ class AuditLog:
         )
 
     async def prune(self, before: int, keep_per_team: int) -> None:
-        early = await self._database.run(lambda db: retention.prune(db, before, keep_per_team))
-        telemetry.count_missing("audit", early)
+        def prune(db: Connection) -> int:
+            db.execute(egress_audit.delete().where(_column.time < before))
+            team_ids = db.scalars(select(teams.c.id)).all()
+            return sum(_push_out(db, team_id, keep_per_team) for team_id in team_ids)
+
+        telemetry.count_missing("audit", await self._database.run(prune))
 
 
 def note_lost_node(db: Connection, team_id: str, sandbox_id: str) -> None:
@@ -132,6 +138,35 @@ def _write(db: Connection, rows: Rows) -> None:
     if db.dialect.name == "postgresql":  # Ids must appear in order, or a follower would miss some.
         db.execute(func.pg_advisory_xact_lock(_WRITE_LOCK).select())
     db.execute(egress_audit.insert(), rows)
+
+
+def _push_out(db: Connection, team_id: str, keep: int) -> int:
+    """Deletes a team's oldest records to make room for its newest. Returns how many.
+
+    A sandbox could hide what it did behind a flood, so each one that loses records in this way gets
+    one that says how many it lost.
+    """
+    own = _column.team_id == team_id
+    newest = select(_column.id).where(own).order_by(_column.id.desc())
+    if not (surplus := db.scalar(newest.offset(keep).limit(1))):
+        return 0
+    old = own & (_column.id <= surplus)
+    is_new = ~_column.rule.startswith(_PUSHED_OUT)
+    decisions = func.count().filter(_column.verdict != "dropped")
+    losers = select(_column.sandbox_id, func.max(_column.id), func.max(_column.time), decisions)
+    losses = db.execute(losers.where(old, is_new).group_by(_column.sandbox_id)).all()
+    gaps = select(egress_audit).where(old, _column.verdict == "dropped")
+    gaps = gaps.where(_column.sandbox_id.in_(select(_column.sandbox_id).where(old, is_new)))
+    missing_before: collections.Counter[str] = collections.Counter()
+    for row in db.execute(gaps):
+        missing_before[row.sandbox_id] += convert(row, Decision, from_attributes=True).missing or 0
+    for sandbox_id, last, time, count in losses:
+        total = count + missing_before[sandbox_id]
+        gap = Decision.gap(time, sandbox_id, _PUSHED_OUT, {"missing": total} if total else {})
+        its_own = own & (_column.sandbox_id == sandbox_id)
+        db.execute(egress_audit.delete().where(its_own, _column.id < last))
+        db.execute(egress_audit.update().where(_column.id == last).values(asdict(gap)))
+    return sum(count for *_, count in losses)
 
 
 def needed(decisions: Iterable[Decision]) -> tuple[set[str], set[str]]:
