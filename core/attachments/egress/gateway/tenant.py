@@ -3,10 +3,12 @@
 import asyncio
 import contextlib
 import dataclasses
+import errno
 import ipaddress
 import logging
 import socket
 import ssl
+import struct
 import time
 import traceback
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
@@ -14,8 +16,7 @@ from typing import Any
 
 from core.attachments.egress import control
 from core.attachments.egress.gateway.outbox import Outbox, SandboxQueue
-from core.attachments.egress.gateway.routes import is_own
-from core.attachments.egress.judge import Judge, Verdict
+from core.attachments.egress.judge import Judge, Verdict, plain
 from core.attachments.egress.policy import OperatorRules, Policy
 from core.model import clock
 from core.model.hostnames import Address, host_name
@@ -32,6 +33,8 @@ _REMEMBER_LOOKUP = 5.0
 _REMEMBERED = 1024
 _TOO_MANY_RECORDS = f"over the limit of {RECORDS_PER_SECOND} records a second"
 _RENEW_CERTIFICATE = 86400.0
+_GET_ROUTE, _REQUEST, _DESTINATION, _ERROR, _UNICAST = 26, 1, 1, 2, 1  # Netlink's.
+_NO_ROUTE = (errno.ENETUNREACH, errno.EHOSTUNREACH)
 
 
 class Refused(Exception):
@@ -156,10 +159,10 @@ class Tenant:
         await cancel_all(self._tasks)
 
     def decide(self, name: str | None, address: Address) -> Verdict:
-        return self.judge.connection(name, address, is_own=is_own(address))
+        return self.judge.connection(name, address, is_own=_is_own(address))
 
     def within_bounds(self, name: str | None, address: Address) -> Verdict:
-        return self.judge.within_bounds(name, address, is_own=is_own(address))
+        return self.judge.within_bounds(name, address, is_own=_is_own(address))
 
     def must_use_http_proxy(self, name: str | None, address: Address) -> bool:
         return bool(self.services.operator.http_proxy) and not self.judge.is_mirror(name, address)
@@ -221,6 +224,23 @@ class Tenant:
             log.error(
                 "Traceback in the gateway, for %s: %s%s", self.id, place, type(error).__name__
             )
+
+
+def _is_own(address: Address) -> bool:
+    """Asks the kernel's routing table whether an address is this machine's. This never blocks.
+
+    Also returns True for a local broadcast address, and if the kernel's lookup fails.
+    """
+    address = plain(address)
+    family = socket.AF_INET if address.version == 4 else socket.AF_INET6
+    route = struct.pack("8BI", family, address.max_prefixlen, 0, 0, 0, 0, 0, 0, 0)
+    body = route + struct.pack("HH", 4 + len(address.packed), _DESTINATION) + address.packed
+    with socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, socket.NETLINK_ROUTE) as kernel:
+        kernel.send(struct.pack("IHHII", 16 + len(body), _GET_ROUTE, _REQUEST, 0, 0) + body)
+        reply = kernel.recv(4096)
+    if struct.unpack_from("H", reply, 4)[0] == _ERROR:
+        return -struct.unpack_from("i", reply, 16)[0] not in _NO_ROUTE
+    return reply[16 + 7] != _UNICAST
 
 
 def _addresses_of(name: str) -> list[Address]:
