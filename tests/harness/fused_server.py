@@ -14,7 +14,7 @@ import sys
 import threading
 from pathlib import Path
 
-from core.attachments.egress.supervisor import Supervisor
+from core.attachments.egress.attachment import Egress
 from core.guest.client import Guest
 from core.host.cgroups import Cgroup
 from core.machines.allocation import Allocation
@@ -37,7 +37,7 @@ STEPS = {
     Console: ("run",),
     Api: ("patch", "put"),
     MicroVm: ("_offer_drafts", "_keep_drafts"),
-    Supervisor: ("attach",),
+    Egress: ("attach",),
     Guest: ("configure", "freeze", "thaw"),
 }
 HOME = Path(__file__).parent

@@ -5,10 +5,9 @@ sockets, which the server opens in that namespace and passes to the `gateway`. T
 unprivileged process that makes every outside connection itself. It identifies a sandbox by the
 socket that its packets arrive on. While the gateway is down, nothing leaves.
 
-    attachment  the methods that the lifecycle calls as a sandbox starts, changes and ends
+    attachment  runs the gateway, tells it of each sandbox, and gives it certificates and secrets
     policy      the rules that a sandbox's owner sets, and the operator's limits on them
     judge       decides from those rules whether a lookup or a connection is allowed
-    supervisor  runs the gateway, and answers its requests for certificates and secrets
     control     the messages between the server and the gateway
     audit       keeps the gateway's decisions, within limits on their age and number
     spill       the file where a gateway that loses its server leaves its unsent decisions
