@@ -3,5 +3,5 @@
 An API replica (`api`) holds no state. Its `router` asks `destinations` for a node, and forwards the
 request over one of its `links`. A `node` passes the request through `forwarded` to the application
 that a single server runs. If it cannot take the request, it says so in a header, and the router
-tries another. `sweeping` deletes unused checkpoints, and `status` serves probes and metrics.
+tries another. `status` serves probes and metrics.
 """

@@ -16,6 +16,7 @@ from core.host import cgroups, linux
 from core.machines.checkpoints.object_store import ObjectStore
 from core.machines.checkpoints.objects import Objects
 from core.machines.checkpoints.shared import SharedCheckpointStore
+from core.model.checkpoint_id import CheckpointKind
 from core.model.clock import Clock
 from core.model.errors import HostError
 from core.model.settings import Settings, required
@@ -32,16 +33,21 @@ from core.sandboxes.steps.context import Context
 from core.sandboxes.traffic import Traffic
 from core.storage.bucket import Bucket
 from core.storage.postgres import Postgres
+from core.storage.store import Store
 from core.templates.catalog import Catalog
+from core.templates.model import Status
+from core.templates.registry import Registry
 from e2b_compat import environment
 from space import port, tls, wiring
 from space.cluster import links, status
 from space.cluster.forwarded import ForwardedRequests
-from space.cluster.sweeping import Sweeping
 from space.host import Host, prepared
 from space.records import join_cluster
 
 log = logging.getLogger(__name__)
+
+_UNRECORDED = 3600  # A checkpoint may be in the store for so long before its record is written.
+_UNUSED, _UNUSED_IF_CRAMPED, _AMPLE_ROOM = 86400, 1800, 10 * 2**30
 
 
 def serve(settings: Settings) -> None:
@@ -78,14 +84,14 @@ async def _run(host: Host, me: Member, database: Postgres, table: Members, bucke
     fence, registry = Fence(host.data), parts(Catalog).registry
     membership = Membership(me, table, fence, parts(Node), parts(Pool), reconciler, checkpoints)
     handover = Handover(parts(Context), reconciler, database)
-    sweeping = Sweeping(host.store, checkpoints, object_store, registry, parts(Layers))
+    sweep = functools.partial(_sweep, host.store, checkpoints, registry, parts(Layers))
     domain = environment.domain(settings.public_url or "")
     app = ForwardedRequests(wiring.app(parts, domain), parts(Traffic))
     reports = {"/metrics": functools.partial(scrape.of_node, parts(NodeStatus))}
     accept = functools.partial(tls.accept_strictly, links.context_for(settings, me.id))
 
-    jobs = (*membership.jobs(), *handover.jobs(), *sweeping.jobs())
-    async with membership.held(), wiring.running(parts, *jobs):
+    jobs = (membership.take_stock, 1), (handover.take_up, 0.5), (sweep, 60)
+    async with membership.held(), wiring.running(parts, *jobs, (object_store.collect, 60)):
         signals = port.Signals()
         async with port.serving(app, host.listener, accept), status.serving(settings, reports):
             await membership.enter(Phase.READY)
@@ -96,3 +102,14 @@ async def _run(host: Host, me: Member, database: Postgres, table: Members, bucke
             draining = handover.drain(settings.drain_timeout)
             await together(draining, signals.next(), until=asyncio.FIRST_COMPLETED)
             await asyncio.sleep(2 * watch.INTERVAL)  # Until every replica has heard of the drain.
+
+
+async def _sweep(
+    store: Store, checkpoints: SharedCheckpointStore, registry: Registry, layers: Layers
+) -> None:
+    """Removes unused checkpoints. A node that deletes a record removes its own copy alone."""
+    ready = {build.checkpoint for build in await registry.with_status(Status.READY)}
+    await checkpoints.evict(CheckpointKind.BUILDS, _UNRECORDED, but=ready)
+    await checkpoints.evict(CheckpointKind.LAYERS, _UNRECORDED, but=set(await layers.checkpoints()))
+    is_cramped = await asyncio.to_thread(store.room.left) < _AMPLE_ROOM
+    await checkpoints.evict(CheckpointKind.BUILDS, _UNUSED_IF_CRAMPED if is_cramped else _UNUSED)

@@ -9,7 +9,6 @@ import random
 from sqlalchemy import select
 
 from core.host import linux
-from core.host.periodic import Job
 from core.model.errors import Unavailable
 from core.model.states import State
 from core.sandboxes.reconciler import Reconciler
@@ -28,9 +27,6 @@ class Handover:
         self._ctx, self._reconciler, self._database = ctx, reconciler, database
         self._cpu_model = linux.cpu_model()
         self._taking: set[str] = set()
-
-    def jobs(self) -> list[Job]:
-        return [(self._take_up, 0.5)]
 
     async def drain(self, timeout: int) -> None:
         """What cannot be moved in that many seconds keeps running."""
@@ -52,7 +48,7 @@ class Handover:
                             return
                     await asyncio.sleep(_SECONDS_BETWEEN_TRIES)
 
-    async def _take_up(self) -> None:
+    async def take_up(self) -> None:
         """Takes sandboxes with no owner that should run, or have expired. All nodes race."""
         ctx, column, now = self._ctx, sandboxes.c, self._ctx.clock.now()
         if ctx.node.is_draining or len(self._taking) >= _AT_ONCE:

@@ -6,7 +6,7 @@ import dataclasses
 import logging
 from collections.abc import AsyncIterator
 
-from core.host.periodic import Job, repeat
+from core.host.periodic import repeat
 from core.machines.checkpoints.shared import SharedCheckpointStore
 from core.model.errors import Unavailable
 from core.sandboxes.cluster import deadman
@@ -48,16 +48,13 @@ class Membership:
                 if await self._members.leave(self._me.id):
                     await asyncio.to_thread(self._fence.remove)
 
-    def jobs(self) -> list[Job]:
-        return [(self._take_stock, 1)]
-
     async def enter(self, phase: Phase) -> None:
-        await self._take_stock()
+        await self.take_stock()
         self._me = dataclasses.replace(self._me, phase=phase)
         with contextlib.suppress(Unavailable):  # A later beat will say so.
             await self._beat()
 
-    async def _take_stock(self) -> None:
+    async def take_stock(self) -> None:
         """Runs apart from the heartbeat, which a slow disk must not delay."""
         cached = (await self._checkpoints.cached())[:_MOST_CACHED]
         (vacancies, load), warm = await self._node.capacity(), self._pool.stock()
