@@ -1,4 +1,4 @@
-"""Connections from an API replica to the nodes, under mutual TLS from the cluster's own authority.
+"""Both ends of the links from API replicas to nodes, under mutual TLS from the cluster's own CA.
 
 A node's certificate names its id, so a request never reaches a stranger at a reused address.
 """
@@ -12,13 +12,22 @@ import time
 from collections.abc import AsyncIterator
 
 import h11
+from starlette.requests import Request
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from core.admin.keys import derive
+from core.model.errors import Elsewhere, SpaceError
 from core.model.settings import Settings
 from core.network.authority import Authority, load_identity
-from core.network.http1 import Http1
+from core.network.http1 import Http1, without
 from core.network.streams import SocketStream, TlsStream
 from core.sandboxes.cluster.members import Member
+from core.sandboxes.traffic import Traffic
+from e2b_compat.envd.plane import failure_response
+from space.app import addressee
+
+SCHEME = b"space-scheme"  # Whether the client used http or https.
+GUESS = b"space-guess"  # The database is down, so the replica is asking each node in turn.
 
 _DIAL_SECONDS = 10
 _MOST_IDLE, _LONGEST_IDLE = 64, 300  # For each node, which keeps its end for longer.
@@ -102,3 +111,25 @@ class Links:
         except OSError as error:
             raise Unreachable(f"node {node.name} does not answer") from error
         return link
+
+
+class ForwardedRequests:
+    """A node's middleware. It reads the replica's headers, and loads the sandbox's record."""
+
+    def __init__(self, app: ASGIApp, traffic: Traffic) -> None:
+        self._app, self._traffic = app, traffic
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        headers = dict(scope["headers"])
+        scope["scheme"] = headers.get(SCHEME, b"https").decode()
+        scope["headers"] = without(scope["headers"], SCHEME, GUESS)
+        _, sandbox_id = addressee(request := Request(scope))
+        try:
+            if GUESS in headers and not self._traffic.is_awake(sandbox_id or ""):
+                raise Elsewhere("the sandbox is not running on this node")
+            if sandbox_id:
+                await self._traffic.look_up(sandbox_id)
+        except SpaceError as error:
+            await failure_response(request, sandbox_id, error)(scope, receive, send)
+        else:
+            await self._app(scope, receive, send)

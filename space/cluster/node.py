@@ -40,7 +40,6 @@ from core.templates.registry import Registry
 from e2b_compat import environment
 from space import port, tls, wiring
 from space.cluster import links, status
-from space.cluster.forwarded import ForwardedRequests
 from space.host import Host, prepared
 from space.records import join_cluster
 
@@ -86,7 +85,7 @@ async def _run(host: Host, me: Member, database: Postgres, table: Members, bucke
     handover = Handover(parts(Context), reconciler, database)
     sweep = functools.partial(_sweep, host.store, checkpoints, registry, parts(Layers))
     domain = environment.domain(settings.public_url or "")
-    app = ForwardedRequests(wiring.app(parts, domain), parts(Traffic))
+    app = links.ForwardedRequests(wiring.app(parts, domain), parts(Traffic))
     reports = {"/metrics": functools.partial(scrape.of_node, parts(NodeStatus))}
     accept = functools.partial(tls.accept_strictly, links.context_for(settings, me.id))
 

@@ -22,8 +22,7 @@ from e2b_compat import cors
 from e2b_compat.envd.plane import failure_response
 from space.app import Apis
 from space.cluster.destinations import Destinations, Plan
-from space.cluster.forwarded import GUESS, SCHEME
-from space.cluster.links import Links, Unreachable
+from space.cluster.links import GUESS, SCHEME, Links, Unreachable
 
 _LONGEST_PAUSE = 0.5
 
