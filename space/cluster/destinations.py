@@ -13,9 +13,8 @@ from starlette.requests import Request
 
 from core.model.errors import Unavailable
 from core.model.tokens import matches
-from core.sandboxes.cluster.directory import Directory
+from core.sandboxes.cluster.directory import Directory, Want
 from core.sandboxes.cluster.members import Member
-from core.sandboxes.cluster.placement import Want
 from core.sandboxes.cluster.watch import Watch
 from core.templates.base import BASE
 from core.web import http

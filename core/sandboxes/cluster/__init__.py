@@ -10,5 +10,5 @@
 On an API replica:
 
     watch        notices silent nodes, and has `losses` settle the sandboxes that they held
-    directory    which node has a sandbox, and by `placement` which should get a new one
+    directory    which node has a sandbox, and which should get a new one
 """

@@ -1,7 +1,8 @@
 """For an API replica: who has a sandbox, and who should get one."""
 
 import asyncio
-from collections.abc import Collection
+import random
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, bindparam, select
@@ -9,9 +10,8 @@ from sqlalchemy import Connection, bindparam, select
 from core.model.checkpoint_id import CheckpointKind
 from core.model.states import State
 from core.model.tokens import TokenKeys
-from core.sandboxes.cluster import members, placement
+from core.sandboxes.cluster import members
 from core.sandboxes.cluster.members import Member, Phase
-from core.sandboxes.cluster.placement import Want
 from core.sandboxes.records import as_sandbox
 from core.storage.database import Database
 from core.storage.schema import nodes, objects, sandboxes
@@ -25,6 +25,15 @@ _WAKEABLE = sandboxes.c.lifecycle["auto_resume"].as_boolean()
 _REACHABLE = select(sandboxes.c.id, sandboxes.c.token_key).where(
     (sandboxes.c.state != State.SUSPENDED) | _WAKEABLE
 )
+
+# Each as a share of a node's capacity: how much fuller a node may be for having it, and still win.
+_WARM_SLOT, _CACHED_BUILD = 0.2, 0.1
+_PER_PROMISE = 0.02  # What a start that is under way counts for, so that a burst spreads.
+
+
+class Want(NamedTuple):
+    source: str = ""  # The id of the template or build.
+    cpu_model: str | None = None  # The CPU on which its memory image was saved.
 
 
 class Location(NamedTuple):
@@ -77,9 +86,9 @@ class Directory:
 
         def place(db: Connection) -> Member | None:
             ready = [m for m in members.all_in(db) if m.id in among and m.phase is Phase.READY]
-            if not (untried := [m for m in placement.compatible(ready, want) if m.id not in tried]):
+            if not (untried := [m for m in compatible(ready, want) if m.id not in tried]):
                 return None
-            chosen = placement.best(untried, want)
+            chosen = best(untried, want)
             taken: dict[str, Any] = {"promised": chosen.promised + 1}
             if slots := chosen.warm.get(want.source):
                 taken["warm"] = {**chosen.warm, want.source: slots - 1}
@@ -101,3 +110,20 @@ class Directory:
         known = self._access_tokens
         self._access_tokens = await self._database.run(load)
         return self._access_tokens
+
+
+def compatible(candidates: Sequence[Member], want: Want) -> Sequence[Member]:
+    """The nodes that can restore the memory. If none can, any may say so, or boot the disk."""
+    return [each for each in candidates if each.cpu_model == want.cpu_model] or candidates
+
+
+def best(candidates: Sequence[Member], want: Want) -> Member:
+    """If every node is full, one is still chosen, since it may be able to make room."""
+
+    def merit(member: Member) -> tuple[bool, float, float]:
+        score = -member.load - _PER_PROMISE * member.promised
+        score += _WARM_SLOT * (member.warm.get(want.source, 0) > 0)
+        score += _CACHED_BUILD * (want.source in member.cached)
+        return member.vacancies > member.promised, score, random.random()
+
+    return max(candidates, key=merit)

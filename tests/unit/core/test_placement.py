@@ -6,10 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from core.model.tokens import TokenKeys
-from core.sandboxes.cluster import placement
-from core.sandboxes.cluster.directory import Directory
+from core.sandboxes.cluster import directory
+from core.sandboxes.cluster.directory import Directory, Want
 from core.sandboxes.cluster.members import Member, Phase
-from core.sandboxes.cluster.placement import Want
 from tests.harness.records import new_node
 
 WANT = Want("build", "old")
@@ -29,7 +28,7 @@ members = st.lists(member, min_size=1, max_size=5)
 
 @given(members)
 def test_a_node_with_room_wins_and_is_never_much_fuller_than_another(members):
-    chosen = placement.best(members, WANT)
+    chosen = directory.best(members, WANT)
     if with_room := [each for each in members if each.vacancies > each.promised]:
         assert chosen in with_room
         assert chosen.load <= min(each.load for each in with_room) + 0.37
@@ -40,14 +39,14 @@ def test_between_equals_a_warm_slot_beats_a_cached_build_which_beats_neither(mem
     bare = dataclasses.replace(member, warm={"build": 0, "other": 1}, cached=["other"])
     cached = dataclasses.replace(bare, cached=["build"])
     warm = dataclasses.replace(bare, warm={"build": 1})
-    assert placement.best([bare, cached, warm], WANT) is warm
-    assert placement.best([bare, cached], WANT) is cached
+    assert directory.best([bare, cached, warm], WANT) is warm
+    assert directory.best([bare, cached], WANT) is cached
 
 
 @given(members)
 def test_memory_goes_to_the_cpu_that_saved_it_if_there_is_one(members):
     alike = [each for each in members if each.cpu_model == "old"]
-    assert placement.compatible(members, WANT) == (alike or members)
+    assert directory.compatible(members, WANT) == (alike or members)
 
 
 async def test_replicas_that_place_at_once_promise_no_vacancy_twice(database):
