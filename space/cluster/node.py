@@ -22,10 +22,9 @@ from core.model.errors import HostError
 from core.model.settings import Settings, required
 from core.network.streams import together
 from core.sandboxes.cluster import watch
-from core.sandboxes.cluster.fence import Fence
 from core.sandboxes.cluster.handover import Handover
 from core.sandboxes.cluster.members import Member, Members, Phase
-from core.sandboxes.cluster.membership import Membership
+from core.sandboxes.cluster.membership import Fence, Membership
 from core.sandboxes.node import Node
 from core.sandboxes.pool import Pool
 from core.sandboxes.reconciler import Reconciler

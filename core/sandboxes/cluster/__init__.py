@@ -4,7 +4,7 @@
 
     ownership    which sandboxes it may change
     membership   joining, the heartbeat that renews its lease, and leaving
-    fence        freezes its sandboxes when the lease runs out, even if the server is dead
+    deadman      freezes its sandboxes when the lease runs out, even if the server is dead
     handover     giving sandboxes up in a drain, and taking up those that other nodes gave up
 
 On an API replica:

@@ -1,4 +1,4 @@
-"""A program that freezes a node's sandboxes once its lease has run out. See `fence`.
+"""A program that freezes a node's sandboxes once its lease has run out. See `membership`.
 
 It outlives the server and its container, so it opens all that it needs at the start.
 """

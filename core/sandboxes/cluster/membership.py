@@ -4,21 +4,62 @@ import asyncio
 import contextlib
 import dataclasses
 import logging
+import os
+import subprocess
+import sys
 from collections.abc import AsyncIterator
 
+from core.host import linux, programs
 from core.host.periodic import repeat
 from core.machines.checkpoints.shared import SharedCheckpointStore
 from core.model.errors import Unavailable
 from core.sandboxes.cluster import deadman
-from core.sandboxes.cluster.fence import Fence
 from core.sandboxes.cluster.members import Member, Members, Phase
 from core.sandboxes.node import Node
 from core.sandboxes.pool import Pool
 from core.sandboxes.reconciler import Reconciler
+from core.storage.data_dir import DataDir
 
 log = logging.getLogger(__name__)
 
 _MOST_CACHED = 200
+
+
+class Fence:
+    """Keeps a sandbox from running on a node that the cluster has given up on. All of it blocks.
+
+    The server cannot see to that, since it may be the part that has died. So a small process of its
+    own, the `deadman`, freezes all the node's sandboxes when the lease runs out. API replicas wait
+    for longer than the lease before they let another node have them.
+    """
+
+    def __init__(self, data: DataDir) -> None:
+        self._data = data
+
+    def extend(self, deadline: float) -> None:
+        """Lets the sandboxes run until then, by `deadman.now`."""
+        data = self._data
+        data.lease.parent.mkdir(exist_ok=True)
+        data.lease.touch(0o600)
+        with linux.opened(data.lease, os.O_WRONLY) as lease:
+            os.pwrite(lease, deadman.DEADLINE.pack(deadline), 0)
+        freezer = data.cgroup.freezer()
+        if not data.fence_cgroup.pids():
+            data.fence_cgroup.create()
+            program = [sys.executable, "-IS", deadman.__file__, str(data.lease), *map(str, freezer)]
+            subprocess.run(data.fence_cgroup.wrap(*program), check=True, **programs.detached())
+        if deadman.now() < deadline:
+            data.cgroup.thaw()
+
+    def kill_all(self) -> None:
+        """They die without running another instruction."""
+        self._data.cgroup.freezer()
+        self._data.cgroup.freeze()
+        self._data.cgroup.kill()
+
+    def remove(self) -> None:
+        self._data.fence_cgroup.destroy()
+        self._data.lease.unlink(missing_ok=True)
 
 
 @dataclasses.dataclass(eq=False)
