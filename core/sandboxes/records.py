@@ -2,7 +2,7 @@
 
 import collections
 import dataclasses
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
@@ -64,8 +64,7 @@ class Records:
         ]
 
         def add(db: Connection) -> None:
-            quota = quotas.of(db, sandbox.team_id)
-            _check_running(db, quota, sandbox, self._counted)
+            quota = self._check_quota(db, sandbox)
             quota.check(sandboxes=db.execute(_COUNT, {"team": sandbox.team_id}).scalar_one() + 1)
             db.execute(_ADD, _to_row(sandbox) | {"node_id": self.node_id})
             if pairs:
@@ -159,8 +158,19 @@ class Records:
     async def _write(self, change: Callable[[Connection], None], *, durably: bool = True) -> None:
         await self._database.run(change, durably=durably)
 
-    def _check_quota(self, db: Connection, one_more: Sandbox) -> None:
-        _check_running(db, quotas.of(db, one_more.team_id), one_more, self._counted)
+    def _check_quota(self, db: Connection, one_more: Sandbox) -> quotas.Quota:
+        """Checks the limits on what runs at once. Returns the team's whole quota."""
+        quota = quotas.of(db, one_more.team_id)
+        if quota.running is quota.cpus is quota.memory_mb is None:
+            return quota
+        others = {"team": one_more.team_id, "sandbox": one_more.id, "states": list(self._counted)}
+        running, cpus, memory_mb = db.execute(_TOTALS, others).one()
+        quota.check(
+            running=running + 1,
+            cpus=(cpus or 0) + one_more.size.cpus,
+            memory_mb=(memory_mb or 0) + one_more.size.memory_mb,
+        )
+        return quota
 
 
 def replace(db: Connection, old: Sandbox, new: Sandbox, node_id: str | None) -> None:
@@ -175,20 +185,6 @@ def update(db: Connection, old: Sandbox, row: dict[str, Any], node_id: str | Non
     fence = {"sandbox": old.id, "old_version": old.version, "this_node": node_id}
     if not db.execute(_CHANGE, row | fence).rowcount:
         raise Conflict("the sandbox has just been changed")
-
-
-def _check_running(
-    db: Connection, quota: quotas.Quota, one_more: Sandbox, counted: Collection[State]
-) -> None:
-    if quota.running is quota.cpus is quota.memory_mb is None:
-        return
-    others = {"team": one_more.team_id, "sandbox": one_more.id, "states": list(counted)}
-    running, cpus, memory_mb = db.execute(_TOTALS, others).one()
-    quota.check(
-        running=running + 1,
-        cpus=(cpus or 0) + one_more.size.cpus,
-        memory_mb=(memory_mb or 0) + one_more.size.memory_mb,
-    )
 
 
 def _to_row(sandbox: Sandbox) -> dict[str, Any]:
