@@ -110,7 +110,7 @@ async def connect(host: Host, database: Database, clock: Clock, cluster: Cluster
     add(Events(database))
     add(await asyncio.to_thread(Console.load, images.xterm))
     journal, audit = add(Journal(database, clock)), add(AuditLog(database))
-    for each in (audit, journal):
+    for each in (audit, journal.backlog):
         await each.open(host.data.backlog, node_id)
 
     # The machines on this host, and whose they are.
@@ -177,7 +177,7 @@ async def running(parts: Parts, *more_jobs: Job) -> AsyncIterator[None]:
         (pool.plan, 1),
         (parts(Metrics).tick, 1),
         (parts(Transcripts).prune, 1),
-        (journal.flush, 1),
+        (journal.backlog.flush, 1),
         (parts(Events).number, 5),
         (journal.prune, 600),
         (node.launcher.collect, 600),
@@ -194,8 +194,8 @@ async def running(parts: Parts, *more_jobs: Job) -> AsyncIterator[None]:
         await pool.empty()
         await node.close()
         with contextlib.suppress(Unavailable):
-            await journal.flush()
-        await journal.close()
+            await journal.backlog.flush()
+        await journal.backlog.close()
         if left := sum(slot.is_awake for slot in node.slots.values()):
             log.warning(
                 "%d sandboxes keep running, with no network and no expiry, until the next "

@@ -1,7 +1,6 @@
 """Each sandbox's own log: what happened to it and why, for its team to read even after its end."""
 
 import logging
-from pathlib import Path
 from typing import NamedTuple
 
 from sqlalchemy import Connection, func, select
@@ -10,8 +9,8 @@ from core.model.clock import Clock
 from core.model.errors import NotFound
 from core.model.sandbox import Sandbox
 from core.storage.backlog import Backlog, Row, Rows
-from core.storage.database import Database, prune
-from core.storage.schema import sandbox_logs
+from core.storage.database import Database
+from core.storage.schema import sandbox_logs, teams
 
 log = logging.getLogger(__name__)
 
@@ -42,14 +41,8 @@ class Selection(NamedTuple):
 class Journal:
     def __init__(self, database: Database, clock: Clock) -> None:
         self._database, self._clock = database, clock
-        self._unwritten = Backlog(database, "sandbox", _write, _describe_gap)
-
-    async def open(self, directory: Path, node_id: str | None) -> None:
-        """Takes over the lines that the last server had not written."""
-        await self._unwritten.open(directory, node_id)
-
-    async def close(self) -> None:
-        await self._unwritten.close()
+        # Lines are written in batches, so that no command waits for the disk.
+        self.backlog = Backlog(database, "sandbox", _write, _describe_gap)
 
     def say(self, sandbox: Sandbox, message: str, level: int = logging.INFO) -> None:
         """Adds a line, and tells the operator too."""
@@ -59,43 +52,41 @@ class Journal:
     def note(self, team_id: str, sandbox_id: str, message: str, level: int = logging.INFO) -> None:
         storable = message.replace("\0", "?").encode(errors="replace").decode()
         line = {"time": self._clock.now(), "level": level, "message": storable}
-        self._unwritten.add([{"team_id": team_id, "sandbox_id": sandbox_id, **line}], sandbox_id)
-
-    async def flush(self) -> None:
-        """In batches, so that no command waits for the disk."""
-        await self._unwritten.flush()
+        self.backlog.add([{"team_id": team_id, "sandbox_id": sandbox_id, **line}], sandbox_id)
 
     async def read(self, team_id: str, sandbox_id: str, wanted: Selection) -> list[Line]:
-        await self._unwritten.settle(sandbox_id, _TO_WRITE_OWN)
-        own = select(_column.id, _column.time, _column.level, _column.message).where(
-            _column.team_id == team_id, _column.sandbox_id == sandbox_id
-        )
-        too_old = own.with_only_columns(_column.id).order_by(_column.id.desc())
-        floor = func.coalesce(
-            too_old.offset(MAX_LINES_READ).limit(1).correlate(None).scalar_subquery(), 0
-        )
-        query = own.where(_column.id > floor, _column.level >= wanted.least_level).limit(
-            wanted.limit
-        )
-        query = query.order_by(_column.id.desc() if wanted.newest_first else _column.id)
-        if wanted.containing:  # LIKE would ignore case.
-            query = query.where(
-                func.replace(_column.message, wanted.containing, "") != _column.message
-            )
+        await self.backlog.settle(sandbox_id, _TO_WRITE_OWN)
+        own = (_column.team_id == team_id) & (_column.sandbox_id == sandbox_id)
+        ids, backwards = select(_column.id).where(own), wanted.newest_first
+        too_old = ids.order_by(_column.id.desc()).offset(MAX_LINES_READ).limit(1)
+        floor = func.coalesce(too_old.correlate(None).scalar_subquery(), 0)
+        conditions = [own, _column.id > floor, _column.level >= wanted.least_level]
+        if text := wanted.containing:  # LIKE would ignore case.
+            conditions.append(func.replace(_column.message, text, "") != _column.message)
         if (after := wanted.after) is not None:
-            query = query.where(_column.id < after if wanted.newest_first else _column.id > after)
+            conditions.append(_column.id < after if backwards else _column.id > after)
         if (start := wanted.start) is not None:
-            query = query.where(
-                _column.time <= start if wanted.newest_first else _column.time >= start
-            )
+            conditions.append(_column.time <= start if backwards else _column.time >= start)
+        query = select(_column.id, _column.time, _column.level, _column.message).where(*conditions)
+        query = query.order_by(_column.id.desc() if backwards else _column.id).limit(wanted.limit)
         lines = await self._database.run(lambda db: [Line(*row) for row in db.execute(query)])
-        if not lines and await self._database.run(lambda db: db.scalar(own.limit(1))) is None:
+        if not lines and await self._database.run(lambda db: db.scalar(ids.limit(1))) is None:
             raise NotFound(f"there is no log of sandbox {sandbox_id[:100]!r}")
         return lines
 
     async def prune(self) -> None:
+        """Deletes old lines. Each team has its own limit, so none can push out another's."""
         before = self._clock.now() - RETENTION * 1000
-        await self._database.run(lambda db: prune(db, sandbox_logs, before, MAX_LINES_PER_TEAM))
+
+        def prune(db: Connection) -> None:
+            db.execute(sandbox_logs.delete().where(_column.time < before))
+            for team_id in db.scalars(select(teams.c.id)).all():
+                own = _column.team_id == team_id
+                newest = select(_column.id).where(own).order_by(_column.id.desc())
+                if surplus := db.scalar(newest.offset(MAX_LINES_PER_TEAM).limit(1)):
+                    db.execute(sandbox_logs.delete().where(own, _column.id <= surplus))
+
+        await self._database.run(prune)
 
 
 def _write(db: Connection, rows: Rows) -> None:

@@ -8,10 +8,9 @@ import alembic.command
 import alembic.config
 import alembic.script
 import alembic.util
-from sqlalchemy import Connection, Row, Table, select
+from sqlalchemy import Connection, Row
 
 from core.model.errors import HostError
-from core.storage.schema import teams
 
 T = TypeVar("T")
 
@@ -43,17 +42,6 @@ def gather_attachments(stored: Mapping[str, Any], kind: Any) -> dict[str, Any]:
     """The reverse: whatever is not a field of the dataclass `kind` is an attachment."""
     own = {field.name for field in dataclasses.fields(kind)}
     return {**stored, "attachments": {k: v for k, v in stored.items() if k not in own}}
-
-
-def prune(db: Connection, table: Table, before: int, keep_per_team: int) -> None:
-    """Deletes a log's old rows. Each team has its own limit, so none can push out another's."""
-    column = table.c
-    db.execute(table.delete().where(column.time < before))
-    for team_id in db.scalars(select(teams.c.id)).all():
-        own = column.team_id == team_id
-        newest = select(column.id).where(own).order_by(column.id.desc())
-        if surplus := db.scalar(newest.offset(keep_per_team).limit(1)):
-            db.execute(table.delete().where(own, column.id <= surplus))
 
 
 def migrate(connection: Connection) -> None:

@@ -75,7 +75,7 @@ class LeasedOwnership(Ownership):
         self._index.forget(sandbox_id)
 
     async def publish_log(self) -> None:
-        await self._journal.flush()
+        await self._journal.backlog.flush()
 
     async def left_behind(self) -> list[Sandbox]:
         return await self.records.left_here()
