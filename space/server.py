@@ -35,10 +35,7 @@ def serve(
     """Serves until interrupted. `announce` gets the clients' variables once they will work."""
     if settings.database_url:
         raise HostError("--database-url is for a cluster. Add --role api or --role node.")
-    with (
-        prepared(settings) as host,
-        contextlib.closing(Sqlite(host.data.database)) as database,
-    ):
+    with prepared(settings) as host, contextlib.closing(Sqlite(host.data.database)) as database:
         uvloop.run(_run(host, database, clock or Clock(), announce, around))
 
 

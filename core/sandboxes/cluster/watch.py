@@ -63,17 +63,12 @@ class Watch:
                 self._looked_at = None
                 raise
             now, last = self._clock.monotonic(), self._looked_at
-            unbroken = last is not None and now - last < _LONGEST_GAP
             known, self.members, self._looked_at = self.members, found, now
-            self._silence = {
-                each: self._silence[each] + began - last
-                if last is not None
-                and unbroken
-                and each in known
-                and known[each].beat == member.beat
-                else 0
-                for each, member in found.items()
-            }
+            before, self._silence = self._silence, dict.fromkeys(found, 0)
+            if last is not None and now - last < _LONGEST_GAP:
+                for each in known.keys() & found.keys():
+                    if known[each].beat == found[each].beat:
+                        self._silence[each] = before[each] + began - last
             for gone in known.keys() - found.keys():
                 self._on_gone(gone)
 

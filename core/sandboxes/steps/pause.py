@@ -13,10 +13,8 @@ async def pause(
     ctx: Context, sandbox: Sandbox, *, memory: bool, strict: bool, may_save: bool = True
 ) -> Sandbox:
     """Without its memory, it is suspended at once. If this fails, the sandbox runs on."""
-    slot, no_grace = (
-        ctx.node.slot(sandbox.id),
-        ctx.node.saves_memory and not ctx.settings.pause_grace,
-    )
+    slot = ctx.node.slot(sandbox.id)
+    no_grace = ctx.node.saves_memory and not ctx.settings.pause_grace
     at_once = not memory or (no_grace and may_save)
     sends_files = may_save and not at_once and ctx.ownership.sends_paused_files
     if at_once:
