@@ -19,6 +19,7 @@ class Allocation:
         self.id = sandbox_id
         self.store = store
         self.directory = store.path / "sandboxes" / sandbox_id
+        self.disk = self.directory / DISK
         self.cgroup = store.data.cgroup.child(sandbox_id)
         self.descriptors = contextlib.ExitStack()  # What the server holds open for the sandbox.
         self.network: NetworkNamespace | None = None  # Set by `Runtime.lay_out`.
@@ -40,9 +41,6 @@ class Allocation:
             files.sync(self.directory / name)
         files.sync(self.directory)
         files.sync(self.directory.parent)
-
-    def has_disk(self) -> bool:
-        return (self.directory / DISK).exists()
 
     def save(self, path: Path, *, memory: bool) -> None:
         """Makes a checkpoint at `path`. The sandbox must be frozen or dead."""

@@ -17,7 +17,6 @@ from core.guest.connection import Pool
 from core.guest.model import Usage
 from core.host import programs
 from core.machines.allocation import Allocation
-from core.machines.checkpoints.checkpoint import DISK
 from core.machines.ports import Ports
 from core.model.errors import GuestUnreachable, HostError, Refusal, SandboxGone
 from core.model.sandbox import Size
@@ -66,7 +65,7 @@ class Machine(abc.ABC):
         self.pid = pid
         self.halted = False
         self.is_held = False  # Whether the store's guard has stopped it.
-        self.disk = allocation.directory / DISK
+        self.disk = allocation.disk
         self._console = console
         self._process = os.pidfd_open(pid)
         allocation.descriptors.callback(os.close, self._process)

@@ -187,7 +187,7 @@ class Slot:
         """Makes a checkpoint of a dead sandbox's disk. Returns False if it has no disk."""
         await self._detach()
         await asyncio.to_thread(self.allocation.cgroup.destroy)
-        if has_disk := await asyncio.to_thread(self.allocation.has_disk):
+        if has_disk := await asyncio.to_thread(self.allocation.disk.exists):
             with full_disk_named():
                 await asyncio.to_thread(self.allocation.save, path, memory=False)
         return has_disk

@@ -13,7 +13,7 @@ from core.host.cache import Artifact
 from core.host.cgroups import Limits
 from core.machines.allocation import Allocation
 from core.machines.checkpoints.boot_cache import BootCache
-from core.machines.checkpoints.checkpoint import DISK, TEMPLATE, Checkpoint, Manifest
+from core.machines.checkpoints.checkpoint import TEMPLATE, Checkpoint, Manifest
 from core.machines.container import keeper, rootfs, spec
 from core.machines.container.machine import Container
 from core.machines.machine import Console
@@ -93,7 +93,7 @@ class ContainerRuntime:
         _STAGE.mkdir(exist_ok=True)
         linux.unshare_mounts()
         linux.mount("tmpfs", _STAGE, "tmpfs", options="mode=755")
-        rootfs.assemble(_STAGE, template, allocation.directory / DISK, self._tools, keeper_pid, uid)
+        rootfs.assemble(_STAGE, template, allocation.disk, self._tools, keeper_pid, uid)
         entry_files = [*workload.entry_files(), *agent.entry_files()]
         config = spec.build(_STAGE, workload, size, keeper_pid, uid, len(entry_files))
         (_STAGE / "config.json").write_text(json.dumps(config))

@@ -11,7 +11,7 @@ from core.guest.model import Command
 from core.host import ext4, progress
 from core.machines.allocation import Allocation
 from core.machines.checkpoints.boot_cache import BootCache
-from core.machines.checkpoints.checkpoint import DISK, MEMORY, STATE, Checkpoint, Manifest, Vm
+from core.machines.checkpoints.checkpoint import MEMORY, STATE, Checkpoint, Manifest, Vm
 from core.machines.firecracker import vmm
 from core.machines.firecracker.api import Refused
 from core.machines.firecracker.boot import TOOLS, Booter
@@ -107,8 +107,8 @@ class FirecrackerRuntime:
 
     def _first_disk(self, allocation: Allocation, template: Template, size: Size) -> Checkpoint:
         allocation.directory.mkdir(mode=0o700, parents=True)
-        clone(self._store.keep(template.image), allocation.directory / DISK)
-        ext4.grow(allocation.directory / DISK, size.disk_mb)
+        clone(self._store.keep(template.image), allocation.disk)
+        ext4.grow(allocation.disk, size.disk_mb)
         return Checkpoint.create(allocation.directory, {})
 
     async def _warm_up(self, vm: MicroVm, template: Template) -> None:

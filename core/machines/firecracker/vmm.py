@@ -47,9 +47,9 @@ def _start(
     uid = allocation.claim(Limits(size.cpus + 1, memory_mb, _THREADS))
     home, jail = allocation.directory, jail_of(allocation)
     jail.mkdir(parents=True)
-    for name, file in {**shared, DISK: home / DISK}.items():
+    for name, file in {**shared, DISK: allocation.disk}.items():
         os.link(file, jail / name)
-    os.chown(home / DISK, uid, uid)
+    os.chown(allocation.disk, uid, uid)
 
     network, console = lay_out(allocation), Console(allocation)
     command = allocation.cgroup.wrap(
