@@ -22,7 +22,8 @@ class Http1:
         while (event := self.state.next_event()) is h11.NEED_DATA:
             self.state.receive_data(await self.stream.receive())
         # h11 applies its limit only to a head that is still incomplete.
-        if isinstance(event, h11.Request | h11.Response) and head_size(event.headers) > MAX_HEAD:
+        headers = event.headers if isinstance(event, h11.Request | h11.Response) else ()
+        if sum(len(name) + len(value) for name, value in headers) > MAX_HEAD:
             raise h11.RemoteProtocolError("the headers are too long", error_status_hint=431)
         if not isinstance(event, h11.Event):
             raise h11.RemoteProtocolError("the peer has left HTTP")
@@ -35,10 +36,6 @@ class Http1:
 
     async def send(self, *events: h11.Event) -> None:
         await self.stream.send(b"".join(self.state.send(event) or b"" for event in events))
-
-
-def head_size(headers: Iterable[tuple[bytes, bytes]]) -> int:
-    return sum(len(name) + len(value) for name, value in headers)
 
 
 def values(headers: Iterable[tuple[bytes, bytes]], name: bytes) -> list[bytes]:
