@@ -25,9 +25,7 @@ from space.cli.options import with_settings
 from space.cli.remote import connecting, templates
 from space.cli.temporary import Temporary, temporary_server
 from space.migration import hosted, proxies, resolving
-from space.migration import report as reporting
-from space.migration.differences import Finding
-from space.migration.refusals import refusal_at_the_gateway
+from space.migration.findings import Finding, refusal_at_the_gateway
 from space.migration.tally import Tally
 from space.records import with_database
 
@@ -75,11 +73,11 @@ def run(
         try:
             with_database(server.settings, lambda database: _add_egress(database, tally, began))
             if json_file:
-                json_file.write(json.dumps(reporting.as_json(tally, status), indent=2).encode())
+                json_file.write(json.dumps(tally.as_json(status), indent=2).encode())
         except (SpaceError, OSError) as error:
             log.error("The report is incomplete: %s", error)
             status = status or 1
-        text = "\n".join(["", *map(printable, reporting.lines(tally)), ""])
+        text = "\n".join(["", *map(printable, tally.lines()), ""])
         with contextlib.suppress(OSError):  # The reader may have exited, as `head` does.
             os.write(sys.stderr.fileno(), text.encode())
     raise typer.Exit(status)

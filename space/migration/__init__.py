@@ -1,11 +1,8 @@
 """The migration report of `space run`: what a program used, and what would surprise its owners.
 
-tap           watches requests pass, and makes a `Call` of each
-features      names the feature that a call belongs to
-differences   the calls that work, but not as on hosted E2B
-refusals      the calls that fail because of this server, not because of the program
-tally         counts all of these, within limits
-report        writes the tally as text or as JSON
+tap           watches requests pass, and makes a `Call` of each, which names its features
+findings      the calls that work differently here, or that fail because of this server
+tally         counts all of these within limits, and writes the counts as text or as JSON
 
 The program is kept from calling hosted E2B meanwhile:
 

@@ -19,7 +19,7 @@ import threading
 from collections.abc import Iterator
 
 from core.network.authority import Authority, server_context
-from space.migration.differences import Finding
+from space.migration.findings import Finding
 
 log = logging.getLogger(__name__)
 

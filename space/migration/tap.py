@@ -1,10 +1,10 @@
-"""Watching requests pass, without changing them."""
+"""Watching requests pass without changing them, and what each says of the program."""
 
 import contextlib
 import dataclasses
 import logging
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any
 
@@ -16,12 +16,31 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from core.builds.public.interpreter import template as interpreter
 from core.web.http import MAX_JSON_BODY, path_of
 from core.web.routing import Handler, Route, find
-from e2b_compat.control import builds
+from e2b_compat.control import builds, sandboxes
 from e2b_compat.control.plane import ROUTES
 from space.app import ENVD_PORT, addressee
 
 log = logging.getLogger(__name__)
 
+CREATE = sandboxes.create, sandboxes.create_v1
+START = r"POST /process\.Process/Start"
+
+# The features of the calls into a sandbox. The first pattern that matches wins.
+_BY_LINE = {
+    "port": "ports",
+    "interpreter": "code interpreter",
+    r"\w+ /process\.Process/Update": "terminals",
+    r"\w+ /process\.Process/.*": "commands",
+    r"\w+ /filesystem\.Filesystem/.*Watch.*": "watching files",
+    r"\w+ /(files|filesystem\.).*": "files",
+}
+_BY_OPTION = {
+    "autoPause": sandboxes.PAUSING,
+    "network": sandboxes.NETWORK,
+    "volumeMounts": "volumes",
+    "mcp": "MCP",
+    "iam": "workload identity",
+}
 _FRAME_HEADER = 5
 _END_OF_STREAM = b"\x02"
 
@@ -61,6 +80,23 @@ class Call:
         if self.is_stream and self.received.startswith(_END_OF_STREAM):
             return _object(self.received[_FRAME_HEADER:]).get("error") or {}
         return _object(self.received)
+
+    def features(self) -> Iterator[str]:
+        if self.matches(START) and self.request.get("pty"):
+            yield "terminals"
+        elif self.route and self.route.subject:
+            yield self.route.subject
+        elif feature := next((name for line, name in _BY_LINE.items() if self.matches(line)), None):
+            yield feature
+        if self.is_for(*CREATE):
+            yield from (name for option, name in _BY_OPTION.items() if self.request.get(option))
+
+    def client(self) -> str | None:
+        """The SDKs, and the libraries on top of them, each add `name/version` to the user agent."""
+        agent = self.headers.get("user-agent", "")
+        if self.line == "port" or "e2b" not in agent.lower():
+            return None
+        return " ".join(re.findall(r"[\w@/.-]+/[\w.+-]+", agent[:300])) or None
 
 
 class Tap:

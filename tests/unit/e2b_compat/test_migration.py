@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from starlette.datastructures import Headers
 
-from space.migration import differences
+from space.migration import findings
 from space.migration.tally import MAX_ROWS, MAX_TEXT, Tally
 from space.migration.tap import Call
 
@@ -46,7 +46,7 @@ def test_an_auto_pause_and_deleting_a_tag_are_differences():
         ("POST /sandboxes", {"autoPause": True}, 201, {}),
         ("DELETE /templates/a%3Ab", {}, 204, {}),
     )
-    assert list(tally_of(*calls).different) == [differences.FROZEN, differences.ONE_TAG]
+    assert list(tally_of(*calls).different) == [findings.FROZEN, findings.ONE_TAG]
 
 
 def test_a_microvm_has_none_of_a_containers_differences():
@@ -60,7 +60,7 @@ def test_a_microvm_has_none_of_a_containers_differences():
 )
 def test_an_allowed_name_is_a_difference_and_an_address_is_not(entry, by_name):
     tally = tally_of(("PUT /sandboxes/ID/network", {"allowOut": [entry]}, 204, {}))
-    assert (differences.BY_NAME in tally.different) == by_name
+    assert (findings.BY_NAME in tally.different) == by_name
 
 
 @pytest.mark.parametrize(
