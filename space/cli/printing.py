@@ -1,14 +1,15 @@
 """Tables for people, and JSON for scripts."""
 
 import json
-from collections.abc import Iterable, Sequence
-from typing import Annotated
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Annotated, Any
 
 import typer
 
 from core.host.logs import printable
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Follow = Annotated[bool, typer.Option("--follow", "-f", help="Wait for more, until it ends.")]
 
 
 def print_json(value: object) -> None:
@@ -26,6 +27,12 @@ def print_listing(
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     for line in lines:
         print("  ".join(map(str.ljust, line, widths)).rstrip())
+
+
+def print_log(lines: Iterable[Mapping[str, Any]], *, as_json: bool) -> None:
+    for line in lines:
+        text = f"{when(line['time'])}  {printable(line['message'])}"
+        print(json.dumps(line) if as_json else text, flush=True)
 
 
 def when(time: str | None) -> str:

@@ -4,7 +4,8 @@ import contextlib
 import json
 import socket
 import ssl
-from collections.abc import Iterable, Iterator
+import time
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 from urllib.parse import quote
 
@@ -18,6 +19,7 @@ Json = dict[str, Any]
 
 _TIMEOUT = httpx.Timeout(None, connect=10)  # The server bounds its own waits.
 _STREAM_TIMEOUT = httpx.Timeout(60, connect=10)  # Four of the server's keepalives.
+_POLL_SECONDS = 0.5
 
 
 class Refused(SpaceError):
@@ -60,6 +62,17 @@ class Client:
             if not (cursor := page["next"]):
                 return
             query["cursor"] = cursor
+
+    def log_lines(self, path: str, is_over: Callable[[], bool]) -> Iterator[Json]:
+        cursor = ""
+        while True:
+            was_over = is_over()  # Asked before reading, so that the last lines are not missed.
+            for line in self.items(path, cursor=cursor):
+                cursor = line["id"]
+                yield line
+            if was_over:
+                return
+            time.sleep(_POLL_SECONDS)
 
     def events(self, method: str, path: str, **arguments: Any) -> Iterator[tuple[str | None, Json]]:
         """Yields each server-sent event with its id."""

@@ -11,11 +11,10 @@ import typer
 
 from core.model.errors import InvalidRequest, NotFound, SpaceError
 from core.model.settings import mebibytes, seconds
-from space.cli.printing import AsJson, print_json, print_listing, when
+from space.cli.printing import AsJson, Follow, print_json, print_listing, print_log, when
 from space.cli.remote import copying, running
 from space.cli.remote.client import Client, Json, Refused, path
 from space.cli.remote.connecting import from_flags, with_client
-from space.cli.remote.logs import Follow, as_text, read_log
 from space.settings import parse_flag
 
 app = typer.Typer(
@@ -161,8 +160,7 @@ def logs(client: Client, sandbox: _Id, follow: Follow = False, as_json: AsJson =
         except NotFound:
             return True
 
-    for line in read_log(client, path("sandboxes", sandbox, "logs"), is_over):
-        print(as_text(line, as_json=as_json), flush=True)
+    print_log(client.log_lines(path("sandboxes", sandbox, "logs"), is_over), as_json=as_json)
 
 
 @app.command()

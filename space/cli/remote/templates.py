@@ -9,10 +9,9 @@ from core.host.logs import printable
 from core.model.errors import BuildFailed, NotFound
 from core.model.settings import Settings
 from space.cli.options import RECORDS, with_settings
-from space.cli.printing import AsJson, print_listing, when
+from space.cli.printing import AsJson, Follow, print_listing, print_log, when
 from space.cli.remote.client import Client, Json, path
 from space.cli.remote.connecting import connect, with_client
-from space.cli.remote.logs import Follow, as_text, read_log
 
 app = typer.Typer(
     help="List, build and delete templates, and read their builds' logs.",
@@ -36,8 +35,7 @@ def logs(client: Client, name: str, follow: Follow = False, as_json: AsJson = Fa
     """Print the log of a template's latest build. With --follow, exit 1 if it fails."""
     if not (builds := client.call("GET", path("templates", name))["builds"]):
         raise NotFound(f"{name} has no build.")
-    for line in _build_log(client, name, builds[0]["id"], follow=follow):
-        print(as_text(line, as_json=as_json), flush=True)
+    print_log(_build_log(client, name, builds[0]["id"], follow=follow), as_json=as_json)
 
 
 @app.command()
@@ -76,7 +74,7 @@ def _build_log(client: Client, name: str, build_id: str, *, follow: bool) -> Ite
     def is_over() -> bool:
         return not follow or client.call("GET", route)["status"] in ("ready", "error")
 
-    yield from read_log(client, f"{route}/logs", is_over)
+    yield from client.log_lines(f"{route}/logs", is_over)
     if follow and client.call("GET", route)["status"] == "error":
         raise BuildFailed(f"{name} was not built.")
 
