@@ -16,7 +16,7 @@ from core.storage.data_dir import DataDir
 from core.teams.store import Teams
 from e2b_compat import environment
 from space import server
-from space.cli import audit, backup, bench, conformance, keys, quotas, run, secrets, systemd
+from space.cli import audit, backup, bench, conformance, run, secrets, systemd, teams
 from space.cli.options import CLUSTER, RECORDS, with_settings
 from space.cli.remote import nodes, sandboxes, templates
 from space.cluster import api, node
@@ -24,8 +24,8 @@ from space.records import with_database
 
 app = typer.Typer(help="A self-hosted sandbox server for the E2B SDKs.", no_args_is_help=True)
 app.add_typer(conformance.app, name="conformance")
-app.add_typer(keys.app, name="keys")
-app.add_typer(quotas.app, name="quotas")
+app.add_typer(teams.keys_app, name="keys")
+app.add_typer(teams.quotas_app, name="quotas")
 app.add_typer(sandboxes.app, name="sandboxes")
 app.add_typer(secrets.app, name="secrets")
 app.add_typer(templates.app, name="templates")
