@@ -10,7 +10,6 @@ import importlib
 import os
 import platform
 import sys
-from typing import Any
 
 _CLIENTS = {
     "conformance": "conformance",
@@ -34,17 +33,14 @@ def main() -> None:
     # Scripts call `space sandboxes` often, and the server's imports would take most of its time.
     if sys.platform != "linux" or name == "sandboxes":
         app = importlib.import_module(f"space.cli.{_CLIENTS[name]}").app
-        _run(app, sys.argv[2:], prog_name=f"space {name}")
+        invocation = {"args": sys.argv[2:], "prog_name": f"space {name}"}
     else:
         app = importlib.import_module("space.cli.commands").app  # This saves the user's umask.
         os.umask(0o022)  # Other users need images and mount points. Private files set their mode.
-        _run(app)
-
-
-def _run(app: Any, *arguments: Any, **options: Any) -> None:
+        invocation = {}
     app.pretty_exceptions_enable = False
     try:
-        app(*arguments, **options)
+        app(**invocation)
     except Exception as error:
         from core.model.errors import SpaceError
 

@@ -7,7 +7,7 @@ import signal
 import subprocess
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from conformance.runner.session import on_interrupt
 
@@ -63,29 +63,17 @@ class Invoker(NamedTuple):
         confined: Callable[[_Start], "subprocess.Popen[bytes]"],
     ) -> int:
         """Starts the command through `confined`, and returns its status as a shell would."""
-
-        def start() -> "subprocess.Popen[bytes]":
-            return subprocess.Popen(
-                command,
-                env=self._environment(variables),
-                user=self.uid,
-                group=self.gid,
-                extra_groups=self.groups,
-                umask=_UMASK,
-            )
-
+        env = {n: v for n, v in os.environ.items() if not n.startswith(("SUDO_", *_MISLEADING))}
+        env |= {**self.variables, **variables}
+        ids: dict[str, Any] = {"user": self.uid, "group": self.gid, "extra_groups": self.groups}
         try:
-            process = confined(start)
+            process = confined(lambda: subprocess.Popen(command, env=env, umask=_UMASK, **ids))
         except OSError as error:
             advice = f" To keep your PATH, use: {WITH_SUDO} space run" if self.variables else ""
             print(f"space: Cannot run {command[0]!r}: {error.strerror}.{advice}", file=sys.stderr)
             return 127 if isinstance(error, FileNotFoundError) else 126
         status = _wait(process)
         return status if status >= 0 else 128 - status
-
-    def _environment(self, variables: Mapping[str, str]) -> dict[str, str]:
-        env = {n: v for n, v in os.environ.items() if not n.startswith(("SUDO_", *_MISLEADING))}
-        return {**env, **self.variables, **variables}
 
 
 def _wait(process: "subprocess.Popen[bytes]") -> int:

@@ -125,8 +125,11 @@ def _serve(settings: Settings, messages: Connection, watch: bool, keep: bool) ->
     @contextlib.asynccontextmanager
     async def around(app: ASGIApp, parts: Parts) -> AsyncIterator[ASGIApp]:
         tally.saves_memory = parts(Node).saves_memory
-        async with _killing_new_sandboxes(parts):
-            yield Tap(app, tally.add) if watch else app
+        records, abandon = parts(Records), parts(Creator).abandon
+        older = {sandbox.id for sandbox in await records.own()}  # Only these outlive the run.
+        yield Tap(app, tally.add) if watch else app
+        await parts(Locks).drain()
+        await asyncio.gather(*(abandon(s) for s in await records.own() if s.id not in older))
 
     try:
         setup.install_programs(setup.choose_runtime(settings)[0])
@@ -139,12 +142,3 @@ def _serve(settings: Settings, messages: Connection, watch: bool, keep: bool) ->
     finally:
         if os.getppid() != parent:
             _clean_up(DataDir(settings.data_dir), keep)
-
-
-@contextlib.asynccontextmanager
-async def _killing_new_sandboxes(parts: Parts) -> AsyncIterator[None]:
-    records, abandon = parts(Records), parts(Creator).abandon
-    older = {sandbox.id for sandbox in await records.own()}
-    yield
-    await parts(Locks).drain()
-    await asyncio.gather(*(abandon(s) for s in await records.own() if s.id not in older))
