@@ -7,7 +7,6 @@ keys        the keys for access tokens, secrets and the gateway's certificates
 secrets     secrets of every scope, by the names that an operator uses
 audit       the egress audit log of every team
 nodes       the report on a deployment's machines
-templates   building a template that SPACE provides to every team
 backup      backing up and restoring a data directory, in the file format of `archive`
 setup       preparing a machine, and removing a data directory from it
 xterm       fetching the console's terminal, as part of that preparation

@@ -10,15 +10,18 @@ from typing import TypeVar
 
 from core.builds.builder import Builder, Dependencies
 from core.builds.logs import BuildLog
+from core.builds.public.interpreter import template as interpreter
 from core.builds.recipe import Recipe
 from core.builds.uploads import RETENTION
+from core.guest.client import one_chunk
 from core.host import periodic
 from core.model import clock
 from core.model.checkpoint_id import CheckpointId
 from core.model.errors import HostError, NotFound, SandboxGone, SpaceError, Unavailable
 from core.model.sandbox import Size, check_range
 from core.storage.database import Database
-from core.templates.model import Build, Entry, Failure, Status
+from core.teams.store import Teams
+from core.templates.model import SHARED_TEAM, Build, Entry, Failure, Status
 
 log = logging.getLogger(__name__)
 
@@ -67,10 +70,10 @@ class Builds:
         self,
         team_id: str,
         reference: str,
-        labels: Sequence[str],
         cpus: int | None,
         memory_mb: int | None,
-        free_disk_mb: int | None,
+        free_disk_mb: int | None = None,
+        labels: Sequence[str] = (),
     ) -> tuple[Entry, Build]:
         """Records a build. It waits for `start`, so that the client can upload files first."""
         settings = self._settings
@@ -95,6 +98,17 @@ class Builds:
         build = await self._registry.begin(template, build, self._node_id)
         task = self._running[build.id] = asyncio.create_task(self._run(template, build, recipe))
         task.add_done_callback(lambda _: self._running.pop(build.id))
+
+    async def start_public(self, name: str, *, force: bool) -> Build:
+        """Builds a template that SPACE has a recipe for. Every team can then start from it."""
+        if name.lower() != interpreter.NAME:
+            raise NotFound(f"SPACE has a recipe for {interpreter.NAME} alone.")
+        team_id = await Teams(self._database).ensure(SHARED_TEAM)
+        digest, archive = await asyncio.to_thread(interpreter.archive)
+        await self.uploads.write(team_id, digest, one_chunk(archive))
+        entry, build = await self.register(team_id, interpreter.NAME, None, interpreter.MEMORY_MB)
+        await self.start(entry, build, interpreter.recipe(digest, force=force))
+        return build
 
     def log_of(self, build: Build) -> BuildLog:
         return BuildLog(self._database, build.id)

@@ -95,7 +95,7 @@ class Start(Message):
 @routes("POST /v2/templates", To.ANY_NODE, 202)
 async def register(builds: Builds, catalog: Catalog, team: TeamId, body: Register) -> object:
     name, sizes = body.name or body.alias, (body.cpu_count, body.memory_mb, body.min_free_disk_mb)
-    entry, build = await builds.register(team, name or "", body.tags or (), *sizes)
+    entry, build = await builds.register(team, name or "", *sizes, body.tags or ())
     tags = (await catalog.registry.own(team, entry.id)).tags_of(build)
     return {**names_of(entry), "buildID": build.id, "tags": tags}
 

@@ -6,7 +6,6 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta, Struct
 
-from core.admin.templates import start_public_build
 from core.builds.service import Builds
 from core.model import clock
 from core.sandboxes.locks import Locks
@@ -81,10 +80,10 @@ async def set_quota(teams: Teams, team: str, body: Limits) -> TeamQuota:
 
 @routes("POST /v1/public-templates/{name}/builds", To.BUILDER, 202, who=Who.OPERATOR)
 async def build_public_template(
-    builds: Builds, teams: Teams, locks: Locks, name: str, body: NewPublicBuild
+    builds: Builds, locks: Locks, name: str, body: NewPublicBuild
 ) -> PublicBuild:
     """Start to build a template that SPACE provides, such as code-interpreter-v1."""
-    build = await locks.finish(start_public_build(builds, teams, name, force=body.force))
+    build = await locks.finish(builds.start_public(name, force=body.force))
     return PublicBuild(build.id, SHARED_TEAM)
 
 

@@ -100,7 +100,7 @@ async def start_build(
     )
 
     async def begin() -> tuple[model.Entry, model.Build]:
-        entry, build = await builds.register(team, name, (), body.cpus, body.memory_mb, None)
+        entry, build = await builds.register(team, name, body.cpus, body.memory_mb)
         await builds.start(entry, build, recipe)
         return entry, build
 
