@@ -20,13 +20,9 @@ from core.templates.model import Entry, Template
 
 # The server's scripts run in the tools disk's shell, so they need nothing from the image.
 _SHELL = (f"{guest_kit.TOOLS}/bin/busybox", "sh", "-c")
-_SCRIPTS = {path.stem: path.read_text() for path in Path(__file__).with_name("scripts").iterdir()}
+SCRIPTS = {path.stem: path.read_text() for path in Path(__file__).with_name("scripts").iterdir()}
 _SYSTEM_PATH = {"PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"}
 _QUOTED = 1000
-
-
-def script_text(name: str) -> str:
-    return _SCRIPTS.get(name, "")
 
 
 class BuildSandbox:
@@ -65,7 +61,7 @@ class BuildSandbox:
     async def perform(self, action: Action) -> bool:
         """Runs an action. Returns False if a built-in script did only part of its work."""
         if is_script := action.script != "run":
-            argv = [*_SHELL, _SCRIPTS[action.script], action.script, *action.args]
+            argv = [*_SHELL, SCRIPTS[action.script], action.script, *action.args]
             what, env = "", _SYSTEM_PATH
         else:
             argv = ["/bin/bash", "-l", "-c", *action.args]

@@ -5,7 +5,7 @@ import logging
 from collections.abc import Awaitable, Callable
 
 from core.builds import pull
-from core.builds.build_sandbox import BuildSandbox, script_text
+from core.builds.build_sandbox import SCRIPTS, BuildSandbox
 from core.builds.layers import Layer, Layers, key_of
 from core.builds.logs import BuildLog
 from core.builds.recipe import DEFAULT_READY, Action, Recipe, plan
@@ -102,7 +102,7 @@ class Builder:
                 return Layer(env=base.defaults.env, warning=warning)
             return Layer(env={**base.defaults.env, **env})
 
-        scripts = [script_text(name) for name in ("pull", "adopt")]
+        scripts = [SCRIPTS["pull"], SCRIPTS["adopt"]]
         scripts += [base.image.digest] if self._recipe.stand_in else []
         key = key_of(image, self._size.disk_mb, scripts)
         layer = await self._layer(f"FROM {image}", key, fetch)
@@ -122,7 +122,8 @@ class Builder:
             is_whole = await self._sandbox.perform(action)
             return Layer(warning=None if is_whole else "Some programs could not be installed.")
 
-        await self._layer(title, key_of(self._top_id, action, script_text(action.script)), perform)
+        key = key_of(self._top_id, action, SCRIPTS.get(action.script, ""))
+        await self._layer(title, key, perform)
 
     async def _finalize(self) -> Build:
         recipe, defaults, runtime = self._recipe, self._defaults, self._deps.runtime

@@ -89,10 +89,7 @@ class Builds:
 
     async def find(self, team_id: str, reference: str, build_id: str) -> tuple[Entry, Build]:
         template = await self._registry.own(team_id, reference)
-        for build in template.builds:
-            if build.id == build_id.lower():
-                return template.entry, build
-        raise NotFound(f"build {build_id[:100]!r} not found")
+        return template.entry, template.build(build_id)
 
     async def start(self, template: Entry, build: Build, recipe: Recipe) -> None:
         build = await self._registry.begin(template, build, self._node_id)

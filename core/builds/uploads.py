@@ -5,7 +5,6 @@ import contextlib
 import os
 import re
 import secrets
-import time
 from collections.abc import AsyncIterable, AsyncIterator
 from pathlib import Path
 
@@ -30,7 +29,12 @@ class Uploads:
         self._limit_mb = limit_mb
 
     async def has(self, team_id: str, digest: str) -> bool:
-        return await self._renew(_name(team_id, digest))
+        """Also renews the upload's retention."""
+        try:
+            await asyncio.to_thread(os.utime, self._directory / _name(team_id, digest))
+        except FileNotFoundError:
+            return False
+        return True
 
     def check_size(self, size: int) -> None:
         if size > self._limit_mb * 2**20:
@@ -60,22 +64,13 @@ class Uploads:
 
     def prune(self, retention: int) -> None:
         """Deletes unused archives and abandoned uploads. This blocks."""
-        for path in self._directory.iterdir():
-            with contextlib.suppress(FileNotFoundError):
-                kept = 600 if path.suffix == ".partial" else retention
-                if time.time() - path.stat().st_mtime > kept:
-                    path.unlink()
+        for path, age in files.ages(self._directory).items():
+            if age > (600 if path.suffix == ".partial" else retention):
+                path.unlink(missing_ok=True)
 
     def _check_room(self) -> None:
         if self._store.room.left() < _LEFT_FREE:
             raise DiskFull("the host's disk has less than 2 GiB free")
-
-    async def _renew(self, name: str) -> bool:
-        try:
-            await asyncio.to_thread(os.utime, self._directory / name)
-        except FileNotFoundError:
-            return False
-        return True
 
     async def _keep(self, name: str, stage: Path) -> None:
         await asyncio.to_thread(files.publish, stage, self._directory / name)
@@ -100,7 +95,8 @@ class SharedUploads(Uploads):
         super().__init__(store, limit_mb)
         self._object_store = object_store
 
-    async def _renew(self, name: str) -> bool:
+    async def has(self, team_id: str, digest: str) -> bool:
+        name = _name(team_id, digest)
         return bool(await self._object_store.objects.find(UPLOADS, name, RETENTION))
 
     async def _keep(self, name: str, stage: Path) -> None:

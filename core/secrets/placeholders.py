@@ -26,6 +26,11 @@ def has_randomised(text: str) -> bool:
     return any(reference.startswith(RANDOMISED) for reference in references(text))
 
 
+def showable(headers: Mapping[str, str]) -> dict[str, str]:
+    """A randomised placeholder is itself a credential, so its header is left out."""
+    return {name: text for name, text in headers.items() if not has_randomised(text)}
+
+
 def has_unknown(text: str) -> bool:
     return "${e2b." in _PLACEHOLDER.sub("", text)
 

@@ -9,6 +9,7 @@ from typing import Any
 from core.host.cache import Artifact
 from core.model import clock
 from core.model.checkpoint_id import CheckpointId, CheckpointKind
+from core.model.errors import NotFound
 from core.model.sandbox import Ingress, Size
 from core.model.template import Defaults
 
@@ -99,6 +100,11 @@ class Overview:
     entry: Entry
     builds: list[Build]  # Newest first.
     tags: list[Tag]  # Newest first. While a build runs, its tags may also be on the previous build.
+
+    def build(self, build_id: str) -> Build:
+        if found := next((each for each in self.builds if each.id == build_id.lower()), None):
+            return found
+        raise NotFound(f"build {build_id[:100]!r} not found")
 
     def tagged(self, tag: str) -> Build | None:
         """The ready build that has this tag or id, which is what a sandbox would start from."""

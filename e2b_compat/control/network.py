@@ -98,7 +98,7 @@ class Network(Egress):
 def render(policy: Policy, ingress: Ingress) -> dict[str, object]:
     """Leaves out the proxy's password and CA, and any header with a randomised placeholder."""
     rules = {
-        host: [{"transform": {"headers": _showable(headers)}}]
+        host: [{"transform": {"headers": placeholders.showable(headers)}}]
         for host, headers in policy.rules.items()
     }
     return present(
@@ -112,12 +112,6 @@ def render(policy: Policy, ingress: Ingress) -> dict[str, object]:
         maskRequestHost=ingress.host_mask,
         httpsPorts=ingress.https_ports or None,
     )
-
-
-def _showable(headers: dict[str, str]) -> dict[str, str]:
-    return {
-        name: value for name, value in headers.items() if not placeholders.has_randomised(value)
-    }
 
 
 def _proxy(proxy: SocksProxy) -> dict[str, object]:

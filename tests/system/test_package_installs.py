@@ -12,7 +12,7 @@ import sys
 import pytest
 from pip._internal.models.index import PyPI
 
-from core.builds.build_sandbox import script_text
+from core.builds.build_sandbox import SCRIPTS
 from core.host import programs
 from core.host.cache import Cache
 from core.templates.base import base_template
@@ -64,7 +64,7 @@ def test_pip_and_apt(run_with_package_hosts):
 
 
 def test_an_image_gains_the_programs_that_it_lacks(run_with_package_hosts):
-    provision = shlex.quote(script_text("provision"))
+    provision = shlex.quote(SCRIPTS["provision"])
     output = run_with_package_hosts(f"""set -e
         sudo dpkg --force-depends --remove jq socat iproute2 >&2
         sudo /run/space/bin/busybox sh -c {provision} | grep -E '^(Installing|warning):'

@@ -39,11 +39,7 @@ class Network(Strict):
 
     @classmethod
     def of(cls, policy: Policy) -> "Network":
-        """A randomised placeholder is itself a credential, so its header is left out."""
-        headers = {
-            host: {n: v for n, v in each.items() if not placeholders.has_randomised(v)}
-            for host, each in policy.rules.items()
-        }
+        headers = {host: placeholders.showable(each) for host, each in policy.rules.items()}
         its = policy.proxy
         proxy = Proxy(its.address, its.username, "", its.tls, its.server_name) if its else None
         internet = policy.internet is not False

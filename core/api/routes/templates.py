@@ -112,9 +112,7 @@ async def start_build(
 async def get_build(catalog: Catalog, team: TeamId, name: str, build: str) -> Build:
     """Describe a build of the team's own."""
     template = await catalog.registry.own(team, name)
-    if found := next((each for each in template.builds if each.id == build.lower()), None):
-        return _build(template, found)
-    raise NotFound(f"build {build[:100]!r} not found")
+    return _build(template, template.build(build))
 
 
 @routes("GET /v1/templates/{name}/builds/{build}/logs", To.ANY_NODE)
