@@ -1,29 +1,14 @@
-"""Every route under /v1. A new file of routes must be added to the two lists here."""
+"""Every route under /v1. A new file of routes must be added to the list here."""
 
-from core.api.routes import (
-    admin,
-    clones,
-    commands,
-    events,
-    files,
-    operator,
-    reports,
-    sandboxes,
-    secrets,
-    templates,
-)
+from importlib import import_module
+
+from core.web.routing import Route
 
 _SUBJECTS = (
-    sandboxes,
-    commands,
-    files,
-    clones,
-    reports,
-    events,
-    secrets,
-    templates,
-    operator,
-    admin,
+    *("sandboxes", "commands", "files", "clones", "reports", "events"),
+    *("secrets", "templates", "operator", "admin"),
 )
 
-ROUTES = [route for subject in _SUBJECTS for route in subject.routes]
+ROUTES: list[Route] = [
+    route for subject in _SUBJECTS for route in import_module(f"{__name__}.{subject}").routes
+]
