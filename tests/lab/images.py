@@ -38,6 +38,7 @@ main()
 
 @dataclasses.dataclass(frozen=True)
 class LabImages:
+    qemu: Path
     kernel: Path
     initrd: Path
     root: Path
@@ -52,7 +53,8 @@ class LabImages:
         """A btrfs disk with today's source, Firecracker, and a cache that is already full."""
         with disk.open("wb") as file:
             file.truncate(40 * 2**30)
-        programs.run("mkfs.btrfs", "--quiet", disk)
+        # QEMU emulates the CPU's instruction for the default checksum one bit at a time.
+        programs.run("mkfs.btrfs", "--quiet", "--checksum=xxhash", disk)
         work = disk.with_name("work")
         work.mkdir()
         linux.mount_image(disk, work, "btrfs")
@@ -80,7 +82,6 @@ def _in_the_usual_cache():
 
 
 def build(cache):
-    packages.install({"qemu-system-x86_64": "qemu-system-x86"})
     kit = GuestKit(cache)
     init = Path(__file__).with_name("init.sh").read_text()
     lock = (PROJECT / "requirements.lock").read_text()
@@ -95,6 +96,7 @@ def build(cache):
         xterm.obtain(cache).artifact("xterm.js"),
     )
     return LabImages(
+        qemu=cache.entry("lab-qemu", [debian.SUITE], _fetch_qemu).path / "root",
         kernel=kit.parts.artifact("vmlinuz").path,
         initrd=kit.initrd("lab-initrd", INITRD, ["virtio_blk"]).path,
         root=root.path / "root.ext4",
@@ -102,6 +104,12 @@ def build(cache):
         older_firecracker=binaries.older(cache),
         cache_entries=[artifact.path.parent for artifact in for_the_server],
     )
+
+
+def _fetch_qemu(directory):
+    """Debian 13's QEMU 10 runs a microVM about twice as fast as Debian 12's QEMU 7.2."""
+    with progress.step("Fetching QEMU") as report:
+        debian.bootstrap(directory / "root", "extract", ["qemu-system-x86"], report)
 
 
 def _build_root(directory, kit, init):

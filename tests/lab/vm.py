@@ -92,17 +92,22 @@ def running(images):
 
 
 def _command(images, disk):
-    boot = "console=ttyS0 quiet panic=-1 mitigations=off net.ifnames=0"
+    boot = "console=ttyS0 quiet panic=-1 mitigations=off init_on_alloc=0 net.ifnames=0"
+    libraries, shared = images.qemu / "usr/lib/x86_64-linux-gnu", images.qemu / "usr/share"
     return [
         # Its one CPU makes it the longest part of `make test`, so it should not wait for a core.
-        *("nice", "--adjustment=-5"),
-        *("setpriv", "--pdeathsig", "KILL", "qemu-system-x86_64", "-M", "q35", "-accel", "tcg"),
-        # With a second CPU, the lab's kernel panics while it patches its own code.
-        *("-cpu", "max", "-smp", "1", "-m", "4096"),
+        *("nice", "--adjustment=-5", "setpriv", "--pdeathsig", "KILL"),
+        *("env", f"QEMU_MODULE_DIR={libraries}/qemu", libraries / "ld-linux-x86-64.so.2"),
+        *("--library-path", libraries, images.qemu / "usr/bin/qemu-system-x86_64"),
+        *("-L", shared / "qemu", "-L", shared / "seabios", "-M", "q35", "-accel", "tcg"),
+        # Linux would use these three features for speed, and emulated they are the slower way.
+        *("-cpu", "max,-erms,-fsrm,-la57", "-m", "4096"),
+        *("-smp", "1"),  # With a second CPU, the lab's kernel panics while it patches its own code.
         *("-nodefaults", "-display", "none", "-serial", "stdio", "-no-reboot"),
         *("-kernel", images.kernel, "-initrd", images.initrd),
         *("-append", f"{boot} lab_address={INSIDE} lab_router={OUTSIDE} lab_port={SHELL_PORT}"),
         *("-drive", f"file={images.root},format=raw,if=virtio,snapshot=on"),
         *("-drive", f"file={disk},format=raw,if=virtio,cache=unsafe"),
-        *("-nic", "tap,ifname=lab,script=no,downscript=no,model=virtio-net-pci"),
+        *("-netdev", "tap,id=link,ifname=lab,script=no,downscript=no"),
+        *("-device", "virtio-net-pci,netdev=link,romfile="),
     ]
