@@ -1,9 +1,9 @@
 """The code interpreter as it runs in a sandbox. The host copies this folder and never imports it.
 
 `install.sh` makes the folder importable as `space_interpreter`, and `start.sh` runs `server`, which
-serves port 49999. `bodies` validates requests, and `errors` and `limits` define the refusals.
+serves port 49999. `errors` and `limits` define its refusals.
 
-`contexts` keeps each `context`, which queues runs of code (`cell`) for one Jupyter `kernel`.
+`contexts` keeps the contexts, each of which queues runs of code (`cell`) for one Jupyter `kernel`.
 `languages` says how each kernel starts, `events` translates its messages for the SDKs, and `pipes`
 collects the output of its child processes.
 

@@ -77,13 +77,9 @@ def _reseed() -> None:
         numpy_random.seed()
 
 
-def main() -> None:
+if __name__ == "__main__":
     config = Config()
     config.HistoryManager.enabled = False  # History is kept on disk, and cells may hold secrets.
     config.InteractiveShell.colors = "nocolor"
     config.PlainTextFormatter.max_seq_length = 0
     IPKernelApp.launch_instance(kernel_class=PythonKernel, config=config)
-
-
-if __name__ == "__main__":
-    main()
