@@ -117,7 +117,8 @@ class Kernel:
             self._client.load_connection_info(connection)
             for stream in () if self._language.reports_children else ("stdout", "stderr"):
                 self._pipes[stream] = OutputPipe(functools.partial(self._emit_output, stream))
-                resources.callback(self._pipes[stream].close)
+                resources.callback(os.close, self._pipes[stream].writing)
+                resources.callback(self._pipes[stream].stop)
             resources.callback(self._pipes.clear)
             streams = {name: pipe.writing for name, pipe in self._pipes.items()}
             self._process = await asyncio.create_subprocess_exec(

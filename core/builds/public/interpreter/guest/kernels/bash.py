@@ -57,8 +57,7 @@ class BashKernel(Kernel):
         return {**reply, **error, "status": "error"}
 
     def _send_output(self, stream: str, text: str) -> None:
-        if text:
-            self.send_response(self.iopub_socket, "stream", {"name": stream, "text": text})
+        self.send_response(self.iopub_socket, "stream", {"name": stream, "text": text})
 
 
 def _assignments(changes: Mapping[str, str | None]) -> str:
