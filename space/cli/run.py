@@ -24,7 +24,7 @@ from space.cli.invoker import WITH_SUDO, Invoker
 from space.cli.options import with_settings
 from space.cli.remote import connecting, templates
 from space.cli.temporary import Temporary, temporary_server
-from space.migration import hosted, proxies, resolving
+from space.migration import diverting, hosted
 from space.migration.findings import Finding, refusal_at_the_gateway
 from space.migration.tally import Tally
 from space.records import with_database
@@ -54,7 +54,7 @@ def run(
         raise HostError(f"Only the server needs root. Put this before `space run`: {WITH_SUDO}")
     invoker, began = Invoker.find(), clock.now()
     with invoker.acting():
-        exemptions = proxies.exemptions(os.environ, Path())
+        exemptions = diverting.exemptions(os.environ, Path())
     # The server uses TLS, because most programs put https:// before `get_host()`.
     settings = dataclasses.replace(settings, tls="local", tls_cert=None, tls_key=None)
     with (
@@ -91,7 +91,7 @@ def _run_against(
     with hosted.barrier() as barrier:
         with data.client_ca_bundle.open("a") as bundle:
             bundle.write(barrier.certificate)
-        confined = functools.partial(resolving.with_names, hosted.HOSTS, barrier.address, data.path)
+        confined = functools.partial(diverting.with_names, barrier.address, data.path)
         return invoker.run(command, variables | server.variables, confined), barrier.refused
 
 

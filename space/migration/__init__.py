@@ -7,8 +7,7 @@ tally         counts all of these within limits, and writes the counts as text o
 The program is kept from calling hosted E2B meanwhile:
 
 hosted        lists E2B's host names, and refuses calls to them with the cause
-resolving     makes those names lead there, for that program alone
-proxies       keeps those calls away from an HTTP proxy
+diverting     makes those names lead there, for that program alone, even past an HTTP proxy
 
 The report keeps only what these files pick out of a request. It keeps no keys, variables, commands
 or files, unless an error's message quotes one.
