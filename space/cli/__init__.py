@@ -1,9 +1,10 @@
 """The `space` command. Its modules parse flags, call an operation, and print the result.
 
-`commands` registers every command. Most have a module of their own name, `teams` has keys and
-quotas, and `remote` has those that call the native API. `options` and `printing` are shared by all
-of them. `temporary` is the server that `run`, `bench` and `conformance` start, `targets` chooses
-between that and a URL, and `invoker` acts as the user who ran sudo.
+`commands` registers every command, and has those that look after a server. `teams` has keys and
+quotas, `remote` has those that call the native API, and the rest have modules of their own names.
+`options` and `printing` are shared by all of them. `temporary` is the server that `run`, `bench`
+and `conformance` start, `targets` chooses between that and a URL, and `invoker` acts as the user
+who ran sudo.
 """
 
 import importlib

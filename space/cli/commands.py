@@ -1,12 +1,16 @@
-"""The commands that run and look after a server."""
+"""The commands that run and look after a server. At the end is the list of all commands."""
 
 import shlex
+import signal
 import sys
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from conformance.runner.session import on_interrupt
+from core.admin import backup as backups
 from core.admin import setup as host_setup
 from core.admin.keys import first_api_key
 from core.host import checks
@@ -16,29 +20,15 @@ from core.storage.data_dir import DataDir
 from core.teams.store import Teams
 from e2b_compat import environment
 from space import server
-from space.cli import audit, backup, bench, conformance, run, secrets, systemd, teams
+from space.cli import audit, bench, conformance, run, secrets, systemd, teams
 from space.cli.options import CLUSTER, RECORDS, with_settings
 from space.cli.remote import nodes, sandboxes, templates
 from space.cluster import api, node
 from space.records import with_database
 
-app = typer.Typer(help="A self-hosted sandbox server for the E2B SDKs.", no_args_is_help=True)
-app.add_typer(conformance.app, name="conformance")
-app.add_typer(teams.keys_app, name="keys")
-app.add_typer(teams.quotas_app, name="quotas")
-app.add_typer(sandboxes.app, name="sandboxes")
-app.add_typer(secrets.app, name="secrets")
-app.add_typer(templates.app, name="templates")
-for command in (audit.audit, backup.backup, backup.restore, bench.bench, systemd.unit):
-    app.command()(command)
-app.command()(nodes.nodes)
-# In `space run pytest -x`, the flag belongs to pytest even without `--`.
-app.command(context_settings={"allow_interspersed_args": False})(run.run)
-
 _HOST_SETTINGS = ("data_dir", "cache_dir", "runtime", "firecracker_dir")
 
 
-@app.command()
 @with_settings(*FIELDS)
 def serve(settings: Settings) -> None:
     """Serve sandboxes. Each flag is also a SPACE_* variable and a key in the --config file."""
@@ -59,7 +49,6 @@ def serve(settings: Settings) -> None:
         server.serve(settings, announce)
 
 
-@app.command()
 @with_settings(*RECORDS, "public_url")
 def env(settings: Settings) -> None:
     """Print the variables that point an E2B SDK at the server, for `eval`."""
@@ -72,7 +61,6 @@ def env(settings: Settings) -> None:
     _print_exports(environment.for_client(url, key, data.client_ca_bundle))
 
 
-@app.command()
 @with_settings(*CLUSTER)
 def migrate(settings: Settings) -> None:
     """Make or migrate a cluster's tables. Each server also does so when it starts."""
@@ -81,7 +69,6 @@ def migrate(settings: Settings) -> None:
     print("The database is up to date.")
 
 
-@app.command()
 @with_settings(*_HOST_SETTINGS)
 def doctor(settings: Settings) -> None:
     """Check this machine, and say how to mend what is wrong."""
@@ -100,7 +87,6 @@ def doctor(settings: Settings) -> None:
         raise typer.Exit(1)
 
 
-@app.command()
 @with_settings(*_HOST_SETTINGS)
 def setup(
     settings: Settings,
@@ -113,7 +99,6 @@ def setup(
     print(f"This machine is ready for the {runtime} runtime.")
 
 
-@app.command()
 @with_settings("data_dir")
 def destroy(
     settings: Settings, yes: Annotated[bool, typer.Option("--yes", help="Do not ask.")] = False
@@ -126,9 +111,46 @@ def destroy(
     print(f"Removed {settings.data_dir}.")
 
 
+@with_settings("data_dir")
+@on_interrupt(signal.default_int_handler)  # SIGTERM and SIGHUP get the same clean-up as Ctrl+C.
+def backup(
+    settings: Settings,
+    file: Annotated[Path, typer.Argument(help="A new file, such as space.tar.zst.")],
+) -> None:
+    """Save keys, records, secrets, templates, snapshots and sandboxes, even while serving."""
+    backups.back_up(DataDir(settings.data_dir), file)
+    megabytes = file.stat().st_size >> 20
+    print(f"Wrote {file} ({megabytes} MiB). It holds the keys to every secret: keep it private.")
+
+
+@with_settings("data_dir", "dedicated_disk")
+@on_interrupt(signal.default_int_handler)
+def restore(
+    settings: Settings, file: Annotated[Path, typer.Argument(help="From `space backup`.")]
+) -> None:
+    """Fill an empty data directory from a backup."""
+    backups.restore(file, DataDir(settings.data_dir), dedicated_disk=settings.dedicated_disk)
+    print(f"Restored {settings.data_dir}. Start `space serve` on it.")
+
+
 def _print_exports(variables: Mapping[str, str]) -> None:
     for name, value in variables.items():
         print(f"export {name}={shlex.quote(value)}")
     if "E2B_API_KEY" not in variables:
         print("# The first key was revoked or deleted. Get E2B_API_KEY from `space keys create`.")
     sys.stdout.flush()
+
+
+app = typer.Typer(help="A self-hosted sandbox server for the E2B SDKs.", no_args_is_help=True)
+app.add_typer(conformance.app, name="conformance")
+app.add_typer(teams.keys_app, name="keys")
+app.add_typer(teams.quotas_app, name="quotas")
+app.add_typer(sandboxes.app, name="sandboxes")
+app.add_typer(secrets.app, name="secrets")
+app.add_typer(templates.app, name="templates")
+for command in (audit.audit, backup, restore, bench.bench, systemd.unit, nodes.nodes):
+    app.command()(command)
+# In `space run pytest -x`, the flag belongs to pytest even without `--`.
+app.command(context_settings={"allow_interspersed_args": False})(run.run)
+for command in (serve, env, migrate, doctor, setup, destroy):
+    app.command()(command)
