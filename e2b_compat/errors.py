@@ -1,5 +1,6 @@
 """Maps the engine's errors to E2B's statuses and wording. The SDKs depend on both."""
 
+import functools
 import logging
 from typing import NamedTuple
 
@@ -20,6 +21,9 @@ class Failure(NamedTuple):
     error_code: str | None = None
 
 
+_exhausted = functools.partial(Failure, 429, 429, "resource_exhausted")
+_bad_gateway = functools.partial(Failure, 502, 502, "unavailable")
+
 # The nearest class in an error's ancestry wins.
 _TABLE: dict[type[BaseException], Failure] = {
     errors.InvalidRequest: Failure(400, 400, "invalid_argument"),
@@ -34,38 +38,25 @@ _TABLE: dict[type[BaseException], Failure] = {
         409, 400, "failed_precondition", error_code="sandbox_snapshot_guest_agent_unresponsive"
     ),
     errors.Busy: Failure(503, 503, "unavailable", "{}. Try again"),
-    errors.OverQuota: Failure(
-        429, 429, "resource_exhausted", "{}. Remove some, or ask the operator for a higher quota"
-    ),
-    errors.TeamFull: Failure(
-        429,
-        429,
-        "resource_exhausted",
-        "you have reached the maximum number of concurrent sandboxes: {}. Kill some, or wait",
+    errors.OverQuota: _exhausted("{}. Remove some, or ask the operator for a higher quota"),
+    errors.TeamFull: _exhausted(
+        "you have reached the maximum number of concurrent sandboxes: {}. Kill some, or wait"
     ),
     errors.NotReady: Failure(500, 500, "internal", "the template did not start: {}"),
-    errors.Exhausted: Failure(429, 429, "resource_exhausted"),
-    errors.HostFull: Failure(
-        429,
-        429,
-        "resource_exhausted",
+    errors.Exhausted: _exhausted(),
+    errors.HostFull: _exhausted(
         "this server has reached the maximum number of concurrent sandboxes: {}. "
-        "Kill some, or try again later",
+        "Kill some, or try again later"
     ),
     errors.DiskFull: Failure(507, 429, "resource_exhausted", "not enough disk space: {}"),
     errors.DeadlineExceeded: Failure(504, 504, "deadline_exceeded"),
     # This is not a 404, which the SDKs would take for a missing file or process.
-    errors.SandboxGone: Failure(
-        502,
-        502,
-        "unavailable",
-        "The sandbox was not found: the sandbox was killed or reached its end of life",
+    errors.SandboxGone: _bad_gateway(
+        "The sandbox was not found: the sandbox was killed or reached its end of life"
     ),
-    errors.PortClosed: Failure(
-        502, 502, "unavailable", "The sandbox is running but port is not open"
-    ),
+    errors.PortClosed: _bad_gateway("The sandbox is running but port is not open"),
     errors.GuestError: Failure(500, 500, "internal"),
-    errors.GuestUnreachable: Failure(502, 502, "unavailable"),
+    errors.GuestUnreachable: _bad_gateway(),
 }
 _UNEXPECTED = Failure(500, 500, "internal", "the server failed; its log has the cause")
 

@@ -13,7 +13,6 @@ from starlette.responses import Response
 
 from core.model import clock
 from core.model.errors import InvalidRequest
-from core.model.sandbox import Sandbox
 from core.model.states import RUNNING_TO_CLIENTS, State
 from core.sandboxes.requests import Query
 from core.templates.names import Name
@@ -33,11 +32,12 @@ def parse_query(params: QueryParams) -> Query:
         raise InvalidRequest("state must be running or paused")
     if (order := params.get("order") or "desc") not in ("asc", "desc"):
         raise InvalidRequest("order must be asc or desc")
-    template, since = params.get("template"), params.get("startedAfter")
+    template, since = params.get("template", ""), params.get("startedAfter")
+    name = Name.parse(template)
     return Query(
-        states=frozenset(state for name in states or _STATES for state in _STATES[name]),
+        states=frozenset(state for seen in states or _STATES for state in _STATES[seen]),
         metadata=parse_metadata(params.get("metadata", "")),
-        template=_template(template) if template else None,
+        template=name.name if name else template or None,
         started_since=_parse_time(since) if since else None,
         oldest_first=order == "asc",
         after=page_start(params),
@@ -85,17 +85,8 @@ def parse_metadata(text: str) -> dict[str, str]:
     return {unquote(key): unquote(value) for key, value in pairs}
 
 
-def next_token(last: Sandbox) -> str:
-    return token_at(last.started_at, last.id)
-
-
 def token_at(time: int, name: str) -> str:
     return base64.urlsafe_b64encode(f"{time}.{name}".encode()).decode()
-
-
-def _template(reference: str) -> str:
-    name = Name.parse(reference)
-    return name.name if name else reference
 
 
 def _parse_time(text: str) -> int:

@@ -66,7 +66,9 @@ async def create_v1(connector: Connector, body: messages.Create) -> object:
 async def search(engine: Engine, team: TeamId, params: QueryParams) -> Response:
     query, size = listing.parse_query(params), listing.page_size(params)
     found = await engine.search(team, dataclasses.replace(query, limit=size + 1))
-    return listing.page(found, size, messages.listed, listing.next_token)
+    return listing.page(
+        found, size, messages.listed, lambda s: listing.token_at(s.started_at, s.id)
+    )
 
 
 @routes("GET /sandboxes", To.ANY_NODE)

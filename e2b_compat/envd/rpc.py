@@ -2,26 +2,34 @@
 
 import asyncio
 import base64
+import collections
 import contextlib
 import dataclasses
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterator
 from typing import Any, TypeVar
 
 import msgspec
 from starlette.requests import ClientDisconnect, Request
 
 from core.guest.client import Guest
-from core.model.errors import DeadlineExceeded, InvalidRequest, NotBuilt, Unauthorized
+from core.model.errors import DeadlineExceeded, Exhausted, InvalidRequest, NotBuilt, Unauthorized
 from core.web import http
 from core.web.exchange import Exchange
-from e2b_compat.envd import budget, envelopes
+from e2b_compat.envd import envelopes
 from e2b_compat.errors import classify
 
 T = TypeVar("T")
 
 _STREAM_TYPE = "application/connect+json"  # The Python SDK rejects it with a charset.
 _DEFAULT_KEEPALIVE = "90"
+
+# Bounds on the memory that messages hold while they arrive and wait for a guest.
+PER_SANDBOX = 64 * 2**20
+IN_ALL = 256 * 2**20
+_UNCOUNTED = 128 * 1024  # Small messages are free, so that a kill always gets through.
+
+_held: collections.Counter[Guest] = collections.Counter()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -186,7 +194,29 @@ async def _serving(request: Request, call: Call) -> AsyncIterator[_Hold]:
     """Ends the block if the client leaves, the deadline passes, or its messages are too large."""
     try:
         async with asyncio.timeout(call.timeout), http.while_connected(request):
-            with budget.holding(call.guest) as hold:
+            with _holding(call.guest) as hold:
                 yield hold
     except TimeoutError:
         raise DeadlineExceeded("the call ran past its deadline") from None
+
+
+@contextlib.contextmanager
+def _holding(sandbox: Guest) -> Iterator[_Hold]:
+    """Yields a function to call with the number of bytes that the request now holds."""
+    own = 0
+
+    def hold(size: int) -> None:
+        nonlocal own
+        if not (more := max(0, size - _UNCOUNTED) - own):
+            return
+        if more > 0 and (_held[sandbox] + more > PER_SANDBOX or _held.total() + more > IN_ALL):
+            raise Exhausted("too much input is waiting to be read: send it in smaller pieces")
+        own += more
+        _held[sandbox] += more
+        if not _held[sandbox]:
+            del _held[sandbox]
+
+    try:
+        yield hold
+    finally:
+        hold(0)

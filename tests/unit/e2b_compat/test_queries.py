@@ -1,7 +1,6 @@
 """What clients put in URLs and headers: signatures, filters, page tokens and ranges."""
 
 import time
-import types
 from urllib.parse import quote, urlencode
 
 import pytest
@@ -70,9 +69,8 @@ def test_a_metadata_filter_as_the_sdk_encodes_it(metadata):
 
 @given(st.integers(0, 2**45))
 def test_a_page_token_holds_its_position(started_at):
-    last = types.SimpleNamespace(started_at=started_at, id=new_id())
-    params = QueryParams(nextToken=listing.next_token(last))
-    assert listing.page_start(params) == (started_at, last.id)
+    position = started_at, new_id()
+    assert listing.page_start(QueryParams(nextToken=listing.token_at(*position))) == position
 
 
 names = ["metadata", "state", "order", "startedAfter", "template", "limit", "nextToken"]
