@@ -5,7 +5,7 @@ from importlib import import_module
 from core.web.routing import Route
 
 _SUBJECTS = (
-    *("sandboxes", "commands", "files", "clones", "reports", "events"),
+    *("sandboxes", "commands", "files", "clones", "reports"),
     *("secrets", "templates", "operator", "admin"),
 )
 
