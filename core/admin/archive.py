@@ -10,7 +10,7 @@ import os
 import signal
 import subprocess
 import tarfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import IO, Any
 
@@ -25,6 +25,7 @@ _HEADER = "space-backup.json"
 _MOST_HEADER_BYTES = 65536
 _PIPE_BYTES = 2**20
 _TAR = ("tar", "--file=-", f"--record-size={_PIPE_BYTES}")
+_UNZSTD = ("zstd", "--decompress")
 _BYTES_PER_REPORT = 32 * 2**20
 # tar reports a change when the server makes a hard link to a file that tar is reading.
 _TAR_SAW_CHANGES = 1
@@ -57,7 +58,7 @@ def pack(directory: Path, header: Header, file: Path, on_progress: OnProgress) -
 
 
 def read_header(file: Path) -> Header:
-    with _decompressing(file) as reader:
+    with file.open("rb") as source, _Program(_UNZSTD, stdin=source) as reader:
         try:
             with tarfile.open(fileobj=reader.stdout, mode="r|") as members:
                 first = members.next()
@@ -76,11 +77,11 @@ def read_header(file: Path) -> Header:
 def unpack(file: Path, directory: Path, on_progress: OnProgress) -> None:
     """Damage may show only at the very end, so use nothing before this returns."""
     tar = [*_TAR, "--extract", "--no-same-owner", "--warning=no-timestamp"]
+    tar += [f"--directory={directory}", "--anchored", f"--exclude={_HEADER}"]
     with (
-        _decompressing(file) as reader,
-        _Program(
-            [*tar, f"--directory={directory}", "--anchored", f"--exclude={_HEADER}"]
-        ) as writer,
+        file.open("rb") as source,
+        _Program(_UNZSTD, stdin=source) as reader,
+        _Program(tar) as writer,
     ):
         _pump(reader, writer, on_progress)
         if damage := reader.failure(-signal.SIGPIPE):
@@ -115,12 +116,6 @@ class _Program(subprocess.Popen[bytes]):
             return None
         self._errors.seek(0)
         return self._errors.readline().strip() or f"status {status}"
-
-
-@contextlib.contextmanager
-def _decompressing(file: Path) -> Iterator[_Program]:
-    with file.open("rb") as source, _Program(["zstd", "--decompress"], stdin=source) as program:
-        yield program
 
 
 def _pump(reader: _Program, writer: _Program, on_progress: OnProgress) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
-from sqlalchemy import Connection, func, select, tuple_
+from sqlalchemy import func, select, tuple_
 
 from core.storage.database import Database
 from core.storage.schema import builds, tags, teams, templates
@@ -36,11 +36,9 @@ class Listing:
         if after:
             query = query.where(tuple_(templates.c.created_at, templates.c.id) < after)
         query = query.order_by(templates.c.created_at.desc(), templates.c.id.desc()).limit(limit)
-
-        def load(db: Connection) -> list[Overview]:
-            return [overview(db, as_entry(row)) for row in db.execute(query).all()]
-
-        return await self._database.run(load)
+        return await self._database.run(
+            lambda db: [overview(db, as_entry(row)) for row in db.execute(query).all()]
+        )
 
     async def shared(self) -> list[Overview]:
         query = select(teams.c.id).where(teams.c.name == SHARED_TEAM)
