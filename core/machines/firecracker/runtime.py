@@ -3,20 +3,25 @@
 import asyncio
 import contextlib
 import dataclasses
+import platform
 from collections.abc import Iterator
 from pathlib import Path
 
+import msgspec
+
+from core.guest.agent import wire
 from core.guest.client import PROTOCOLS
 from core.guest.model import Command
-from core.host import ext4, progress
+from core.host import ext4, files, linux, progress
 from core.machines.allocation import Allocation
+from core.machines.checkpoints import checkpoint
 from core.machines.checkpoints.boot_cache import BootCache
-from core.machines.checkpoints.checkpoint import MEMORY, STATE, Checkpoint, Manifest, Vm
+from core.machines.checkpoints.checkpoint import MANIFEST, MEMORY, STATE, Checkpoint, Manifest, Vm
 from core.machines.firecracker import vmm
 from core.machines.firecracker.api import Refused
-from core.machines.firecracker.boot import TOOLS, Booter
+from core.machines.firecracker.boot import KERNEL_ARGUMENTS, TOOLS, boot
 from core.machines.firecracker.boot_files import BootFiles
-from core.machines.firecracker.machine import MicroVm
+from core.machines.firecracker.machine import FIRECRACKER, JAILER, MicroVm
 from core.model.errors import Busy, GuestError, HostError, Unrestorable
 from core.model.sandbox import Size
 from core.model.settings import Settings
@@ -34,8 +39,17 @@ class FirecrackerRuntime:
         self._timeout = settings.start_timeout
         self._store = store
         self._boot_cache = boot_cache
-        self._booter = Booter(settings, store, boot_files)
-        self.recipe = self._booter.recipe
+        firecracker, jailer, kernel, initrd, tools = map(store.keep, boot_files)
+        self._for_boot = {"kernel": kernel, "initrd": initrd, TOOLS: tools}
+        # A memory image contains the kernel, but still needs these.
+        self._for_restore = {FIRECRACKER: firecracker, JAILER: jailer, TOOLS: tools}
+        self._arguments = f"{KERNEL_ARGUMENTS} max_processes={settings.max_processes}"
+        self._cpu_model = linux.cpu_model()
+        # The recipe lists everything that could make one boot differ from another.
+        self.recipe = [
+            *(artifact.digest for artifact in boot_files),
+            *(self._cpu_model, linux.cpuinfo()["flags"], platform.release(), self._arguments),
+        ]
         self._preparing = asyncio.Semaphore(2)
 
     async def prepare(self, template: Template, size: Size) -> Checkpoint:
@@ -50,8 +64,10 @@ class FirecrackerRuntime:
     async def launch(self, allocation: Allocation, manifest: Manifest, size: Size) -> MicroVm:
         if manifest.vm:
             return await self._restore(allocation, manifest.vm)
-        vm = await self._booter.boot(allocation, manifest, size)
+        await asyncio.to_thread(self._add_vm_files, allocation.directory, manifest, size)
+        vm = await vmm.start(allocation, size, self._for_boot, self._timeout)
         with _closed_on_failure(vm):
+            await boot(vm.api, size, self._arguments)
             await vm.wait_until(vm.agent.hello, self._timeout)
             await vm.wait_until(lambda: _reseed_and_set_clock(vm), self._timeout)
         return vm
@@ -66,8 +82,14 @@ class FirecrackerRuntime:
                 return vm
         return None
 
+    def _add_vm_files(self, home: Path, manifest: Manifest, size: Size) -> None:
+        vm = Vm(size, self._cpu_model, wire.VERSION, checkpoint.link_blobs(home, self._for_restore))
+        with (home / MEMORY).open("xb") as untouched:  # The first dump is a diff against this.
+            untouched.truncate(size.memory_mb * 2**20)
+        files.write(home / MANIFEST, msgspec.json.encode(msgspec.structs.replace(manifest, vm=vm)))
+
     async def _restore(self, allocation: Allocation, saved: Vm) -> MicroVm:
-        if saved.cpu_model != (ours := self._booter.cpu_model):
+        if saved.cpu_model != (ours := self._cpu_model):
             raise Unrestorable(f"it was saved on another CPU ({saved.cpu_model}, not {ours})")
         if saved.agent_protocol not in PROTOCOLS:
             raise Unrestorable("a later release of SPACE saved it")
