@@ -11,7 +11,6 @@ from starlette.responses import Response
 
 from core.admin import nodes
 from core.admin.keys import operator_key
-from core.api import scrape
 from core.api.routes.operator import Deployment
 from core.attachments.attachment import Attachment
 from core.attachments.egress.attachment import Egress
@@ -27,13 +26,12 @@ from core.host import periodic
 from core.host.periodic import Job
 from core.machines.admission import Admission
 from core.machines.checkpoints.boot_cache import BootCache
-from core.machines.checkpoints.object_store import ObjectStore
+from core.machines.checkpoints.objects import ObjectStore
 from core.machines.checkpoints.shared import SharedCheckpointStore
 from core.machines.checkpoints.store import CheckpointStore
 from core.machines.container.runtime import ContainerRuntime
 from core.machines.firecracker.runtime import FirecrackerRuntime
-from core.machines.launcher import Launcher
-from core.machines.runtime import Runtime
+from core.machines.launcher import Launcher, Runtime
 from core.model.clock import Clock
 from core.model.errors import NotFound, Unavailable
 from core.model.sandbox import Size
@@ -154,7 +152,7 @@ async def connect(host: Host, database: Database, clock: Clock, cluster: Cluster
     if cluster:
         add(Deployment(host.runtime, lambda: nodes.in_cluster(database), _scrape_elsewhere))
     else:
-        add(Deployment(host.runtime, status.report, lambda: scrape.of_node(status)))
+        add(Deployment(host.runtime, status.report, status.metrics))
     return parts
 
 

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Annotated
 
 from msgspec import Meta, Struct
+from starlette.responses import Response
 
 from core.host import linux, telemetry
 from core.model.errors import Unavailable
@@ -45,7 +46,7 @@ class NodeStatus:
         pools = _pools(warm, await self._names.names_of(warm))
         return [Node(socket.gethostname(), Phase.READY, cpu_model, held, vacancies, load, pools)]
 
-    async def gauges(self) -> telemetry.Reading:
+    async def metrics(self) -> Response:
         reading, (vacancies, load) = telemetry.Reading(), await self._node.capacity()
         reading.add("space_vacancies", "How many more sandboxes it would take.", vacancies)
         reading.add("space_load", "How full it is, from 0 to 1.", load)
@@ -53,7 +54,7 @@ class NodeStatus:
         with contextlib.suppress(Unavailable):  # The other gauges matter most in an outage.
             census = await self._records.census()
             reading.add_each("space_sandboxes", "Its sandboxes.", "state", census)
-        return reading
+        return await reading.page()
 
 
 async def in_cluster(database: Database) -> list[Node]:

@@ -5,5 +5,4 @@ plane     checks keys and parses URLs for all of them, and serves /metrics and t
 openapi   describes the API, from the routes' declarations and types
 errors    maps the engine's errors to statuses and codes
 streams   the responses that are streamed: server-sent events and downloads
-scrape    the page that Prometheus reads
 """

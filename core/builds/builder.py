@@ -12,7 +12,7 @@ from core.builds.recipe import DEFAULT_READY, Action, Recipe, plan
 from core.builds.uploads import Uploads
 from core.host.files import full_disk_named
 from core.machines.checkpoints.store import CheckpointStore
-from core.machines.runtime import Runtime
+from core.machines.launcher import Runtime
 from core.model.checkpoint_id import CheckpointId
 from core.model.errors import BuildFailed
 from core.model.settings import Settings

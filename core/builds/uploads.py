@@ -10,8 +10,7 @@ from pathlib import Path
 
 from core.builds.recipe import DIGEST
 from core.host import files
-from core.machines.checkpoints.object_store import ObjectStore
-from core.machines.checkpoints.objects import UPLOADS
+from core.machines.checkpoints.objects import UPLOADS, ObjectStore
 from core.model.errors import DiskFull, InvalidRequest, NotFound, TooLarge
 from core.storage.pack import Part
 from core.storage.store import Store

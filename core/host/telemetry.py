@@ -1,5 +1,6 @@
 """This process's Prometheus metrics. No label's value comes from a team or a guest."""
 
+import asyncio
 import collections
 import itertools
 from collections.abc import Iterable, Mapping
@@ -7,9 +8,9 @@ from collections.abc import Iterable, Mapping
 import prometheus_client
 from prometheus_client import REGISTRY, CollectorRegistry, Counter, Histogram
 from prometheus_client.core import GaugeMetricFamily
+from starlette.responses import Response
 
-CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
-
+_CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 _SECONDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
 _KINDS = ("dns", "tcp", "tls", "http", "udp")
 _VERDICTS = ("allowed", "refused", "failed", "closed", "dropped")
@@ -67,7 +68,8 @@ class Reading:
     def collect(self) -> Iterable[GaugeMetricFamily]:
         return self._gauges
 
-    def render(self) -> bytes:
-        """Renders these gauges together with the counters and the process's own metrics. Blocks."""
+    async def page(self) -> Response:
+        """What Prometheus reads: these gauges, the counters and the process's own metrics."""
         (own := CollectorRegistry()).register(self)
-        return b"".join(map(prometheus_client.generate_latest, (own, REGISTRY)))
+        parts = map(prometheus_client.generate_latest, (own, REGISTRY))
+        return Response(await asyncio.to_thread(b"".join, parts), media_type=_CONTENT_TYPE)

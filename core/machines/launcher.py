@@ -1,23 +1,42 @@
-"""Starting a machine in a slot, from a template or a checkpoint."""
+"""Starting a machine in a slot, from a template or a checkpoint, with either runtime."""
 
 import asyncio
 import collections
 import os
 from collections.abc import Awaitable, Callable
 from pathlib import Path
+from typing import Protocol
 
 from core.host.files import full_disk_named
 from core.machines.allocation import Allocation
 from core.machines.checkpoints.boot_cache import BootCache
+from core.machines.checkpoints.checkpoint import Checkpoint, Manifest
 from core.machines.checkpoints.store import CheckpointStore
 from core.machines.machine import Machine
-from core.machines.runtime import Runtime
 from core.model.checkpoint_id import CheckpointId
 from core.model.errors import HostError, NotFound, Unrestorable
 from core.model.sandbox import Size
+from core.network.namespace import NetworkNamespace
 from core.templates.model import Template
 
 Source = Template | CheckpointId
+
+
+class Runtime(Protocol):
+    saves_memory: bool  # If not, its checkpoints hold only files.
+    recipe: list[str]  # Everything besides the disk that determines its memory images.
+
+    async def prepare(self, template: Template, size: Size) -> Checkpoint:
+        """Returns the checkpoint that such sandboxes start from. The first call is slow."""
+
+    def lay_out(self, allocation: Allocation) -> NetworkNamespace:
+        """Makes the allocation's cgroup, user ids and network, unless it has them. Blocks."""
+
+    async def launch(self, allocation: Allocation, manifest: Manifest, size: Size) -> Machine:
+        """Starts what the allocation holds, and returns once its agent answers."""
+
+    def find(self, allocation: Allocation) -> Machine | None:
+        """Returns the machine that an earlier server left running in the allocation. Blocks."""
 
 
 class Launcher:

@@ -10,7 +10,6 @@ import uvloop
 from starlette.responses import Response
 
 from core.admin import keys
-from core.api import scrape
 from core.host import periodic, telemetry
 from core.model.clock import Clock
 from core.model.errors import HostError
@@ -91,4 +90,4 @@ async def _metrics(database: Database) -> Response:
     phases = {phase.value: sum(each.phase is phase for each in members) for phase in Phase}
     reading.add_each("space_cluster_sandboxes", "All sandboxes.", "state", census)
     reading.add_each("space_cluster_nodes", "All nodes.", "phase", phases)
-    return await scrape.page(reading)
+    return await reading.page()

@@ -9,12 +9,10 @@ import socket
 import uvloop
 
 from core.admin.nodes import NodeStatus
-from core.api import scrape
 from core.builds.layers import Layers
 from core.builds.service import Builds
 from core.host import cgroups, linux
-from core.machines.checkpoints.object_store import ObjectStore
-from core.machines.checkpoints.objects import Objects
+from core.machines.checkpoints.objects import Objects, ObjectStore
 from core.machines.checkpoints.shared import SharedCheckpointStore
 from core.model.checkpoint_id import CheckpointKind
 from core.model.clock import Clock
@@ -85,7 +83,7 @@ async def _run(host: Host, me: Member, database: Postgres, table: Members, bucke
     sweep = functools.partial(_sweep, host.store, checkpoints, registry, parts(Layers))
     domain = environment.domain(settings.public_url or "")
     app = links.ForwardedRequests(wiring.app(parts, domain), parts(Traffic))
-    reports = {"/metrics": functools.partial(scrape.of_node, parts(NodeStatus))}
+    reports = {"/metrics": parts(NodeStatus).metrics}
     accept = functools.partial(tls.accept_strictly, links.context_for(settings, me.id))
 
     jobs = (membership.take_stock, 1), (handover.take_up, 0.5), (sweep, 60)

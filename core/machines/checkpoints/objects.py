@@ -1,9 +1,10 @@
-"""The database's record of what is in the bucket. Each method is one transaction.
+"""The objects in the bucket: the database's record of them, and their transfer.
 
 An object is recorded before it is written, and is marked as doomed before it is deleted. Nothing
 ever needs to list the bucket, so a wrong or empty database deletes nothing from it.
 """
 
+import asyncio
 import dataclasses
 import secrets
 from collections.abc import Collection, Sequence
@@ -14,15 +15,20 @@ from sqlalchemy import Connection, select
 from core.machines.checkpoints.checkpoint import Manifest
 from core.model.checkpoint_id import CheckpointKind
 from core.model.clock import Clock
-from core.model.errors import Unavailable
+from core.model.errors import DiskFull, Unavailable
+from core.storage.bucket import Bucket
 from core.storage.database import Database, as_dict
+from core.storage.pack import Part
 from core.storage.schema import builds, doomed_objects, object_needs, objects, sandboxes
+from core.storage.store import Store
 from core.templates.model import Status
 
 BLOBS, UPLOADS = "blobs", "uploads"  # The other kinds are those of checkpoints.
 
 _LONGEST_UPLOAD = 6 * 3600
 _BATCH = 500
+_TRANSFERS = 16  # The limit in each direction. A transfer takes a thread and up to 48 MiB.
+_LEFT_FREE = 2**29
 _column = objects.c
 
 
@@ -101,3 +107,43 @@ class Objects:
     async def forget(self, keys: Sequence[str]) -> None:
         statement = doomed_objects.delete().where(doomed_objects.c.key.in_(keys))
         await self._database.run(lambda db: db.execute(statement))
+
+
+class ObjectStore:
+    def __init__(self, store: Store, objects: Objects, bucket: Bucket) -> None:
+        self.objects = objects
+        self._store = store
+        self._bucket = bucket
+        self._sending, self._receiving = (asyncio.Semaphore(_TRANSFERS) for _ in range(2))
+
+    async def put(
+        self,
+        kind: str,
+        name: str,
+        parts: Sequence[Part],
+        hold: int,
+        manifest: Manifest | None = None,
+        needs: Collection[str] = (),
+    ) -> str:
+        """Returns the new object's key."""
+        async with self._sending:
+            key = await self.objects.begin(kind, name, manifest, needs)
+            sha256 = await asyncio.to_thread(self._bucket.put, key, parts)
+        await self.objects.finish(key, sha256, hold)
+        return key
+
+    async def get(self, stored: Object, parts: Sequence[Part]) -> None:
+        async with self._receiving:
+            await asyncio.to_thread(
+                self._bucket.get, stored.key, stored.sha256, parts, self._make_room
+            )
+
+    async def collect(self) -> None:
+        while keys := await self.objects.doom():
+            await asyncio.to_thread(self._bucket.delete, keys)
+            await self.objects.forget(keys)
+
+    def _make_room(self) -> None:
+        self._store.room.grow()
+        if self._store.room.left() < _LEFT_FREE:
+            raise DiskFull("the host has no room for what is in the object store")

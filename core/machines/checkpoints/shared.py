@@ -26,8 +26,7 @@ from core.machines.checkpoints.checkpoint import (
     link_blobs,
     seal,
 )
-from core.machines.checkpoints.object_store import ObjectStore
-from core.machines.checkpoints.objects import BLOBS, Object
+from core.machines.checkpoints.objects import BLOBS, Object, ObjectStore
 from core.machines.checkpoints.single_flight import SingleFlight
 from core.machines.checkpoints.store import CheckpointStore
 from core.model.checkpoint_id import CheckpointId, CheckpointKind
