@@ -55,14 +55,15 @@ class Node:
         return sandbox_id in self.slots and self.slots[sandbox_id].is_awake
 
     def vacancies(self) -> int:
-        taken = sum(not slot.is_pooled for slot in self.slots.values())
-        return 0 if self.is_draining else self.settings.max_sandboxes - taken
+        return 0 if self.is_draining else self.settings.max_sandboxes - self._taken()
 
     async def capacity(self) -> tuple[int, float]:
         """How many more sandboxes this host would take, and how full it is from 0 to 1."""
         fullness = await asyncio.to_thread(self.admission.fullness)
         vacancies = 0 if fullness >= 1 else self.vacancies()
-        return vacancies, round(max(fullness, 1 - vacancies / self.settings.max_sandboxes), 4)
+        # A node that drains takes none, but is not full: an autoscaler would add one in its place.
+        by_count = min(1, self._taken() / self.settings.max_sandboxes)
+        return vacancies, round(max(fullness, by_count), 4)
 
     async def check_room(self) -> None:
         await asyncio.to_thread(self.admission.check_start)
@@ -182,6 +183,9 @@ class Node:
         slot.machine.guest.report = functools.partial(self.journal.note, sandbox.team_id, slot.id)
         for attachment in self.attachments:
             await attachment.attach(sandbox, slot.machine)
+
+    def _taken(self) -> int:
+        return sum(not slot.is_pooled for slot in self.slots.values())
 
     def _check_count(self) -> None:
         if self.is_draining:

@@ -269,6 +269,9 @@ def test_a_drain_waits_for_s3(cluster):
     node.host.sh(f"kill {node.pid}")
     eventually(lambda: node.log().count("S3 fails") > failures, 120)
     assert has_its_file(sandbox)
+    # If it counted as full, an autoscaler would add a node for each one that it removes.
+    report = "SELECT phase, load < 1 FROM nodes WHERE name = %s AND vacancies = 0"
+    assert eventually(lambda: cluster.postgres.query(report, node.name)) == [("draining", True)]
     cluster.s3.start()
     node.wait_until_ended()
     assert has_its_file(sandbox)
