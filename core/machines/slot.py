@@ -28,6 +28,7 @@ class Phase(enum.Enum):
     STARTING = enum.auto()
     RUNNING = enum.auto()
     FROZEN = enum.auto()  # Clients are kept out. It may be on its way to being frozen.
+    LEFT = enum.auto()  # Frozen by a drain that ran out of time. Only the next server thaws it.
     THAWING = enum.auto()  # It should run, but clients are not let in yet.
     STALLED = enum.auto()  # Clients are let in, but its agent has not confirmed the thaw.
     STOPPED = enum.auto()  # Its machine has ended, and its disk may be all that is left.
@@ -148,6 +149,8 @@ class Slot:
 
     async def thaw(self) -> None:
         """Lets the user's processes run, and lets clients in."""
+        if self.phase is Phase.LEFT:  # Or it would acknowledge writes that the bucket lacks.
+            raise Busy("the sandbox's node is shutting down")
         machine, self.phase = self.machine, Phase.STALLED if self.is_awake else Phase.THAWING
         await self._proceed(self.answer_timeout)
         trouble = await self.ask(machine.thaw_workload)

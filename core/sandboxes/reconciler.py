@@ -82,7 +82,7 @@ class Reconciler:
         *,
         adopting: bool = False,
         pressed: bool = False,
-        leaving: bool = False,
+        leaving: move.Requeue | None = None,
     ) -> None:
         """Does whatever is due for one sandbox. A failure is logged, and tried again later."""
         ctx = self._ctx
@@ -104,9 +104,9 @@ class Reconciler:
                 elif sandbox.state is State.MOVING:
                     await self._reconcile_moving(sandbox)
                 elif sandbox.state is not State.RUNNING:
-                    await self._reconcile_paused(sandbox, adopting, pressed, leaving)
+                    await self._reconcile_paused(sandbox, adopting, pressed, bool(leaving))
                 elif leaving and sandbox.ends_at > self._now():
-                    await move.depart(ctx, sandbox)
+                    await move.depart(ctx, sandbox, leaving)
                 else:
                     await self._reconcile_running(sandbox)
 

@@ -70,3 +70,29 @@ def test_a_template_and_a_snapshot_bring_their_memory_to_another_node(cluster, c
     assert counter.add(sandbox, 1) == 5
     assert counter.add(create(cluster, template=snapshot.snapshot_id), 2) == 6
     assert create(cluster, template="warm").files.read("/dev/shm/started") == started
+
+
+def test_a_drain_that_runs_out_of_time_has_stored_every_file(cluster, create):
+    def drain_for_a_second():
+        node.stop("KILL")
+        node.flags += ["--drain-timeout", "1"]
+        node.start()
+        for sandbox in sandboxes:
+            guests.run(sandbox, "echo -n x >> /home/user/kept")
+        node.host.sh(f"kill {node.pid}")
+        node.wait_until_ended(600)
+        assert [cluster.owner(sandbox) for sandbox in sandboxes] == [node, node]
+
+    sandboxes = [create(cluster), create(cluster)]
+    node = cluster.owner(sandboxes[0])
+    counter.start(sandboxes[0])
+    assert counter.add(sandboxes[0], 1) == 1
+
+    drain_for_a_second()
+    node.start()
+    assert counter.add(sandboxes[0], 1) == 2
+
+    drain_for_a_second()
+    cluster.lose(node)
+    cluster.other_than(node).start()
+    assert [sandbox.connect().files.read("kept") for sandbox in sandboxes] == ["xx", "xx"]

@@ -29,19 +29,25 @@ class Handover:
         self._taking: set[str] = set()
 
     async def drain(self, timeout: int) -> None:
-        """What cannot be moved in that many seconds keeps running."""
+        """What cannot be moved in that many seconds stays here, for the next server."""
         ctx, permits = self._ctx, asyncio.Semaphore(2 * _AT_ONCE)
-        ctx.node.is_draining = True
+        ctx.node.is_draining, draining = True, asyncio.current_task()
+
+        async def requeue() -> bool:
+            permits.release()
+            await permits.acquire()
+            return not (draining and draining.cancelling())
 
         async def give_up(sandbox_id: str) -> None:
             async with permits:
-                await ctx.locks.finish(self._reconciler.reconcile(sandbox_id, leaving=True))
+                await ctx.locks.finish(self._reconciler.reconcile(sandbox_id, leaving=requeue))
 
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(timeout):
                 while True:
                     with contextlib.suppress(Unavailable):
-                        own = await ctx.records.own()
+                        # The files of those that are paused are in the bucket already.
+                        own = sorted(await ctx.records.own(), key=lambda s: s.pause is not None)
                         log.info("Draining: %d sandboxes to move.", len(own))
                         await asyncio.gather(*(give_up(sandbox.id) for sandbox in own))
                         if not await ctx.records.own():

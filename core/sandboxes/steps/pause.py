@@ -22,7 +22,7 @@ async def pause(
     trouble = await ctx.freeze(slot, strict=strict or not memory, shut_out=True)
     try:
         saved = await ctx.save(sandbox, memory=memory) if at_once else sandbox
-        saved = await _send_files(ctx, saved) if sends_files else saved
+        saved = await send_files(ctx, saved) if sends_files else saved
         trigger = Trigger.SUSPEND if at_once else Trigger.FREEZE
         how = Pause(memory, isinstance(trouble, Busy), sends_files)
         paused = await ctx.record_pause(saved, trigger, how)
@@ -46,7 +46,7 @@ async def finish_pause(ctx: Context, sandbox: Sandbox) -> Sandbox:
     if not (sandbox.pause and ctx.has_files_to_send(sandbox)):
         return sandbox
     stored = dataclasses.replace(sandbox.pause, is_stored=True)
-    return await ctx.record(await _send_files(ctx, sandbox), pause=stored)
+    return await ctx.record(await send_files(ctx, sandbox), pause=stored)
 
 
 async def suspend(ctx: Context, frozen: Sandbox, *, memory: bool = True) -> Sandbox:
@@ -62,7 +62,7 @@ async def suspend(ctx: Context, frozen: Sandbox, *, memory: bool = True) -> Sand
     return suspended
 
 
-async def _send_files(ctx: Context, frozen: Sandbox) -> Sandbox:
+async def send_files(ctx: Context, frozen: Sandbox) -> Sandbox:
     """This checkpoint lasts only while the disk holds still, so it needs no room."""
     try:
         return await ctx.save(frozen, memory=False)
