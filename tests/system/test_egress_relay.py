@@ -2,7 +2,9 @@
 
 import hashlib
 import json
+import re
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -15,6 +17,7 @@ from tests.harness.internet import (
     HTTP_PROXY,
     PRIVATE,
     PROXY,
+    RESOLVER,
     SOCKS,
     SOCKS_TLS,
     A,
@@ -128,6 +131,30 @@ def test_with_no_policy_traffic_is_untouched(container, create, internet):
     assert run(box, big) == "4000\n"
     txt = "node -e 'dns.resolveTxt(\"a.test\", (_, found) => console.log(found[0][0]))'"
     assert run(box, txt) == "hello\n"
+
+
+def test_a_silent_connection_is_probed_before_a_nat_would_drop_it(container, create):
+    create(container).commands.run(f"sleep 60 | socat - TCP:{B}:{BANNER}", background=True)
+
+    listing = f"ss --tcp --numeric --options --no-header state established dst {B}:{BANNER}"
+    timer = eventually(lambda: re.search(r"keepalive,([^,]+),", container.host.sh(listing)))
+    assert re.fullmatch(r"1min|\d+sec", timer[1])
+
+
+def test_the_hosts_search_domains_are_not_the_sandboxs(internet, create):
+    as_in_a_pod = f"nameserver {RESOLVER}\nsearch a.test b.test\noptions ndots:5\n"
+    before = (resolver := Path("/etc/resolv.conf")).read_text()
+    assert before == f"nameserver {RESOLVER}"  # So it is the tests' own.
+    resolver.write_text(as_in_a_pod)
+    try:
+        with serving(ThisMachine(), "container") as server, server.create() as box:
+            found = run(box, "getent ahostsv4 shared.test database.namespace || true")
+    finally:
+        resolver.write_text(before)
+
+    assert {line.split()[0] for line in found.splitlines()} == {A}
+    asked = {each.detail for each in internet.at(RESOLVER, "dns")}
+    assert asked == {"shared.test", "database.namespace"}
 
 
 def test_a_rule_touches_https_to_its_host_only(container, create, internet):

@@ -43,6 +43,8 @@ _MAX_BACKOFF = 10.0
 _EXIT_TIMEOUT = 5.0  # Seconds that the gateway gets to write its spill file before it is killed.
 # The gateway gets these variables of the server's environment, and must get no others.
 _INHERITED = ("SSL_CERT_FILE", "SSL_CERT_DIR", "LD_LIBRARY_PATH")
+# With a pod's search domains, each lookup would be several, and could find a cluster's service.
+_NO_SEARCH = {"LOCALDOMAIN": "."}
 
 
 @dataclasses.dataclass
@@ -256,7 +258,7 @@ def _spawn(*channels: socket.socket | BinaryIO) -> subprocess.Popen[bytes]:
         [*programs.python_command("core.attachments.egress.gateway.main"), *arguments],
         stdin=subprocess.DEVNULL,
         pass_fds=descriptors,
-        env={name: os.environ[name] for name in _INHERITED if name in os.environ},
+        env={name: os.environ[name] for name in _INHERITED if name in os.environ} | _NO_SEARCH,
         cwd="/",
         start_new_session=True,
     )

@@ -18,6 +18,7 @@ from core.network.streams import SocketStream, Stream, TlsStream
 
 DIAL_SECONDS = 30
 _ATTEMPT_SECONDS = 10
+_KEEPALIVE_SECONDS = 60  # AWS's NAT gateways and load balancers drop a flow after 350 silent ones.
 
 
 @dataclasses.dataclass
@@ -102,6 +103,7 @@ class Route:
         self.close()
         sock = socket.socket(socket.AF_INET if address.version == 4 else socket.AF_INET6)
         sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+        sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, _KEEPALIVE_SECONDS)
         self._socket = SocketStream(sock)
         await self._socket.connect((str(address), port))
         return self._socket
