@@ -38,20 +38,18 @@ class Bucket:
         except (BaseError, ValueError) as error:
             raise HostError(f"Cannot use --bucket: {_cause(error)}") from None
 
-    def check(self, key: str) -> None:
-        """Raises if S3 rejects the credentials or the bucket. An outage is only logged."""
+    def check(self, key: str, *, has_worked: bool) -> None:
+        """Raises unless the bucket works. If it once did, what may be an outage is only logged."""
         try:
             obstore.put(self._probe_store, key, b"")
             obstore.get(self._probe_store, key).bytes()
             obstore.delete(self._probe_store, key)
-        except (PermissionDeniedError, UnauthenticatedError, FileNotFoundError) as error:
-            raise HostError(f"Cannot use --bucket: {_cause(error)}") from None
         except (BaseError, OSError) as error:
-            log.error(
-                "Starting without S3, so pauses and snapshots fail until it answers. If it is up, "
-                "check --bucket, --s3-endpoint, the region and the credentials: %s",
-                _cause(error),
-            )
+            why = f"{_cause(error)}. Check --s3-endpoint, the region and the credentials."
+            refusals = (PermissionDeniedError, UnauthenticatedError, FileNotFoundError)
+            if not has_worked or isinstance(error, refusals):
+                raise HostError(f"Cannot use --bucket: {why}") from None
+            log.error("Starting without S3, so pauses and snapshots fail until it answers: %s", why)
 
     def put(self, key: str, parts: Sequence[pack.Part]) -> str:
         """Uploads the files as one pack, and returns the object's SHA-256."""

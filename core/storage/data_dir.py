@@ -39,6 +39,7 @@ class DataDir:
         self.url = path / "url"  # Where the server last listened, for `space env`.
         self.restored = path / "restored"  # Exists from a restore until the first start.
         self.node_id = path / "node-id"  # A cluster's node has this, and no records, keys or URL.
+        self.reached_bucket = path / "reached-bucket"  # Lets that node start while S3 is down.
 
         # The cgroups are named after the path, so that they can be found with no records.
         name = f"space-{hashlib.sha256(os.fsencode(path)).hexdigest()[:12]}"

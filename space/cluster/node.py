@@ -67,7 +67,8 @@ def serve(settings: Settings) -> None:
             lease=settings.node_lease,
         )
         bucket = Bucket(required(settings, "bucket"), settings.s3_endpoint)
-        bucket.check(f"checks/{me.id}")
+        bucket.check(f"checks/{me.id}", has_worked=host.data.reached_bucket.exists())
+        host.data.reached_bucket.touch()
         uvloop.run(_run(host, me, database, Members(for_heartbeats), bucket))
 
 

@@ -274,7 +274,16 @@ def test_a_node_that_s3_refuses_does_not_start(cluster, monkeypatch):
     for name, value in (cluster.s3.variables | {"AWS_SECRET_ACCESS_KEY": "wrong"}).items():
         monkeypatch.setenv(name, value)
     with pytest.raises(HostError, match="Cannot use --bucket"):
-        Bucket(cluster.s3.bucket, cluster.s3.endpoint).check("checks/refused")
+        Bucket(cluster.s3.bucket, cluster.s3.endpoint).check("checks/refused", has_worked=True)
+
+
+def test_a_node_that_has_never_reached_the_bucket_does_not_start(cluster):
+    cluster.nodes.remove(node := cluster.add("node"))
+    with cluster.s3.refusing_connections():
+        node.launch()
+        node.wait_until_ended()
+    assert "Cannot use --bucket" in node.log()
+    assert node.name not in cluster.members()
 
 
 def test_without_s3_a_node_starts_and_a_pause_fails_with_nothing_lost(cluster):
