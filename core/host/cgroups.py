@@ -89,7 +89,7 @@ class Cgroup:
     def wrap(self, *command: str | Path) -> list[str | Path]:
         """Wraps a command so that it joins this cgroup before it runs, and no child can escape."""
         script = 'while [ "$1" != -- ]; do echo 0 > "$1" || exit; shift; done; shift; exec "$@"'
-        return ["sh", "-c", script, "sh", *self.entry_files(), "--", *command]
+        return ["sh", "-c", script, "sh", *self.entry_files(), *_exit_files(), "--", *command]
 
     def pids(self) -> list[int]:
         return _pids(self._file("cgroup.procs", "pids"))
@@ -211,6 +211,14 @@ class Cgroup:
     def _set(self, v2_file: str, v2_value: object, v1_file: str, v1_value: object) -> None:
         name, value = (v2_file, v2_value) if is_v2() else (v1_file, v1_value)
         self._file(name).write_text(str(value))
+
+
+def _exit_files() -> list[Path]:
+    """On v1, the ways out of the server's other cgroups, by which a container engine kills."""
+    lines = (line.split(":", 2) for line in Path("/proc/self/cgroup").read_text().splitlines())
+    others = (n for _, n, path in lines if path != "/" and not {*n.split(",")} & {*CONTROLLERS})
+    roots = (ROOT / (names.removeprefix("name=") or "unified") for names in others)
+    return [root / "cgroup.procs" for root in roots if not is_v2() and root.exists()]
 
 
 def _pids(members: Path) -> list[int]:
