@@ -84,6 +84,15 @@ def test_without_root_it_says_to_use_sudo(container, command):
     assert "Traceback" not in done.stderr
 
 
+def test_doctor_refuses_a_disk_on_which_the_jailers_devices_would_not_work(tmp_path):
+    doctor = f"{HERE.space} doctor --data-dir {tmp_path}/data --runtime firecracker"
+    script = f"mount -t tmpfs -o nodev disk {tmp_path} && {doctor}"
+    status, output = HERE.run(f"unshare --mount sh -c '{script}'")
+    assert status == 1
+    assert f"FAIL  programs and devices allowed in {tmp_path}/data" in output
+    assert "without nodev" in output
+
+
 def test_doctor_passes_what_works_and_gives_a_remedy_for_the_rest(tmp_path):
     doctor = f"{HERE.space} doctor --data-dir {tmp_path} --runtime"
     assert "FAIL" not in HERE.sh(f"{doctor} container")
