@@ -1,5 +1,5 @@
 # The server, for one machine (compose.yaml) or either role of a cluster (examples/eks).
-# Sandboxes' own images are not in it: a server builds them into its cache when it first starts.
+# It has all that sandboxes start from, so a new machine is ready in seconds and needs no internet.
 
 # Any image of Debian 13. Behind a private CA, name one whose /etc/ssl/certs trusts it.
 ARG BASE=debian:13-slim
@@ -36,6 +36,9 @@ COPY --from=build /opt/space /opt/space
 RUN ln -s /opt/space/bin/space /usr/local/bin/space \
     && groupadd --gid 65532 space \
     && useradd --uid 65532 --gid 65532 --key UID_MAX=65532 --home-dir /tmp --no-log-init space
+# The guests' images and kernel, and Firecracker. With `container`, Firecracker is left out.
+ARG RUNTIME=firecracker
+RUN space setup --images-only --runtime "${RUNTIME}"
 EXPOSE 7700
 ENTRYPOINT ["space"]
 CMD ["serve"]

@@ -19,7 +19,7 @@ services:
     environment:
       SPACE_LISTEN: ${SPACE_LISTEN:-127.0.0.1:7700}
       SPACE_DATA_DIR: &data ${SPACE_DATA_DIR:-/var/lib/space}
-      SPACE_CACHE_DIR: /var/cache/space
+      SPACE_CACHE_DIR: /var/cache/space # The image's own, whatever .env says.
     volumes:
       # At the same path, since that names the sandboxes' cgroup. Shared, so that the next
       # container finds the store mounted, and does not mount it again while sandboxes write to it.
@@ -27,7 +27,6 @@ services:
         source: *data
         target: *data
         bind: { propagation: rshared, create_host_path: true }
-      - ${SPACE_CACHE_DIR:-/var/cache/space}:/var/cache/space
       # The claims on user ids, which every server on the machine shares.
       - /run/space-sandbox:/run/space-sandbox
       # On cgroup v1 an engine shows the container's own cgroup there, even with `cgroup: host`.
@@ -37,5 +36,5 @@ services:
     healthcheck:
       # The port refuses connections until sandboxes can be created, with or without TLS.
       test: [CMD, bash, -c, ": < /dev/tcp/$${SPACE_LISTEN/://}"]
-      start_period: 30m # The first start builds the images.
-      start_interval: 2s
+      interval: 5s # Not start_interval, which an engine older than 25 refuses.
+      start_period: 5m

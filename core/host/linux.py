@@ -12,6 +12,7 @@ from pathlib import Path
 
 CLONE_NEWNS = 0x0002_0000
 CLONE_NEWNET = 0x4000_0000
+_CAP_SYS_ADMIN = 21
 MS_RDONLY, MS_NOSUID, MS_NODEV, MS_NOATIME, MS_BIND = 1, 2, 4, 1024, 4096
 
 _AT_FDCWD = -100
@@ -85,6 +86,11 @@ def unshare_mounts() -> None:
     recursive_slave = 0x4000 | 0x80000
     unshare(CLONE_NEWNS)
     mount("none", Path("/"), "", recursive_slave)
+
+
+def may_mount() -> bool:
+    capabilities = re.findall(r"CapEff:\s+(\w+)", Path("/proc/self/status").read_text())
+    return bool(int(capabilities[0], 16) & 1 << _CAP_SYS_ADMIN)
 
 
 def mount_points() -> list[Path]:

@@ -93,8 +93,15 @@ def setup(
     refresh: Annotated[
         bool, typer.Option("--refresh", help="Rebuild the images from Debian's newest packages.")
     ] = False,
+    images_only: Annotated[
+        bool, typer.Option("--images-only", help="Build --runtime's images for another machine.")
+    ] = False,
 ) -> None:
     """Install the host programs that are missing, and build the images."""
+    if images_only:
+        checks.require_root()
+        host_setup.build_images(settings, host_setup.choose_runtime(settings)[0], refresh=refresh)
+        return
     runtime = host_setup.prepare(settings, refresh=refresh)
     print(f"This machine is ready for the {runtime} runtime.")
 

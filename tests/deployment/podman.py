@@ -59,8 +59,12 @@ class Engine:
         assert done.returncode == 0, f"{command}:\n{done.stdout[-4000:]}\n{done.stderr[-4000:]}"
         return done.stdout
 
-    def import_base(self, archive, name):
-        self.sh("unshare", "--mount", "podman", "import", self._policy, archive, name)
+    def import_base(self, archive, name, variables):
+        changes = (f"--change=ENV {each}" for each in variables)
+        self.sh("unshare", "--mount", "podman", "import", self._policy, *changes, archive, name)
+
+    def save(self, name, archive):
+        self.sh("unshare", "--mount", "podman", "save", self._policy, f"--output={archive}", name)
 
     def build(self, context, name, **arguments):
         """On the machine's network, since a build installs packages."""
@@ -70,10 +74,9 @@ class Engine:
             *(f"--cgroup-parent=/{self.cgroup.name}/build", f"--tag={name}", context),
         )
 
-    def run(self, *arguments, installs_packages=False):
+    def run(self, *arguments):
         return self.sh(
-            *(self.outside if installs_packages else ()),
-            *("podman", "run", "--pull=never", f"--cgroup-parent=/{self.cgroup.name}", *arguments),
+            "podman", "run", "--pull=never", f"--cgroup-parent=/{self.cgroup.name}", *arguments
         )
 
     def log(self, container):

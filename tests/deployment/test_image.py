@@ -7,46 +7,19 @@ import pytest
 from e2b import Sandbox
 
 from core.admin import setup
-from core.host import cgroups, debian, linux, packages
+from core.host import linux, packages
 from core.storage.data_dir import DataDir
-from tests.deployment import compose, podman
+from tests.deployment import compose, image
+from tests.deployment.image import IMAGE
 from tests.harness.servers import eventually
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(1800)]
 
 PROJECT = Path(__file__).parents[2]
-IMAGE = SERVER = "space"
+SERVER = "space"
 ONCE = ("--rm", "--network=host")
 AS_THE_API = ("--user=65532:65532", "--read-only", "--read-only-tmpfs=false", "--cap-drop=all")
 LISTEN = "127.0.0.1:7690"
-
-
-@pytest.fixture(scope="module")
-def engine(outside):
-    """It has the image, on a base that trusts the CAs which this machine's owner has added."""
-    with podman.engine(outside) as engine:
-        base = engine.home / "base.tar"
-        engine.sh(
-            *(*engine.outside, "mmdebstrap", "--mode=root", "--variant=minbase"),
-            '--setup-hook=mkdir -p "$1/usr/local/share"',
-            "--setup-hook=copy-in /usr/local/share/ca-certificates /usr/local/share",
-            *("--include=ca-certificates", debian.SUITE, base),
-        )
-        engine.import_base(base, "localhost/base")
-        engine.build(PROJECT, IMAGE, BASE="localhost/base")
-        yield engine
-
-
-@pytest.fixture(scope="module")
-def cache(engine):
-    """Filled from nothing by the image's own programs, as a first start would."""
-    (cache := engine.home / "cache").mkdir()
-    engine.run(
-        *(*ONCE, "--privileged", "--cgroupns=host", f"--volume={cache}:/var/cache/space"),
-        *(IMAGE, "setup", "--runtime=container"),
-        installs_packages=True,
-    )
-    return cache
 
 
 @pytest.fixture
@@ -55,8 +28,8 @@ def data(engine):
 
 
 @pytest.fixture
-def as_composed(engine, cache, data):
-    variables = {"SPACE_DATA_DIR": data.path, "SPACE_CACHE_DIR": cache}
+def as_composed(engine, data):
+    variables = {"SPACE_DATA_DIR": data.path, "SPACE_CACHE_DIR": "/from/an/older/env"}
     variables |= {"SPACE_LISTEN": LISTEN, "SPACE_RUNTIME": "container"}
     yield compose.run_arguments(compose.service(engine, PROJECT / "compose.yaml", variables))
     log = engine.log(SERVER)
@@ -91,6 +64,18 @@ def test_it_has_the_host_programs_of_both_runtimes(engine):
         *ONCE, "--entrypoint=sh", IMAGE, "-c", script, "sh", *needs, "no-such-program"
     )
     assert absent.split() == ["no-such-program"]
+
+
+def test_it_has_every_image_that_a_server_needs(engine):
+    runtime = "firecracker" if image.firecracker() else "container"
+    setup = ("setup", "--images-only", f"--runtime={runtime}")
+    assert engine.run("--rm", "--network=none", IMAGE, *setup) == ""
+
+
+def test_compose_asks_for_nothing_that_needs_docker_engine_25(engine):
+    assert (
+        "start_interval" not in compose.service(engine, PROJECT / "compose.yaml", {})["healthcheck"]
+    )
 
 
 def test_its_python_packages_are_the_locked_ones(engine):
@@ -129,11 +114,7 @@ def test_a_sandbox_outlives_the_container(engine, up, data, ending):
     up()
 
     assert [point for point in linux.mount_points() if point == data.store] == mounts
-    if cgroups.is_v2():
-        assert sandbox.commands.run(f"cat /proc/{process.pid}/comm").stdout == "sleep\n"
-    else:  # Its keeper stays in the container's cgroup for devices, by which the engine kills.
-        assert sandbox.get_info().state == "paused"
-        sandbox.connect()
+    assert sandbox.commands.run(f"cat /proc/{process.pid}/comm").stdout == "sleep\n"
     assert sandbox.files.read("note") == "written before\n"
     with Sandbox.create() as another:
         assert another.commands.run("echo new").stdout == "new\n"
