@@ -3,6 +3,7 @@ what it would hand to Helm is rendered with the real chart."""
 
 import json
 import subprocess
+from ipaddress import ip_network
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -10,7 +11,7 @@ import pytest
 
 from space import settings
 from tests.harness import conda
-from tests.kubernetes import control_plane
+from tests.kubernetes import control_plane, policies
 
 EXAMPLE = Path(__file__).parents[2] / "examples/eks"
 PROVIDERS = {"aws": "6.46", "helm": "3.1", "kubernetes": "3.1", "random": "3.9"}
@@ -181,3 +182,16 @@ def test_no_pod_reaches_the_metadata_service(made, objects):
     assert (system["http_tokens"], system["http_put_response_hop_limit"]) == ("required", 1)
     # On the machine's own network, one hop is enough.
     assert not any(pod(objects, role).get("hostNetwork") for role in ("api", "node"))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("role", ["api", "node"])
+def test_pods_reach_the_database_in_its_subnets_alone(made, objects, role):
+    rules = objects["NetworkPolicy", f"space-{role}"]["spec"]["egress"]
+    subnets = [each for address, each in made.items() if address.startswith("aws_subnet.private")]
+
+    assert len(subnets) == 2
+    for subnet in subnets:
+        assert policies.amazon_allows(rules, ip_network(subnet["cidr_block"])[9], 5432)
+    assert not policies.amazon_allows(rules, "10.71.0.9", 5432)
+    assert policies.amazon_allows(rules, "172.20.0.10", 53, "UDP")  # The Service of CoreDNS.

@@ -44,6 +44,8 @@ ingress:
   tlsSecret: wildcard
 networkPolicy:
   clients: [{ ipBlock: { cidr: 10.0.0.0/16 } }]
+  scrapers: [{ namespaceSelector: { matchLabels: { team: monitoring } } }]
+  storageCidrs: [10.2.0.0/16]
   extraNodeEgress: [{ to: [{ ipBlock: { cidr: 10.1.0.0/16 } }] }]
 test:
   usePublicUrl: true

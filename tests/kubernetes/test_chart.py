@@ -78,6 +78,11 @@ def test_kinds_storage_passes_strict_validation(release):
         ({"api": {"replicas": 0}}, "api/replicas"),
         ({"autoscaling": {"targetLoad": 70}}, "autoscaling/targetLoad"),
         ({"autoscaling": {"enabled": True, "minNodes": 11}}, "autoscaling.maxNodes"),
+        ({"networkPolicy": {"storageCidrs": ["10.0.0.1"]}}, "networkPolicy/storageCidrs"),
+        ({"networkPolicy": {"scrapers": [{"namespace": "mine"}]}}, "networkPolicy/scrapers"),
+        ({"networkPolicy": {"clients": [{"cidr": "10.0.0.0/8"}]}}, "networkPolicy/clients"),
+        # Kubernetes would drop the unknown field, and what is left allows everything.
+        ({"networkPolicy": {"extraNodeEgress": [{"port": 3128}]}}, "networkPolicy/extraNodeEgress"),
         ({"service": {"nodePort": 30700}}, "service/nodePort"),
         ({"ingress": {"enabled": True}, "publicUrl": "http://sandboxes.test"}, "https://HOST"),
         (

@@ -118,7 +118,16 @@ ingress:
 networkPolicy:
   enabled: true
   clients: [] # NetworkPolicy peers that may reach the API. Anyone, if empty.
-  databasePort: 5432
+  # Peers that may read /metrics on port 7702 of both roles, which asks for no key. Nobody, if empty.
+  # Prometheus has this label in manifests/ of prometheus-operator/kube-prometheus.
+  scrapers:
+    - namespaceSelector: {}
+      podSelector:
+        matchLabels: { app.kubernetes.io/name: prometheus }
+  databasePort: 5432 # A port that databaseUrl names is opened too.
+  # The ranges in which the database and s3.endpoint are, such as your VPC's. Anywhere, if empty.
+  # Leave it empty if either runs in the cluster.
+  storageCidrs: []
   # Nodes reach DNS, the database, S3 and the public internet. Add rules for whatever private
   # address the settings name: egress_private_allow, egress_proxy or registry_mirror.
   extraNodeEgress: []

@@ -75,7 +75,10 @@ resource "helm_release" "space" {
       maxNodes      = var.max_nodes
       kedaNamespace = helm_release.keda.namespace
     }
-    networkPolicy = { clients = [for subnet in aws_subnet.public : { ipBlock = { cidr = subnet.cidr_block } }] }
+    networkPolicy = {
+      clients      = [for subnet in aws_subnet.public : { ipBlock = { cidr = subnet.cidr_block } }]
+      storageCidrs = [for subnet in aws_subnet.private : subnet.cidr_block] # RDS fails over among them.
+    }
   })]
 
   depends_on = [

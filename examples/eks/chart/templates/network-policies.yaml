@@ -1,9 +1,60 @@
-{{- /* By port alone, because a resolver or a database may be a pod, a machine or neither. */}}
+{{- /*
+Amazon's CNI does not add rules up. Only the longest range that holds an address counts, and a range
+under `except` refuses everything but what a rule allows for that range or a longer one. So a rule
+with no `to` never reaches a private address from a node, and each has a twin that names the ranges.
+See pkg/fwruleprocessor/fw_rule_processor.go in aws/aws-network-policy-agent.
+
+The rules with no `to` stay for Cilium, where an ipBlock matches neither a pod nor a machine. See
+Documentation/security/policy/layer3.rst in cilium/cilium.
+*/}}
+{{- define "space.privateRanges" -}}
+10.0.0.0/8 100.64.0.0/10 172.16.0.0/12 192.168.0.0/16
+{{- end }}
+
+{{- /* Takes a list of ranges, and means the private ones by an empty list. */}}
+{{- define "space.ipBlocks" -}}
+{{- $blocks := list }}
+{{- range . | default (include "space.privateRanges" . | splitList " ") }}
+  {{- $blocks = append $blocks (dict "ipBlock" (dict "cidr" .)) }}
+{{- end }}
+{{- toYaml $blocks }}
+{{- end }}
+
+{{- /* Egress to the database or an S3 server. Takes (list $ PORT). */}}
+{{- define "space.toStorage" -}}
+{{- $ranges := (first .).Values.networkPolicy.storageCidrs }}
+{{- $port := int (last .) -}}
+- ports: [{ port: {{ $port }}, protocol: TCP }]
+  to:
+    {{- include "space.ipBlocks" $ranges | nindent 4 }}
+{{- if not $ranges }}
+- ports: [{ port: {{ $port }}, protocol: TCP }]
+  {{- if eq $port 80 }}
+  to: [{ namespaceSelector: {} }] # Any address would include the metadata service.
+  {{- end }}
+{{- end }}
+{{- end }}
+
 {{- define "space.dnsAndDatabase" -}}
-- ports:
-    - { port: 53, protocol: UDP }
-    - { port: 53, protocol: TCP }
-    - { port: {{ .Values.networkPolicy.databasePort }}, protocol: TCP }
+- ports: [{ port: 53, protocol: UDP }, { port: 53, protocol: TCP }]
+- ports: [{ port: 53, protocol: UDP }, { port: 53, protocol: TCP }]
+  to:
+    {{- include "space.ipBlocks" list | nindent 4 }}
+    # A DNS cache on the machine, or the VPC's resolver.
+    - ipBlock: { cidr: 169.254.0.0/16, except: [169.254.169.254/32] }
+{{- $inUrl := regexFind "^[^/]+//[^/?]+" (.Values.databaseUrl | default "") | regexFind ":[0-9]+$" | trimPrefix ":" }}
+{{- range list (.Values.networkPolicy.databasePort | int | toString) $inUrl | compact | uniq }}
+{{ include "space.toStorage" (list $ .) }}
+{{- end }}
+{{- end }}
+
+{{- /* An empty `from` would admit everyone. See NetworkPolicyIngressRule in Kubernetes's API. */}}
+{{- define "space.fromScrapers" -}}
+{{- with .Values.networkPolicy.scrapers -}}
+- ports: [{ port: 7702, protocol: TCP }]
+  from:
+    {{- toYaml . | nindent 4 }}
+{{- end }}
 {{- end }}
 
 {{- with .Values.networkPolicy }}
@@ -34,6 +85,7 @@ spec:
             matchLabels:
               kubernetes.io/metadata.name: {{ quote $.Values.autoscaling.kedaNamespace }}
     {{- end }}
+    {{- include "space.fromScrapers" $ | nindent 4 }}
   egress:
     {{- include "space.dnsAndDatabase" $ | nindent 4 }}
     - ports: [{ port: 7701, protocol: TCP }]
@@ -57,6 +109,7 @@ spec:
         - podSelector:
             matchLabels:
               {{- include "space.selector" (list $ "api") | nindent 14 }}
+    {{- include "space.fromScrapers" $ | nindent 4 }}
   egress:
     {{- include "space.dnsAndDatabase" $ | nindent 4 }}
     # Amazon's S3, and sandboxes' traffic, which leaves through the gateway in this pod. The gateway
@@ -64,7 +117,7 @@ spec:
     - to:
         - ipBlock:
             cidr: 0.0.0.0/0
-            except: [10.0.0.0/8, 100.64.0.0/10, 169.254.0.0/16, 172.16.0.0/12, 192.168.0.0/16]
+            except: {{ append (include "space.privateRanges" . | splitList " ") "169.254.0.0/16" | toJson }}
     {{- if not (or $.Values.s3.existingSecret $.Values.s3.accessKeyId) }}
     # The EKS Pod Identity agent.
     - ports: [{ port: 80, protocol: TCP }]
@@ -74,10 +127,13 @@ spec:
     {{- with $.Values.s3.endpoint }}
     {{- $port := regexFind ":[0-9]+$" (urlParse .).host | trimPrefix ":" }}
     # An S3 server of your own.
-    - ports: [{ port: {{ $port | default (ternary 443 80 (hasPrefix "https:" .)) }}, protocol: TCP }]
+    {{- include "space.toStorage" (list $ ($port | default (ternary 443 80 (hasPrefix "https:" .)))) | nindent 4 }}
     {{- end }}
-    {{- with .extraNodeEgress }}
-    {{- toYaml . | nindent 4 }}
+    {{- range .extraNodeEgress }}
+    {{- list . | toYaml | nindent 4 }}
+    {{- if or (not .to) (has (dict "ipBlock" (dict "cidr" "0.0.0.0/0")) .to) }}
+    {{- list (set (deepCopy .) "to" (include "space.ipBlocks" list | fromYamlArray)) | toYaml | nindent 4 }}
+    {{- end }}
     {{- end }}
 {{- end }}
 {{- end }}
