@@ -2,6 +2,8 @@
 what it would hand to Helm is rendered with the real chart."""
 
 import json
+import re
+import shutil
 import subprocess
 from ipaddress import ip_network
 from pathlib import Path
@@ -15,6 +17,8 @@ from tests.kubernetes import control_plane, policies
 
 EXAMPLE = Path(__file__).parents[2] / "examples/eks"
 PROVIDERS = {"aws": "6.46", "helm": "3.1", "kubernetes": "3.1", "random": "3.9"}
+LOCAL_FILES = shutil.ignore_patterns(".terraform*", "terraform.tf*")
+DATABASE_URL = 'kubernetes_secret_v1.space.data["database-url"]'
 
 
 def run(*command, stdin="", **environment):
@@ -41,7 +45,11 @@ def tofu(outside, program, tmp_path_factory):
     home = tmp_path_factory.mktemp("tofu")
     (home / ".tofurc").write_text(f"provider_installation {{\ndev_overrides {{\n{overrides}}}\n}}")
     environment = {"HOME": str(home), "TF_DATA_DIR": str(home / "data")}
-    return lambda *words: run(program, f"-chdir={EXAMPLE}/terraform", *words, **environment)
+
+    def tofu(*words, example=EXAMPLE):
+        return run(program, f"-chdir={example}/terraform", *words, **environment)
+
+    return tofu
 
 
 @pytest.fixture(scope="module")
@@ -195,3 +203,38 @@ def test_pods_reach_the_database_in_its_subnets_alone(made, objects, role):
         assert policies.amazon_allows(rules, ip_network(subnet["cidr_block"])[9], 5432)
     assert not policies.amazon_allows(rules, "10.71.0.9", 5432)
     assert policies.amazon_allows(rules, "172.20.0.10", 53, "UDP")  # The Service of CoreDNS.
+
+
+@pytest.mark.slow
+def test_a_new_database_has_no_reserved_name(made):
+    database = made["aws_db_instance.this"]
+    url = urlsplit(made["kubernetes_secret_v1.space"]["data"]["database-url"])
+
+    assert (url.username, url.path) == (database["username"], f"/{database['db_name']}")
+    for name in (database["username"], database["db_name"]):
+        assert re.fullmatch("[a-z][a-z0-9]{0,15}", name)
+        assert name not in ("space", "admin", "user")
+
+
+@pytest.mark.slow
+def test_a_database_keeps_the_names_that_it_was_made_with(tofu, tmp_path):
+    """A mock never asks for a replacement, so this shows that the provider gets no change."""
+    copy = shutil.copytree(EXAMPLE / "terraform", tmp_path / "terraform", ignore=LOCAL_FILES)
+    (copy / "given.tf").write_text('variable "given" {}')
+    (copy / "given_override.tf").write_text(
+        'resource "aws_db_instance" "this" {\ndb_name = var.given\nusername = var.given\n}'
+    )
+    mocks, _, _ = (copy / "tests/offline.tftest.hcl").read_text().partition('run "')
+    runs = (
+        f"""run "{name}" {{
+            variables {{ given = "{name}" }}
+            assert {{
+                condition = can(regex("//space:.*/space[?]", {DATABASE_URL}))
+                error_message = "The names changed."
+            }}
+        }}\n"""
+        for name in ("space", "renamed")
+    )
+    (copy / "tests/offline.tftest.hcl").write_text(mocks + "".join(runs))
+
+    assert "2 passed" in tofu("test", "-no-color", example=tmp_path)

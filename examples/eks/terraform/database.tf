@@ -28,8 +28,10 @@ resource "aws_db_instance" "this" {
   instance_class = var.database_class
   multi_az       = true # A failover must end within the setting node_lease, or sandboxes freeze.
 
-  db_name  = "space"
-  username = "space"
+  # CreateDBInstance, in the RDS API Reference, refuses reserved words without listing them. SQL-92
+  # reserves SPACE: see the appendix "SQL Key Words" of PostgreSQL's manual.
+  db_name  = "sandboxes"
+  username = "spaceserver"
   password = random_password.database.result
 
   db_subnet_group_name   = aws_db_subnet_group.this.name
@@ -43,6 +45,11 @@ resource "aws_db_instance" "this" {
   backup_retention_period = 7
   deletion_protection     = var.protect_data
   skip_final_snapshot     = true
+
+  # A change to either name would replace the database with an empty one.
+  lifecycle {
+    ignore_changes = [db_name, username]
+  }
 
   # So that a destroy which the protection stops leaves the key to these records in the state.
   depends_on = [random_password.cluster_key]
