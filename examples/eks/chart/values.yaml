@@ -77,6 +77,7 @@ node:
   serviceAccountAnnotations: {}
   podAnnotations: {}
   podLabels: {}
+  # If empty, the chart makes a class. Name no system-* class: at a shutdown its pods get 30 s.
   priorityClassName: ""
   nodeSelector:
     space.dev/node: "true"

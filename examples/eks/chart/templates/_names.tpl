@@ -20,3 +20,8 @@ namespace: {{ $.Release.Namespace | quote }}
 labels:
   {{- include "space.labels" . | nindent 2 }}
 {{- end }}
+
+{{/* Takes $. A class is in no namespace, so each release has its own. */}}
+{{- define "space.priorityClass" -}}
+space.{{ .Release.Namespace }}.{{ .Release.Name }}
+{{- end }}

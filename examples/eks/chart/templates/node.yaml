@@ -40,6 +40,9 @@ spec:
       {{- include "space.podMetadata" (list . "node" $credentials) | nindent 6 }}
     spec:
       {{- include "space.pod" (list . "node") | nindent 6 }}
+      {{- if not $node.priorityClassName }}
+      priorityClassName: {{ include "space.priorityClass" . }}
+      {{- end }}
       serviceAccountName: {{ .Release.Name }}-node
       # SIGTERM starts the drain, so there is no preStop hook.
       terminationGracePeriodSeconds: {{ add $node.drainSeconds 60 }}
