@@ -238,3 +238,34 @@ def test_a_database_keeps_the_names_that_it_was_made_with(tofu, tmp_path):
     (copy / "tests/offline.tftest.hcl").write_text(mocks + "".join(runs))
 
     assert "2 passed" in tofu("test", "-no-color", example=tmp_path)
+
+
+@pytest.mark.slow
+def test_karpenter_hears_of_interruptions(made):
+    def all_of(kind):
+        return [each for address, each in made.items() if address.startswith(f"{kind}.")]
+
+    rules, queue = all_of("aws_cloudwatch_event_rule"), made["aws_sqs_queue.interruptions"]
+    targets = {each["rule"]: each["arn"] for each in all_of("aws_cloudwatch_event_target")}
+
+    assert {json.loads(rule["event_pattern"])["detail-type"][0] for rule in rules} == {
+        "AWS Health Event",
+        "EC2 Instance State-change Notification",
+        "EC2 Spot Instance Interruption Warning",
+    }
+    assert targets == {rule["name"]: queue["arn"] for rule in rules}
+    assert f'"interruptionQueue": "{queue["name"]}"' in made["helm_release.karpenter"]["values"][0]
+    assert ":spot-instances-request/*" in made["aws_iam_role_policy.karpenter"]["policy"]
+
+
+@pytest.mark.slow
+def test_karpenter_ends_no_machine_before_it_has_drained(objects):
+    pool = objects["NodePool", "sandboxes"]["spec"]
+    machine = pool["template"]["spec"]
+    required = {each["key"]: each["values"] for each in machine["requirements"]}
+
+    assert required["karpenter.sh/capacity-type"] == ["on-demand"]
+    assert machine["expireAfter"] == "Never"
+    assert "terminationGracePeriod" not in machine
+    assert pool["disruption"]["consolidationPolicy"] == "WhenEmpty"
+    assert pool["disruption"]["budgets"] == [{"nodes": "1"}]

@@ -3,6 +3,7 @@
 from tests.kubernetes.helm import REQUIRED
 
 CRITICAL_PRIORITY = 2_000_000_000
+SECONDS_AT_SHUTDOWN = 150 - 30  # nodeadm/internal/kubelet/config.go in awslabs/amazon-eks-ami.
 CLASSES = "/apis/scheduling.k8s.io/v1/priorityclasses"
 
 
@@ -34,3 +35,12 @@ def test_a_priority_class_of_the_users_wins(release):
 
     assert release.pod_template("node")["spec"]["priorityClassName"] == "mine"
     assert classes_of(release) == []
+
+
+def test_a_drain_ends_well_before_a_machine_that_shuts_down(release):
+    release.helm("install", REQUIRED)
+    node = release.pod_template("node")["spec"]
+    (drain,) = (each for each in node["containers"][0]["args"] if "--drain-timeout=" in each)
+    seconds = min(SECONDS_AT_SHUTDOWN, node["terminationGracePeriodSeconds"])
+
+    assert int(drain.partition("=")[2]) + 20 <= seconds

@@ -59,8 +59,10 @@ api:
 node:
   replicas: 2 # One to a machine. Ignored with autoscaling.
   runtime: firecracker # Or container, which shares the machine's kernel with sandboxes.
-  # Time to move a node's sandboxes. The pod's grace period is a minute longer.
-  drainSeconds: 600
+  # Time to store the files of a node's sandboxes, and then to move them with their memory. The
+  # pod's grace period is a minute longer. A machine that shuts down gives it 120 s at most on EKS
+  # (nodeadm/internal/kubelet/config.go in awslabs/amazon-eks-ami), as does a spot interruption.
+  drainSeconds: 100
   # Time for a machine's first start, which builds the images.
   startupSeconds: 1800
   # true: an upgrade starts a node on a spare machine before it drains one.

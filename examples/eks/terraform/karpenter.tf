@@ -5,7 +5,8 @@ locals {
 
   ec2          = "arn:aws:ec2:${var.region}"
   launch       = ["ec2:RunInstances", "ec2:CreateFleet"]
-  launch_makes = [for kind in ["fleet", "instance", "volume", "network-interface", "launch-template"] : "${local.ec2}:*:${kind}/*"]
+  launch_kinds = ["fleet", "instance", "volume", "network-interface", "launch-template", "spot-instances-request"]
+  launch_makes = [for kind in local.launch_kinds : "${local.ec2}:*:${kind}/*"]
 
   tagged_as_karpenters = {
     StringEquals = { "aws:ResourceTag/kubernetes.io/cluster/${var.name}" = "owned" }
@@ -123,7 +124,8 @@ resource "aws_iam_role_policy" "karpenter" {
   })
 }
 
-# So that a machine is drained before AWS retires it.
+# So that a machine is drained before AWS retires or reclaims it. See "Interruption" in
+# concepts/disruption.md of Karpenter's documents.
 resource "aws_sqs_queue" "interruptions" {
   name                      = "${var.name}-interruptions"
   message_retention_seconds = 300
@@ -133,6 +135,7 @@ resource "aws_sqs_queue" "interruptions" {
 resource "aws_cloudwatch_event_rule" "interruptions" {
   for_each = {
     health = { source = ["aws.health"], detail-type = ["AWS Health Event"] }
+    spot   = { source = ["aws.ec2"], detail-type = ["EC2 Spot Instance Interruption Warning"] }
     state  = { source = ["aws.ec2"], detail-type = ["EC2 Instance State-change Notification"] }
   }
 

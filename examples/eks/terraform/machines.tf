@@ -95,11 +95,12 @@ locals {
           taints       = [{ key = "space.dev/node", value = "true", effect = "NoSchedule" }]
           requirements = [
             { key = "node.kubernetes.io/instance-type", operator = "In", values = [var.instance_type] },
-            # A spot instance gets two minutes' notice, and a drain may take ten.
-            { key = "karpenter.sh/capacity-type", operator = "In", values = ["on-demand"] },
+            { key = "karpenter.sh/capacity-type", operator = "In", values = var.spot ? ["spot", "on-demand"] : ["on-demand"] },
           ]
           # Expiry ignores the budget below, and machines that started together would go together.
           expireAfter = "Never"
+          # No terminationGracePeriod: with one, Karpenter overrides the pods' disruption budget, and
+          # ends a machine that is still draining. See concepts/disruption.md in its documents.
         }
       }
       # One more for a rolling upgrade, and one for the machine that it has just emptied.

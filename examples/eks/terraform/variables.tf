@@ -84,6 +84,12 @@ variable "max_nodes" {
   default     = 10
 }
 
+variable "spot" {
+  description = "Prefer spot machines for sandboxes. AWS reclaims them at two minutes' notice, and may take several at once."
+  type        = bool
+  default     = false
+}
+
 variable "settings" {
   description = "Settings of docs/configuration.md, by their names in a TOML file."
   type        = map(string)

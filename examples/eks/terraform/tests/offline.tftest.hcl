@@ -105,6 +105,19 @@ run "new_machines_use_the_present_image" {
   }
 }
 
+run "spot_machines_fall_back_to_on_demand" {
+  command = plan
+
+  variables {
+    spot = true
+  }
+
+  assert {
+    condition     = join(",", local.node_pool.spec.template.spec.requirements[1].values) == "spot,on-demand"
+    error_message = "With no spot capacity left, there would be no machine."
+  }
+}
+
 run "metal_is_not_asked_to_nest" {
   command = plan
 
