@@ -229,3 +229,15 @@ def test_a_machine_gets_one_node_and_a_pod_too_many_waits_for_another(release, p
         add_machine("kvm-2")
         eventually(lambda: places("node") == ["kvm-1", "kvm-2"], PATIENCE)
         eventually(lambda: places("api") == ["general", "general"], PATIENCE)
+
+
+def test_pods_try_a_name_as_it_is_before_the_search_domains(release):
+    release.helm("install", REQUIRED)
+    manifests = release.helm("get manifest") + release.helm("get hooks")
+
+    for role in ("api", "node"):
+        pod = release.pod_template(role)["spec"]
+        assert pod["dnsConfig"] == {"options": [{"name": "ndots", "value": "1"}]}
+        assert pod["dnsPolicy"] == "ClusterFirst"
+    assert manifests.count("name: ndots") == manifests.count("containers:") == 4
+    assert "--url=http://space-api:7700\n" in manifests

@@ -35,6 +35,10 @@ annotations:
 automountServiceAccountToken: false
 # A Service whose name starts with "space" would set SPACE_* variables.
 enableServiceLinks: false
+# By default a name with under five dots is first tried in each of the cluster's search domains. Now
+# they come last, so SERVICE.NAMESPACE still resolves. See `ndots` in resolv.conf(5).
+dnsConfig:
+  options: [{ name: ndots, value: "1" }]
 nodeSelector:
   {{- merge (deepCopy ($role.nodeSelector | default dict)) (dict "kubernetes.io/arch" "amd64") | toYaml | nindent 2 }}
 {{- with $role.tolerations }}

@@ -1,4 +1,5 @@
-{{- $service := printf "http://%s-api.%s.svc:7700" .Release.Name .Release.Namespace -}}
+{{- /* With a dot in it, the name would be tried outside the cluster first. */ -}}
+{{- $service := printf "http://%s-api:7700" .Release.Name -}}
 # What `helm test` runs. The pod stays afterwards, for its log.
 apiVersion: v1
 kind: Pod
