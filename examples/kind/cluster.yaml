@@ -13,6 +13,4 @@ nodes:
     extraMounts:
       # /dev/kvm, and the loop devices. A worker's own /dev is a copy that gains no new device.
       - { hostPath: /dev, containerPath: /host/dev }
-      # The images are built once for both workers, and outlast the cluster.
-      - { hostPath: /var/cache/space, containerPath: /var/lib/space/cache }
   - *worker

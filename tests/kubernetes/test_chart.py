@@ -75,6 +75,7 @@ def test_kinds_storage_passes_strict_validation(release):
         ({"node": {"runtime": "auto"}}, "node/runtime"),
         ({"node": {"drainSeconds": "10m"}}, "node/drainSeconds"),
         ({"node": {"hostPaths": {"data": "data"}}}, "hostPaths/data"),
+        ({"node": {"hostPaths": {"cache": "/var/lib/space/cache"}}}, "hostPaths/cache"),
         ({"api": {"replicas": 0}}, "api/replicas"),
         ({"autoscaling": {"targetLoad": 70}}, "autoscaling/targetLoad"),
         ({"autoscaling": {"enabled": True, "minNodes": 11}}, "autoscaling.maxNodes"),
@@ -104,8 +105,9 @@ def test_every_setting_is_the_users_to_give_or_the_charts(release):
     offered = SCHEMA["settings"]["properties"].keys()
     load_balancers = {"tls", "tls_cert", "tls_key"}
     from_a_secret = {"operator_key"}  # Through extraEnv: anyone who can see a pod reads `settings`.
+    not_the_charts = load_balancers | from_a_secret | {"cache_dir"}  # That is in the image.
 
-    assert offered | flags | names | load_balancers | from_a_secret == FIELDS.keys()
+    assert offered | flags | names == FIELDS.keys() - not_the_charts
     assert not offered & flags
 
 
@@ -241,3 +243,12 @@ def test_pods_try_a_name_as_it_is_before_the_search_domains(release):
         assert pod["dnsPolicy"] == "ClusterFirst"
     assert manifests.count("name: ndots") == manifests.count("containers:") == 4
     assert "--url=http://space-api:7700\n" in manifests
+
+
+def test_no_volume_hides_the_images_that_the_image_carries(release):
+    release.helm("install", REQUIRED)
+    (node,) = release.pod_template("node")["spec"]["containers"]
+    cache = Settings().cache_dir
+
+    assert "SPACE_CACHE_DIR" not in variables(release, "node")
+    assert not any(cache.is_relative_to(each["mountPath"]) for each in node["volumeMounts"])

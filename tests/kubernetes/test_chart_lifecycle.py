@@ -1,6 +1,14 @@
 """How the chart's pods are ranked, stopped and upgraded. No pod runs here."""
 
-from tests.kubernetes.helm import REQUIRED
+import json
+from pathlib import Path
+
+import pytest
+
+from core.host import programs
+from tests.harness.releases import RELEASES
+from tests.kubernetes.helm import CHART, EVERYTHING, EXAMPLES, REQUIRED
+from tests.kubernetes.test_chart import NO_HOOKS, either_helm
 
 CRITICAL_PRIORITY = 2_000_000_000
 SECONDS_AT_SHUTDOWN = 150 - 30  # nodeadm/internal/kubelet/config.go in awslabs/amazon-eks-ami.
@@ -17,6 +25,23 @@ def admitted(release, role):
 def classes_of(release):
     names = (each["metadata"]["name"] for each in release.plane.get(CLASSES)["items"])
     return [name for name in names if release.namespace in name]
+
+
+@pytest.fixture(params=RELEASES)
+def released_chart(request, tmp_path):
+    project = EXAMPLES.parent  # The tests run as root, who may not own it.
+    git = ("git", "-c", f"safe.directory={project}", "-C", project)
+    archive = tmp_path / "chart.tgz"
+    tree = f"{request.param}:{CHART.relative_to(project)}"
+    programs.run(*git, "archive", "--prefix=space/", f"--output={archive}", tree)
+    return archive
+
+
+def install_from(chart, release, values):
+    file = values if isinstance(values, Path) else chart.with_name("values.json")
+    if file is not values:
+        file.write_text(json.dumps(values))
+    release.helm("install", flags=[chart, "--values", file])
 
 
 def test_nodes_outrank_other_pods_but_are_not_critical_and_preempt_nothing(release):
@@ -44,3 +69,30 @@ def test_a_drain_ends_well_before_a_machine_that_shuts_down(release):
     seconds = min(SECONDS_AT_SHUTDOWN, node["terminationGracePeriodSeconds"])
 
     assert int(drain.partition("=")[2]) + 20 <= seconds
+
+
+@either_helm
+@pytest.mark.parametrize("values", [REQUIRED, EVERYTHING], ids=["default", "all"])
+def test_a_released_chart_upgrades_in_place(release, released_chart, values):
+    def kept():
+        secrets = release.plane.get(release.path("secrets") + "?fieldSelector=type=Opaque")["items"]
+        node = release.get("deployments", "space-node")
+        volumes = {each["name"]: each for each in node["spec"]["template"]["spec"]["volumes"]}
+        return [each["data"] for each in secrets], node["metadata"]["uid"], volumes["data"]
+
+    install_from(released_chart, release, values)
+    before = kept()
+    release.helm("upgrade", {}, flags=[*NO_HOOKS, "--reset-then-reuse-values"])
+
+    assert kept() == before
+    assert admitted(release, "node")["priority"] > 0
+    assert "/var/cache/space" not in release.helm("get manifest")
+
+
+@either_helm
+def test_a_cache_path_from_a_released_chart_is_refused_until_it_is_cleared(release, released_chart):
+    install_from(released_chart, release, REQUIRED | {"node": {"hostPaths": {"cache": "/cache"}}})
+    flags = [*NO_HOOKS, "--reset-then-reuse-values"]
+
+    assert "hostPaths/cache" in release.refusal("upgrade", {}, flags=flags)
+    release.helm("upgrade", {}, flags=[*flags, "--set", "node.hostPaths.cache=null"])

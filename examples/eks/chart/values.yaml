@@ -63,8 +63,8 @@ node:
   # pod's grace period is a minute longer. A machine that shuts down gives it 120 s at most on EKS
   # (nodeadm/internal/kubelet/config.go in awslabs/amazon-eks-ami), as does a spot interruption.
   drainSeconds: 100
-  # Time for a machine's first start, which builds the images.
-  startupSeconds: 1800
+  # Time for a machine's first start, which boots one microVM.
+  startupSeconds: 300
   # true: an upgrade starts a node on a spare machine before it drains one.
   # false: it drains first and reuses the machine, so the other nodes must have the room.
   surge: true
@@ -74,7 +74,6 @@ node:
     requests: { cpu: "1", memory: 1Gi }
   hostPaths:
     data: /var/lib/space/data # Never change it under running sandboxes. See --dedicated-disk.
-    cache: /var/lib/space/cache
     devices: /dev
   serviceAccountAnnotations: {}
   podAnnotations: {}

@@ -81,8 +81,6 @@ spec:
             # The same path as on the machine, because the sandboxes' cgroup is named after it.
             - name: SPACE_DATA_DIR
               value: {{ quote $node.hostPaths.data }}
-            - name: SPACE_CACHE_DIR
-              value: /var/cache/space
             {{- include "space.s3Environment" . | nindent 12 }}
             {{- include "space.environment" . | nindent 12 }}
           ports:
@@ -102,7 +100,6 @@ spec:
             - name: data
               mountPath: {{ quote $node.hostPaths.data }}
               mountPropagation: Bidirectional
-            - { name: cache, mountPath: /var/cache/space }
             # Sandboxes have a cgroup beside the kubelet's, which outlives the pod's.
             - { name: cgroups, mountPath: /sys/fs/cgroup }
             # Which user ids the machine's sandboxes hold.
@@ -115,8 +112,6 @@ spec:
       volumes:
         - name: data
           hostPath: { path: {{ quote $node.hostPaths.data }}, type: DirectoryOrCreate }
-        - name: cache
-          hostPath: { path: {{ quote $node.hostPaths.cache }}, type: DirectoryOrCreate }
         - name: cgroups
           hostPath: { path: /sys/fs/cgroup, type: Directory }
         - name: claims
