@@ -20,7 +20,7 @@ from core.storage.database import migrate
 
 T = TypeVar("T")
 
-_BALLAST = 64 * 2**20
+_BALLAST, _SHED = 64 * 2**20, 4 * 2**20
 
 
 class Sqlite:
@@ -36,7 +36,7 @@ class Sqlite:
         sqlalchemy.event.listen(self._engine, "connect", _configure)
         self._thread = concurrent.futures.ThreadPoolExecutor(1, "database")
         try:
-            self._connection = self._engine.connect()
+            self._connection = self._shedding_ballast(self._engine.connect)
             self._transact(migrate)
         except (alembic.util.CommandError, sqlalchemy.exc.DatabaseError) as error:
             raise HostError(f"{path} is damaged, or from a later release: {error}") from None
@@ -51,32 +51,44 @@ class Sqlite:
         self._engine.dispose()
 
     def _transact(self, transaction: Callable[[Connection], T], durably: bool = True) -> T:
-        """Runs a transaction, freeing ballast if the disk is full: even a kill needs a write."""
-        if not self._has_ballast and shutil.disk_usage(self._ballast.parent).free > 2 * _BALLAST:
-            with contextlib.suppress(OSError), self._ballast.open("ab") as file:
-                os.posix_fallocate(file.fileno(), 0, _BALLAST)
-                self._has_ballast = True
-        while True:
+        def attempt() -> T:
             try:
                 with self._connection.begin():
                     _begin(self._connection, durably)
                     return transaction(self._connection)
-            except sqlalchemy.exc.OperationalError as error:
-                code = getattr(error.orig, "sqlite_errorname", "")
-                if code.startswith(("SQLITE_FULL", "SQLITE_IOERR")) and self._shed_ballast():
-                    continue
-                if code == "SQLITE_FULL":
-                    raise DiskFull("the disk that holds the server's records is full") from None
-                raise
             finally:
                 self._connection.connection.rollback()  # A failed commit may still be open.
+
+        if not self._has_ballast and self._free() > 2 * _BALLAST:
+            with contextlib.suppress(OSError), self._ballast.open("ab") as file:
+                os.posix_fallocate(file.fileno(), 0, _BALLAST)
+                self._has_ballast = True
+        return self._shedding_ballast(attempt)
+
+    def _shedding_ballast(self, attempt: Callable[[], T]) -> T:
+        """Frees ballast if the disk is full: even opening the file, or a kill, needs a write."""
+        while True:
+            try:
+                return attempt()
+            except sqlalchemy.exc.OperationalError as error:
+                code = getattr(error.orig, "sqlite_errorname", "")
+                if not code.startswith(("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_CANTOPEN")):
+                    raise
+                if self._shed_ballast():
+                    continue
+                if code == "SQLITE_FULL" or self._free() < _SHED:
+                    raise DiskFull("the disk that holds the server's records is full") from None
+                raise
+
+    def _free(self) -> int:
+        return shutil.disk_usage(self._ballast.parent).free
 
     def _shed_ballast(self) -> bool:
         """Frees part of the ballast. Whatever filled the disk would take it all if it were free."""
         self._has_ballast = False
         if not self._ballast.exists() or not (size := self._ballast.stat().st_size):
             return False
-        os.truncate(self._ballast, max(0, size - _BALLAST // 16))
+        os.truncate(self._ballast, max(0, size - _SHED))
         return True
 
 
