@@ -28,11 +28,13 @@ SLOW = {
     "cluster": ["cluster/"],
     "cluster-faults": ["cluster/test_faults.py", "cluster/test_acknowledged.py"],
     "deployment": ["deployment/", "kubernetes/"],
+    "pods": ["kubernetes/test_pod"],
 }
 SLOW_ON_FIRECRACKER = {
     "vm-system": [""],
     "vm-isolation": ["system/test_egress_policy.py", "system/test_limits.py"],
-    "vm-disk": ["system/test_room.py", "system/test_capacity.py", "system/test_backup.py"],
+    "vm-disk": ["system/test_room.py"],
+    "vm-capacity": ["system/test_capacity.py", "system/test_backup.py"],
     "vm-load": ["system/test_leaks.py"],
     "vm-model": ["system/test_state_machine.py"],
     "vm-upgrades": ["system/test_upgrade"],
@@ -41,6 +43,7 @@ SLOW_ON_FIRECRACKER = {
     "vm-crashes": [_CRASHES],
     "vm-crashes-saving": [f"{_CRASHES}test_{each}" for each in ("suspend", "snapshot", "rollback")],
     "vm-conformance": [_CONFORMANCE],
+    "vm-conformance-lifecycle": [f"{_CONFORMANCE}[lifecycle]"],
     "vm-conformance-memory": [f"{_CONFORMANCE}[memory]"],
     "vm-conformance-builds": [f"{_CONFORMANCE}[builds]"],
     "vm-conformance-templates": [f"{_CONFORMANCE}[templates]"],

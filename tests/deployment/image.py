@@ -6,7 +6,7 @@ import shutil
 from core.host import debian, programs
 from core.host.cache import Cache
 from space import settings
-from tests.harness import unsealed
+from tests.harness import releases, unsealed
 from tests.lab import binaries
 from tests.lab.images import PROJECT
 
@@ -18,7 +18,7 @@ def firecracker():
     return binaries.trusted(_cache())
 
 
-def build(engine, outside, context=PROJECT, name=IMAGE):
+def build(engine, outside):
     unsealed.call(outside, _base)
     variables = []
     archive = shutil.copy(_base(), engine.home)
@@ -30,7 +30,23 @@ def build(engine, outside, context=PROJECT, name=IMAGE):
     engine.import_base(archive, "localhost/base", variables)
     os.unlink(archive)
     runtime = "firecracker" if found else "container"
-    engine.build(context, name, BASE="localhost/base", RUNTIME=runtime)
+    engine.build(PROJECT, IMAGE, BASE="localhost/base", RUNTIME=runtime)
+
+
+def build_released(engine, commit):
+    """Lays that commit's source over the image, and returns the new image's name."""
+    (context := engine.home / commit).mkdir()
+    (context / "source.tar.gz").write_bytes(releases.archive(commit, *releases.PACKAGES))
+    (context / "Dockerfile").write_text(f"""
+        FROM localhost/{IMAGE}
+        COPY source.tar.gz /
+        RUN cd /opt/space/lib/python3*/site-packages \\
+            && rm -r space {" ".join(releases.PACKAGES)} && tar -xzf /source.tar.gz \\
+            && python3 -m compileall -q core e2b_compat \\
+            && sed -i 's/from space_sandbox /from e2b_compat.cli /' /opt/space/bin/space
+    """)
+    engine.build(context, name := f"{IMAGE}:{commit}")
+    return name
 
 
 def _cache():

@@ -63,8 +63,15 @@ class Engine:
         changes = (f"--change=ENV {each}" for each in variables)
         self.sh("unshare", "--mount", "podman", "import", self._policy, *changes, archive, name)
 
-    def save(self, name, archive):
-        self.sh("unshare", "--mount", "podman", "save", self._policy, f"--output={archive}", name)
+    @contextlib.contextmanager
+    def saved(self, *names):
+        """Yields a file with those images, as `docker save` writes it."""
+        save = ("podman", "save", self._policy, "--multi-image-archive", *names)
+        self.sh("unshare", "--mount", *save, f"--output={(archive := self.home / 'saved.tar')}")
+        try:
+            yield archive
+        finally:
+            archive.unlink()
 
     def build(self, context, name, **arguments):
         """On the machine's network, since a build installs packages."""

@@ -11,18 +11,23 @@ from core.host import programs
 RELEASES = ("21a1c6c",)  # Oldest first.
 
 _PROJECT = Path(__file__).parents[2]
-_PACKAGES = ("core", "e2b_compat", "conformance")
+PACKAGES = ("core", "e2b_compat", "conformance")
 _LATER_FLAGS = {"21a1c6c": {"--dedicated-disk"}}  # A host may give its servers these.
 _PIECE = 100_000  # A script is one argument, and Linux limits that to 128 KiB.
 _LIBRARIES = "import msgspec, os; print(os.path.dirname(msgspec.__path__[0]))"
 
 
+def archive(commit, *paths):
+    """Returns those paths of the commit, as a .tar.gz."""
+    # The tests run as root, who may not own the checkout.
+    git = ("git", "-c", f"safe.directory={_PROJECT}", "-C", _PROJECT)
+    return programs.run(*git, "archive", "--format=tar.gz", commit, *paths)
+
+
 @contextlib.contextmanager
 def released(host, commit):
     """The same host, whose `space` and `python` have that commit's source and today's libraries."""
-    # The tests run as root, who may not own the checkout.
-    git = ("git", "-c", f"safe.directory={_PROJECT}", "-C", _PROJECT)
-    source = programs.run(*git, "archive", "--format=tar.gz", commit, *_PACKAGES)
+    source = archive(commit, *PACKAGES)
     home, old = host.sh(f"mktemp -d {host.scratch}/space-test-XXXXXX"), copy.copy(host)
     old.space, old.python = f"{home}/space", f"{home}/venv/bin/python"
     old.serve_flags = _without(host.serve_flags, _LATER_FLAGS.get(commit, ()))

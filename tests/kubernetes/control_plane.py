@@ -1,5 +1,6 @@
-"""Kubernetes without a kubelet, which would rewrite the machine's kernel settings."""
+"""Kubernetes's control plane, in the tests' sealed network."""
 
+import base64
 import contextlib
 import json
 import secrets
@@ -18,6 +19,11 @@ from tests.harness.servers import eventually
 
 PACKAGES = ("kubernetes-server=1.34", "kubernetes-client=1.34", "etcd")
 PATIENCE = 120
+SERVICES = "10.96.0.0/16"
+
+_CONTROLLERS = (
+    "deployment,replicaset,job,endpointslice,disruption,nodelifecycle,podgc,garbagecollector"
+)
 
 
 class ControlPlane:
@@ -68,9 +74,7 @@ class ControlPlane:
         """While these run, Deployments and Jobs get pods, and pods get machines."""
         flags = (f"--kubeconfig={self.kubeconfig}", "--leader-elect=false", "--secure-port=0")
         with (
-            self._daemon(
-                "kube-controller-manager", *flags, "--controllers=deployment,replicaset,job"
-            ),
+            self._daemon("kube-controller-manager", *flags, f"--controllers={_CONTROLLERS}"),
             self._daemon("kube-scheduler", *flags),
         ):
             yield
@@ -82,7 +86,7 @@ class ControlPlane:
         (here / "tokens").write_text(f"{token},tests,tests,system:masters")
         (here / "signing-key").write_bytes(_private_key())
         url, authority = f"https://127.0.0.1:{port}", here / "apiserver.crt"
-        self._write_kubeconfig(url, authority, token)
+        self._port, self._token = port, token
         with (
             self._daemon(
                 "etcd",
@@ -94,10 +98,10 @@ class ControlPlane:
             self._daemon(
                 "kube-apiserver",
                 *(f"--etcd-servers=http://127.0.0.1:{store}", f"--cert-dir={here}"),
-                *("--bind-address=127.0.0.1", f"--secure-port={port}"),
+                *(f"--secure-port={port}", "--kubelet-preferred-address-types=InternalIP"),
                 *("--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none"),
                 *(f"--token-auth-file={here}/tokens", "--authorization-mode=RBAC"),
-                *("--service-cluster-ip-range=10.96.0.0/16", "--allow-privileged"),
+                *(f"--service-cluster-ip-range={SERVICES}", "--allow-privileged"),
                 f"--service-account-issuer={url}",
                 f"--service-account-key-file={here}/signing-key",
                 f"--service-account-signing-key-file={here}/signing-key",
@@ -110,6 +114,8 @@ class ControlPlane:
                     return probe.connect_ex(("127.0.0.1", port)) == 0
 
             eventually(lambda: is_listening() and (here / "apiserver.key").exists(), PATIENCE)
+            self.kubeconfig.touch(0o600)
+            self.kubeconfig.write_text(self.kubeconfig_for("127.0.0.1"))
             with httpx.Client(
                 base_url=url,
                 headers={"Authorization": f"Bearer {token}"},
@@ -119,18 +125,22 @@ class ControlPlane:
                 eventually(lambda: self.http.get("/readyz").is_success, PATIENCE)
                 yield self
 
-    def _write_kubeconfig(self, url, authority, token):
-        cluster = {"server": url, "certificate-authority": str(authority)}
+    def kubeconfig_for(self, address):
+        authority = (self.directory / "apiserver.crt").read_bytes()
+        cluster = {
+            "server": f"https://{address}:{self._port}",
+            "tls-server-name": "kubernetes",
+            "certificate-authority-data": base64.b64encode(authority).decode(),
+        }
         config = {
             "apiVersion": "v1",
             "kind": "Config",
             "clusters": [{"name": "tests", "cluster": cluster}],
-            "users": [{"name": "tests", "user": {"token": token}}],
+            "users": [{"name": "tests", "user": {"token": self._token}}],
             "contexts": [{"name": "tests", "context": {"cluster": "tests", "user": "tests"}}],
             "current-context": "tests",
         }
-        self.kubeconfig.touch(0o600)
-        self.kubeconfig.write_text(json.dumps(config))
+        return json.dumps(config)
 
     @contextlib.contextmanager
     def _daemon(self, name, *flags):
