@@ -32,6 +32,7 @@ _READ_ONLY = "25006"
 _TOO_LARGE = ("54", "")  # For the server, or for the driver.
 _MIGRATING = 0x5AACE
 # These keep a vanished peer from blocking this process, or others through this one's locks.
+# The probes also keep a silent connection open through AWS's NAT, which drops one after 350 s.
 _TIMEOUTS = {
     "connect_timeout": "5",
     "tcp_user_timeout": "10000",

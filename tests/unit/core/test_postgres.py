@@ -3,7 +3,9 @@
 import asyncio
 import contextlib
 import functools
+import os
 import random
+import socket
 
 import pytest
 import sqlalchemy
@@ -146,3 +148,13 @@ def test_an_error_does_not_show_the_password(server):
     with pytest.raises(HostError, match="--database-url") as refusal:
         Postgres(server.url.replace("space@", "nobody:hunter2@"))
     assert "hunter2" not in str(refusal.value)
+
+
+def test_a_silent_connection_is_probed_before_a_nat_would_drop_it(url):
+    def probing(db):
+        with socket.socket(fileno=os.dup(db.connection.driver_connection.fileno())) as sock:
+            is_on = sock.getsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE)
+            return is_on, sock.getsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE)
+
+    with contextlib.closing(Postgres(url)) as database:
+        assert asyncio.run(database.run(probing)) == (1, 5)
