@@ -49,7 +49,9 @@ class Handover:
                         # The files of those that are paused are in the bucket already.
                         own = sorted(await ctx.records.own(), key=lambda s: s.pause is not None)
                         log.info("Draining: %d sandboxes to move.", len(own))
-                        await asyncio.gather(*(give_up(sandbox.id) for sandbox in own))
+                        async with asyncio.TaskGroup() as tasks:  # `gather` would not see them out.
+                            for sandbox in own:
+                                tasks.create_task(give_up(sandbox.id))
                         if not await ctx.records.own():
                             return
                     await asyncio.sleep(_SECONDS_BETWEEN_TRIES)
