@@ -3,8 +3,8 @@ BIN := .venv/bin
 # The parts of the tests. tests/parts.py says which tests each has.
 QUICK_PARTS := quick-system quick-rest quick-firecracker
 SLOW_PARTS := system clients interfaces cluster cluster-faults deployment pods \
-	vm-system vm-isolation vm-disk vm-capacity vm-load vm-model vm-upgrades vm-cluster \
-	vm-interpreter vm-crashes vm-crashes-saving \
+	vm-system vm-isolation vm-disk vm-capacity vm-load vm-model vm-upgrades vm-old-backup \
+	vm-cluster vm-interpreter vm-crashes vm-crashes-saving \
 	vm-conformance vm-conformance-lifecycle vm-conformance-memory \
 	vm-conformance-builds vm-conformance-templates
 PART_TARGETS := $(addprefix test-,$(QUICK_PARTS) $(SLOW_PARTS))

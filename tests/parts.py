@@ -38,6 +38,7 @@ SLOW_ON_FIRECRACKER = {
     "vm-load": ["system/test_leaks.py"],
     "vm-model": ["system/test_state_machine.py"],
     "vm-upgrades": ["system/test_upgrade"],
+    "vm-old-backup": ["system/test_upgrade_from_release.py::test_the_backup"],
     "vm-cluster": ["cluster/"],
     "vm-interpreter": ["system/test_interpreter_on_firecracker.py"],
     "vm-crashes": [_CRASHES],
