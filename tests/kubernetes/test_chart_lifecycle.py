@@ -2,11 +2,12 @@
 
 import json
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from core.host import programs
-from tests.harness.releases import RELEASES
+from tests.harness.releases import RELEASES, archive
 from tests.kubernetes.helm import CHART, EVERYTHING, EXAMPLES, REQUIRED
 from tests.kubernetes.test_chart import NO_HOOKS, either_helm
 
@@ -28,13 +29,11 @@ def classes_of(release):
 
 
 @pytest.fixture(params=RELEASES)
-def released_chart(request, tmp_path):
-    project = EXAMPLES.parent  # The tests run as root, who may not own it.
-    git = ("git", "-c", f"safe.directory={project}", "-C", project)
-    archive = tmp_path / "chart.tgz"
-    tree = f"{request.param}:{CHART.relative_to(project)}"
-    programs.run(*git, "archive", "--prefix=space/", f"--output={archive}", tree)
-    return archive
+def released(request, tmp_path):
+    """The chart of a release, and the values that turned on all of its features."""
+    paths = [path.relative_to(EXAMPLES.parent) for path in (CHART, EVERYTHING)]
+    programs.run("tar", "-xzC", tmp_path, stdin=archive(request.param, *paths))
+    return SimpleNamespace(chart=tmp_path / paths[0], everything=tmp_path / paths[1])
 
 
 def install_from(chart, release, values):
@@ -72,15 +71,15 @@ def test_a_drain_ends_well_before_a_machine_that_shuts_down(release):
 
 
 @either_helm
-@pytest.mark.parametrize("values", [REQUIRED, EVERYTHING], ids=["default", "all"])
-def test_a_released_chart_upgrades_in_place(release, released_chart, values):
+@pytest.mark.parametrize("has_everything", [False, True], ids=["default", "all"])
+def test_a_released_chart_upgrades_in_place(release, released, has_everything):
     def kept():
         secrets = release.plane.get(release.path("secrets") + "?fieldSelector=type=Opaque")["items"]
         node = release.get("deployments", "space-node")
         volumes = {each["name"]: each for each in node["spec"]["template"]["spec"]["volumes"]}
         return [each["data"] for each in secrets], node["metadata"]["uid"], volumes["data"]
 
-    install_from(released_chart, release, values)
+    install_from(released.chart, release, released.everything if has_everything else REQUIRED)
     before = kept()
     release.helm("upgrade", {}, flags=[*NO_HOOKS, "--reset-then-reuse-values"])
 
@@ -90,8 +89,8 @@ def test_a_released_chart_upgrades_in_place(release, released_chart, values):
 
 
 @either_helm
-def test_a_cache_path_from_a_released_chart_is_refused_until_it_is_cleared(release, released_chart):
-    install_from(released_chart, release, REQUIRED | {"node": {"hostPaths": {"cache": "/cache"}}})
+def test_a_cache_path_from_a_released_chart_is_refused_until_it_is_cleared(release, released):
+    install_from(released.chart, release, REQUIRED | {"node": {"hostPaths": {"cache": "/cache"}}})
     flags = [*NO_HOOKS, "--reset-then-reuse-values"]
 
     assert "hostPaths/cache" in release.refusal("upgrade", {}, flags=flags)
