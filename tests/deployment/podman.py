@@ -67,11 +67,10 @@ class Engine:
     def saved(self, *names):
         """Yields a file with those images, as `docker save` writes it."""
         save = ("podman", "save", self._policy, "--multi-image-archive", *names)
-        self.sh("unshare", "--mount", *save, f"--output={(archive := self.home / 'saved.tar')}")
-        try:
-            yield archive
-        finally:
-            archive.unlink()
+        # Not in `home`, which is a mount of its own, so nothing could hard-link the file.
+        with tempfile.TemporaryDirectory(prefix="space-images-", dir=self.home.parent) as beside:
+            self.sh("unshare", "--mount", *save, f"--output={beside}/images.tar")
+            yield Path(beside, "images.tar")
 
     def build(self, context, name, **arguments):
         """On the machine's network, since a build installs packages."""
