@@ -7,6 +7,7 @@ and `conformance` start, `targets` chooses between that and a URL, and `invoker`
 who ran sudo.
 """
 
+import gc
 import importlib
 import os
 import platform
@@ -31,6 +32,7 @@ def main() -> None:
             "Run it in an x86_64 Linux VM or on a server, and point the SDK at it. "
             f"What works here, with --url: {', '.join(f'`space {each}`' for each in _CLIENTS)}."
         )
+    gc.disable()  # Imports leave no garbage, and looking for it would take a quarter of their time.
     # Scripts call `space sandboxes` often, and the server's imports would take most of its time.
     if sys.platform != "linux" or name == "sandboxes":
         app = importlib.import_module(f"space.cli.{_CLIENTS[name]}").app
@@ -39,6 +41,8 @@ def main() -> None:
         app = importlib.import_module("space.cli.commands").app  # This saves the user's umask.
         os.umask(0o022)  # Other users need images and mount points. Private files set their mode.
         invocation = {}
+    gc.freeze()
+    gc.enable()
     app.pretty_exceptions_enable = False
     try:
         app(**invocation)
