@@ -2,7 +2,7 @@ BIN := .venv/bin
 
 # The parts of the tests. tests/parts.py says which tests each has.
 QUICK_PARTS := quick-system quick-rest quick-firecracker
-SLOW_PARTS := system clients interfaces cluster cluster-faults deployment pods \
+SLOW_PARTS := system commands clients interfaces cluster cluster-faults deployment pods \
 	vm-system vm-isolation vm-disk vm-capacity vm-load vm-model vm-upgrades vm-old-backup \
 	vm-cluster vm-interpreter vm-crashes vm-crashes-saving \
 	vm-conformance vm-conformance-lifecycle vm-conformance-memory \
@@ -28,7 +28,8 @@ lint: .venv/installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-test: setup lint
+test: .venv/installed
+	@$(MAKE) --no-print-directory --jobs=2 setup lint
 	scripts/run-tests $(QUICK_PARTS)
 
 test-all: test $(addprefix test-,$(SLOW_PARTS))

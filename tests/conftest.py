@@ -15,7 +15,6 @@ from core.host.cache import Cache
 from core.storage.postgres import Postgres
 from core.storage.sqlite import Sqlite
 from space import settings
-from tests.deployment import image, podman
 from tests.harness import interpreter, registry, stores
 from tests.harness.hosts import ThisMachine
 from tests.harness.internet import running_internet
@@ -147,14 +146,6 @@ def runtime(request):
 def server(request, runtime):
     """Each runtime's server in turn."""
     return request.getfixturevalue(runtime)
-
-
-@pytest.fixture(scope="session")
-def engine(outside):
-    """A container engine that has built the project's image."""
-    with podman.engine(outside) as made:
-        image.build(made, outside)
-        yield made
 
 
 @pytest.fixture(scope="session")

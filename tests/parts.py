@@ -11,6 +11,7 @@ import pytest
 
 _CONFORMANCE = "system/test_conformance.py::test_all_of_it_on_firecracker"
 _CRASHES = "system/test_crashes.py::"
+_COMMANDS = ("backup", "bench", "cli", "install", "run", "users_packages", "wire_faults")
 
 QUICK = {
     "quick-system": ["system/"],
@@ -23,6 +24,7 @@ QUICK = {
 QUICK_ON_FIRECRACKER = {"quick-firecracker": [""]}
 SLOW = {
     "system": [""],
+    "commands": [f"system/test_{each}" for each in _COMMANDS],
     "clients": ["clients/", "console/", "frameworks/"],
     "interfaces": ["api/", "system/interpreter/"],
     "cluster": ["cluster/"],

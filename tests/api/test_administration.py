@@ -78,6 +78,7 @@ def test_the_command_follows_a_public_build_to_its_end(server, operator):
     assert build("desktop") == (1, f"space: SPACE has a recipe for {INTERPRETER} alone.\n")
 
 
+@pytest.mark.slow
 def test_only_a_build_needs_a_running_server():
     with serving(ThisMachine(), "container", *NO_POOLS) as server:
         server.stop()

@@ -121,6 +121,7 @@ def test_exec_leaves_no_child_behind_at_a_timeout_or_when_its_reader_goes(space,
     eventually(lambda: box.run("pgrep -cx 'sleep|yes' || true") == "0\n")
 
 
+@pytest.mark.slow
 def test_exec_does_not_succeed_with_a_hole_in_its_output(internet):
     with serving(ThisMachine(), "container", *NO_POOLS) as server, native.box(server.api) as box:
         script = "echo ready; until test -e go; do echo waiting; sleep 0.2; done"

@@ -146,6 +146,7 @@ def test_a_template_and_a_snapshot_that_are_made_once_run_on_each_node(cluster, 
     assert cluster.create(template="once").files.read("built") == built
 
 
+@pytest.mark.slow
 def test_a_node_that_joins_takes_no_template_away_from_its_cached_steps(cluster):
     def build(**arguments):
         template = Template().from_template("base")
@@ -210,6 +211,7 @@ def test_keys_and_quotas_hold_on_every_replica_and_node(cluster, one_on_each):
             Sandbox.create(**options)
 
 
+@pytest.mark.slow
 def test_the_operator_starts_a_public_build_through_a_replica(cluster):
     operator, name = native.operator(cluster), "code-interpreter-v1"
     started = native.ok(operator.post(f"/v1/public-templates/{name}/builds"))
@@ -234,6 +236,7 @@ def test_a_repeated_create_is_answered_by_the_node_that_could_still_undo_it(clus
         assert cluster.api.post("/v2/sandboxes", **once).json()["sandboxID"] == made
 
 
+@pytest.mark.slow
 def test_a_damaged_object_is_refused_and_its_sandbox_is_kept(cluster):
     sandbox = cluster.create()
     sandbox.files.write("kept", "whole")
@@ -248,6 +251,7 @@ def test_a_damaged_object_is_refused_and_its_sandbox_is_kept(cluster):
     assert sandbox.connect().files.read("kept") == "whole"
 
 
+@pytest.mark.slow
 def test_sandboxes_serve_without_postgres_and_have_the_time_for_a_failover(cluster, one_on_each):
     credentials = {each.sandbox_id: cluster.envd(each).headers for each in one_on_each}
     cluster.postgres.stop()
@@ -270,6 +274,7 @@ def test_sandboxes_serve_without_postgres_and_have_the_time_for_a_failover(clust
         eventually(lambda listing=listing: cluster.api.get(listing).is_success)
 
 
+@pytest.mark.slow
 def test_a_node_that_s3_refuses_does_not_start(cluster, monkeypatch):
     for name, value in (cluster.s3.variables | {"AWS_SECRET_ACCESS_KEY": "wrong"}).items():
         monkeypatch.setenv(name, value)
@@ -277,6 +282,7 @@ def test_a_node_that_s3_refuses_does_not_start(cluster, monkeypatch):
         Bucket(cluster.s3.bucket, cluster.s3.endpoint).check("checks/refused", has_worked=True)
 
 
+@pytest.mark.slow
 def test_a_node_that_has_never_reached_the_bucket_does_not_start(cluster):
     cluster.nodes.remove(node := cluster.add("node"))
     with cluster.s3.refusing_connections():
@@ -286,6 +292,7 @@ def test_a_node_that_has_never_reached_the_bucket_does_not_start(cluster):
     assert node.name not in cluster.members()
 
 
+@pytest.mark.slow
 def test_without_s3_a_node_starts_and_a_pause_fails_with_nothing_lost(cluster):
     sandbox = cluster.create_on(node := cluster.nodes[0])
     counter.start(sandbox)
@@ -335,6 +342,7 @@ def test_a_node_answers_nobody_but_a_replica(cluster):
         assert not answer.startswith(b"HTTP")
 
 
+@pytest.mark.slow
 def test_a_process_with_another_key_is_refused(cluster):
     command = f"{cluster.variables} SPACE_CLUSTER_KEY={'0' * 32} {ThisMachine.space} nodes"
     status, output = ThisMachine().run(command)

@@ -3,10 +3,13 @@
 import os
 import shutil
 
+from core.admin import xterm
 from core.host import debian, programs
-from core.host.cache import Cache
-from space import settings
+from core.machines.guest_kit import GuestKit
+from core.templates.base import base_template
+from core.templates.puller import puller_template
 from tests.harness import releases, unsealed
+from tests.harness.cache import CACHE, CACHE_DIR
 from tests.lab import binaries
 from tests.lab.images import PROJECT
 
@@ -15,13 +18,25 @@ IMAGE = "space"
 
 def firecracker():
     """The directory that has it, or None where it cannot be downloaded."""
-    return binaries.trusted(_cache())
+    return binaries.trusted(CACHE)
 
 
-def build(engine, outside):
+def cache_entries():
+    """What `space setup` puts in the cache for the container runtime."""
+    kit = GuestKit(CACHE)
+    files = (base_template(CACHE).image, puller_template(CACHE).image, kit.tools_disk())
+    return [kit.parts.path, xterm.obtain(CACHE).path, *(each.path.parent for each in files)]
+
+
+def build(engine, outside, *, cached=False):
+    """With `cached`, the build finds this machine's guest images, which saves it minutes."""
     unsealed.call(outside, _base)
     variables = []
     archive = shutil.copy(_base(), engine.home)
+    if cached:
+        entries = (each.relative_to(CACHE_DIR) for each in cache_entries())
+        rename = "--transform=s,^,var/cache/space/,S"
+        programs.run("tar", "--append", "-f", archive, rename, "-C", CACHE_DIR, *entries)
     if found := firecracker():
         programs.run(
             "tar", "--append", "-f", archive, "--transform=s,^.,firecracker,", "-C", found, "."
@@ -49,10 +64,6 @@ def build_released(engine, commit):
     return name
 
 
-def _cache():
-    return Cache(settings.load({}, os.environ, None).cache_dir)
-
-
 def _base():
     """Debian 13, trusting the CAs that this machine's owner has added."""
 
@@ -65,4 +76,4 @@ def _base():
         programs.run("tar", "--create", "-f", directory / "base.tar", "-C", directory / "root", ".")
         shutil.rmtree(directory / "root")
 
-    return _cache().entry("image-base", [debian.SUITE], make).path / "base.tar"
+    return CACHE.entry("image-base", [debian.SUITE], make).path / "base.tar"

@@ -9,7 +9,7 @@ from e2b import Sandbox
 from core.admin import setup
 from core.host import linux, packages
 from core.storage.data_dir import DataDir
-from tests.deployment import compose, image
+from tests.deployment import compose, image, podman
 from tests.deployment.image import IMAGE
 from tests.harness.servers import eventually
 
@@ -20,6 +20,14 @@ SERVER = "space"
 ONCE = ("--rm", "--network=host")
 AS_THE_API = ("--user=65532:65532", "--read-only", "--read-only-tmpfs=false", "--cap-drop=all")
 LISTEN = "127.0.0.1:7690"
+
+
+@pytest.fixture(scope="module")
+def engine(outside):
+    """A container engine that has built the project's image, guest images and all."""
+    with podman.engine(outside) as made:
+        image.build(made, outside)
+        yield made
 
 
 @pytest.fixture

@@ -1,7 +1,6 @@
 """Harbor's own command line, on the task in `task/`."""
 
 import json
-import os
 import tarfile
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -10,10 +9,9 @@ from pathlib import Path
 import pytest
 
 from core.host import programs
-from core.host.cache import Cache
 from core.machines.guest_kit import GuestKit
-from space import settings
 from tests.harness import registry
+from tests.harness.cache import CACHE
 from tests.harness.hosts import ThisMachine
 from tests.harness.registry import archive, member
 from tests.harness.servers import serving
@@ -27,7 +25,7 @@ TRIALS, CAPACITY = 20, 5
 @pytest.fixture(scope="module")
 def small_server(registry_program, internet):
     """Has room for five sandboxes, and can pull the task's image."""
-    kit = GuestKit(Cache(settings.load({}, os.environ, None).cache_dir))
+    kit = GuestKit(CACHE)
     busybox = kit.parts.path / "tools/bin/busybox"
     applets = set(programs.run(busybox, "--list").decode().split()) - {"busybox"}
     layer = archive(

@@ -5,21 +5,20 @@ The client is the `rattler` library from the project's own environment, so the m
 
 import asyncio
 import fcntl
-import os
 import shutil
 from pathlib import Path
 
 import rattler
 
-from space import settings
 from tests.harness import unsealed
+from tests.harness.cache import CACHE_DIR
 
 CHANNEL = "conda-forge"
 
 
 def programs(outside, *packages):
     """The directory that has the programs of `packages`. Any user can run them."""
-    home = settings.load({}, os.environ, None).cache_dir / "conda"
+    home = CACHE_DIR / "conda"
     prefix = home / "+".join(packages).replace("=", "-")
     home.mkdir(exist_ok=True)
     with (home / "lock").open("w") as lock:

@@ -13,9 +13,8 @@ import tempfile
 from pathlib import Path
 
 from core.host import packages
-from core.host.cache import Cache
-from space import settings
 from tests.harness import conda, unsealed
+from tests.harness.cache import CACHE
 
 UV = Path(sys.executable).with_name("uv")
 PYTHON = "3.12"  # The oldest that Harbor runs on.
@@ -25,7 +24,6 @@ NODE = "24"  # E2B's JavaScript SDK needs 22.19, and Debian 13 has 20.
 class Environments:
     def __init__(self, outside):
         self._outside = outside
-        self._cache = Cache(settings.load({}, os.environ, None).cache_dir)
 
     def pin(self, requirement):
         """The newest release that meets `requirement`, and all that it needs, as requirements."""
@@ -39,7 +37,7 @@ class Environments:
             self._uv("venv", "--relocatable", "--python", self._python, directory / "venv")
             self._uv("pip", "sync", "--python", directory / "venv", "-", input=requirements)
 
-        return self._cache.entry(name, [str(self._python), requirements], build).path / "venv"
+        return CACHE.entry(name, [str(self._python), requirements], build).path / "venv"
 
     def node_modules(self, name, *names):
         """A `node_modules` that has the newest release of each package."""
@@ -52,7 +50,7 @@ class Environments:
                 self._npm(directory, "ci", "--ignore-scripts")
 
             lock = (project / "package-lock.json").read_text()
-            return self._cache.entry(name, [NODE, lock], build).path / "node_modules"
+            return CACHE.entry(name, [NODE, lock], build).path / "node_modules"
 
     @functools.cached_property
     def node_bin(self):

@@ -7,7 +7,6 @@ cluster, whose nodes cannot leave the sealed network without losing their stores
 """
 
 import contextlib
-import os
 import shutil
 import subprocess
 
@@ -15,11 +14,10 @@ from e2b import Template
 
 from core.builds.public.interpreter import template
 from core.host import ext4
-from core.host.cache import Cache
 from core.templates.base import base_template
-from space import settings
 from tests.harness import cluster as clusters
 from tests.harness import package_hosts
+from tests.harness.cache import CACHE, CACHE_DIR
 from tests.harness.hosts import ThisMachine
 from tests.harness.servers import serving
 from tests.lab.vm import Lab
@@ -80,20 +78,19 @@ def installed_root(containers):
         ext4.create(directory / "root.ext4", root)
         shutil.rmtree(root)
 
-    cache = Cache(_cache_dir())
-    made_from = [base_template(cache).image.digest, repr(_recipe().steps)]
-    return cache.entry("interpreter-root", made_from, build)
+    made_from = [base_template(CACHE).image.digest, repr(_recipe().steps)]
+    return CACHE.entry("interpreter-root", made_from, build)
 
 
 @contextlib.contextmanager
 def _cache_with_base(host, entry):
     """A cache directory on the host that is its usual one, except that `entry` is `base`."""
-    key = base_template(Cache(_cache_dir())).image.path.parent.name
-    usual = host.cache_dir if isinstance(host, Lab) else _cache_dir()
+    key = base_template(CACHE).image.path.parent.name
+    usual = host.cache_dir if isinstance(host, Lab) else CACHE_DIR
     own = host.sh(f"mktemp -d {host.scratch}/space-cache-XXXXXX")
     try:
         host.sh(f"ln -s {usual}/* {own} && rm {own}/base && mkdir {own}/base")
-        host.sh(f"ln -s {usual}/{entry.path.relative_to(_cache_dir())} {own}/base/{key}")
+        host.sh(f"ln -s {usual}/{entry.path.relative_to(CACHE_DIR)} {own}/base/{key}")
         yield own
     finally:
         host.sh(f"rm -r {own}")
@@ -107,7 +104,3 @@ def _build_the_rest(server, **size):
 
 def _recipe():
     return template.recipe(template.archive()[0], force=False)
-
-
-def _cache_dir():
-    return settings.load({}, os.environ, None).cache_dir

@@ -4,7 +4,6 @@ The hosts' names are read from pip and from the base image.
 """
 
 import contextlib
-import os
 import re
 import shlex
 import subprocess
@@ -13,9 +12,8 @@ from urllib.parse import urlsplit
 from pip._internal.models.index import PyPI
 
 from core.host import programs
-from core.host.cache import Cache
 from core.templates.base import base_template
-from space import settings
+from tests.harness.cache import CACHE
 
 PIP = [PyPI.netloc, PyPI.file_storage_domain]
 _OWN_RESOLVER = ("unshare", "--mount", "sh", "-c", 'umount /etc/resolv.conf && exec "$@"', "sh")
@@ -53,5 +51,5 @@ def reached_by(server, outside, hosts):
 
 
 def _from_base(path):
-    image = base_template(Cache(settings.load({}, os.environ, None).cache_dir)).image.path
+    image = base_template(CACHE).image.path
     return programs.run("debugfs", "-R", f"cat {path}", image).decode()

@@ -4,12 +4,9 @@ It comes from the same release of Debian as the guests' parts, with that release
 every machine tests the same version, which is also the one that wrote the stored records.
 """
 
-import os
-
 from core.host import debian, progress
-from core.host.cache import Cache
-from space import settings
 from tests.harness import unsealed
+from tests.harness.cache import CACHE
 
 VERSION = 17
 _BIN = f"usr/lib/postgresql/{VERSION}/bin"
@@ -27,8 +24,7 @@ def obtain(outside):
 
 
 def _cached():
-    cache = Cache(settings.load({}, os.environ, None).cache_dir)
-    entry = cache.entry("postgresql", [debian.SUITE, str(VERSION), _LAUNCHER], _unpack)
+    entry = CACHE.entry("postgresql", [debian.SUITE, str(VERSION), _LAUNCHER], _unpack)
     return entry.path / "root" / _BIN
 
 

@@ -1,12 +1,10 @@
 """The files in `tests/stored`, and what stands in for the parts that were cut from them."""
 
 import json
-import os
 from pathlib import Path
 
-from core.host.cache import Cache
 from core.templates.base import base_template
-from space import settings
+from tests.harness.cache import CACHE
 
 STORED = Path(__file__).parents[1] / "stored"
 CLUSTER_KEY = "made-for-these-tests-and-protects-nothing"
@@ -17,7 +15,7 @@ def read_json(file):
 
 
 def todays_base_image():
-    return base_template(Cache(settings.load({}, os.environ, None).cache_dir)).image
+    return base_template(CACHE).image
 
 
 def refill_base_image(server):

@@ -1,5 +1,6 @@
 import pytest
 
+from tests.deployment import image, podman
 from tests.harness import conda
 from tests.kubernetes import control_plane
 from tests.kubernetes.helm import Release
@@ -35,6 +36,14 @@ def plane(outside):
         running.post("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", SCALED_OBJECTS)
         running.kubectl("wait", "--for=condition=Established", "--timeout=2m", "crd", "--all")
         yield running
+
+
+@pytest.fixture(scope="package")
+def engine(outside):
+    """A container engine that has built the project's image."""
+    with podman.engine(outside) as made:
+        image.build(made, outside, cached=True)
+        yield made
 
 
 @pytest.fixture

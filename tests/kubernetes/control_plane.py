@@ -21,9 +21,7 @@ PACKAGES = ("kubernetes-server=1.34", "kubernetes-client=1.34", "etcd")
 PATIENCE = 120
 SERVICES = "10.96.0.0/16"
 
-_CONTROLLERS = (
-    "deployment,replicaset,job,endpointslice,disruption,nodelifecycle,podgc,garbagecollector"
-)
+_CONTROLLERS = "deployment,replicaset,job,endpointslice,disruption,podgc,garbagecollector"
 
 
 class ControlPlane:
@@ -70,11 +68,13 @@ class ControlPlane:
         self.patch(f"/api/v1/nodes/{name}", {"spec": {"taints": list(taints)}})  # Less not-ready.
 
     @contextlib.contextmanager
-    def controllers(self):
+    def controllers(self, *, kubelets=True):
         """While these run, Deployments and Jobs get pods, and pods get machines."""
+        # That controller would taint a machine that has no kubelet to report for it.
+        names = _CONTROLLERS + (",nodelifecycle" if kubelets else "")
         flags = (f"--kubeconfig={self.kubeconfig}", "--leader-elect=false", "--secure-port=0")
         with (
-            self._daemon("kube-controller-manager", *flags, f"--controllers={_CONTROLLERS}"),
+            self._daemon("kube-controller-manager", *flags, f"--controllers={names}"),
             self._daemon("kube-scheduler", *flags),
         ):
             yield

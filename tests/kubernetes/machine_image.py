@@ -3,14 +3,12 @@
 import hashlib
 import io
 import json
-import os
 import shutil
 import tarfile
 
 from core.host import debian
-from core.host.cache import Cache
-from space import settings
 from tests.harness import conda, unsealed
+from tests.harness.cache import CACHE
 
 PAUSE = "localhost/pause:latest"
 
@@ -35,8 +33,7 @@ def _entry(programs):
             shutil.copy(f"{programs}/{name}", root / "usr/local/bin")
         (root / "pause.tar").write_bytes(_pause_image((root / "usr/bin/catatonit").read_bytes()))
 
-    cache = Cache(settings.load({}, os.environ, None).cache_dir)
-    return cache.entry("machine", [debian.SUITE, _KUBERNETES, *_PACKAGES], build)
+    return CACHE.entry("machine", [debian.SUITE, _KUBERNETES, *_PACKAGES], build)
 
 
 def _pause_image(catatonit):

@@ -226,7 +226,7 @@ def test_a_machine_gets_one_node_and_a_pod_too_many_waits_for_another(release, p
     plane.add_machine("general")
     add_machine("kvm-1")
     release.helm("install", REQUIRED)
-    with plane.controllers():
+    with plane.controllers(kubelets=False):
         eventually(lambda: places("node") == ["kvm-1", "none"], PATIENCE)
         add_machine("kvm-2")
         eventually(lambda: places("node") == ["kvm-1", "kvm-2"], PATIENCE)

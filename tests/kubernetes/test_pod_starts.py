@@ -1,12 +1,9 @@
 """Pods that start from something else than a good, new install: a fault, or the first release."""
 
-import os
-
 import pytest
 from e2b import Template
 
 from core.host import programs
-from space import settings
 from tests.deployment import image
 from tests.harness import releases
 from tests.harness.native import Box, ok
@@ -37,10 +34,9 @@ def cluster(outside, internet, plane, engine):
 
 def fill_cache(directory):
     """The first release would build these from Debian's archive, which is out of reach."""
-    cache = settings.load({}, os.environ, None).cache_dir
-    directory.mkdir(parents=True)
-    entries = [cache / name for name in ("base", "guest-parts", "puller", "tools", "xterm")]
-    programs.run("cp", "--archive", *entries, directory)
+    for entry in image.cache_entries():
+        (directory / entry.parent.name).mkdir(parents=True)
+        programs.run("cp", "--archive", entry, directory / entry.parent.name)
 
 
 def test_an_upgrade_from_the_first_release_keeps_what_was_stored(cluster, tmp_path, monkeypatch):

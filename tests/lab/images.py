@@ -1,20 +1,18 @@
 """What the lab boots. All of it is built outside, where building is fast."""
 
 import dataclasses
-import os
 import shutil
 import sys
 from pathlib import Path
 
 from core.admin import xterm
 from core.host import debian, ext4, linux, packages, programs, progress
-from core.host.cache import Cache
 from core.machines.firecracker import boot_files
 from core.machines.guest_kit import GuestKit
 from core.templates.base import base_template
 from core.templates.puller import puller_template
-from space import settings
 from tests.harness import unsealed
+from tests.harness.cache import CACHE
 from tests.lab import binaries
 
 PROJECT = Path(__file__).parents[2]
@@ -78,7 +76,7 @@ def obtain(outside):
 
 
 def _in_the_usual_cache():
-    return build(Cache(settings.load({}, os.environ, None).cache_dir))
+    return build(CACHE)
 
 
 def build(cache):

@@ -177,6 +177,7 @@ def test_the_gateway_keeps_what_it_decides_while_the_server_is_stopped(server, b
     assert looked_up(server, box) == names("a", 2000)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("with_the_server", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_a_gateway_that_is_killed_leaves_a_trace(server, box, with_the_server):
     gateway = gateway_of(server)

@@ -183,6 +183,7 @@ def test_a_directory_that_no_server_has_open_can_be_backed_up_despite_a_loss():
             assert Sandbox.connect(whole.sandbox_id, **second.options).files.read("kept") == "kept"
 
 
+@pytest.mark.slow
 def test_a_backup_that_cannot_be_made_leaves_no_file(saved, tmp_path):
     data, before = ("--data-dir", saved.server.data_dir), saved.archive.stat()
     assert "exists" in refused("backup", saved.archive, *data)
@@ -235,6 +236,7 @@ def another_archive(archive, home):
     return home / "bad"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("make", "reason"),
     [
@@ -271,6 +273,7 @@ def test_a_restore_that_has_no_room_leaves_the_directory_as_it_was(saved, tmp_pa
             assert (os.listdir(disk), disk.stat().st_mode) == (["lost+found"], mode)
 
 
+@pytest.mark.slow
 def test_a_restore_overwrites_nothing(saved, tmp_path):
     (tmp_path / "mine").touch()
     assert "holds other files" in refused("restore", saved.archive, "--data-dir", tmp_path)
@@ -280,6 +283,7 @@ def test_a_restore_overwrites_nothing(saved, tmp_path):
     assert saved.sandboxes["run"].files.read("kept") == "kept\n"
 
 
+@pytest.mark.slow
 def test_a_restore_that_was_killed_is_never_served(saved, tmp_path):
     data = ("--data-dir", tmp_path / "data")
     with under_way((tmp_path / "data/records/space.db").exists, "restore", saved.archive, *data):

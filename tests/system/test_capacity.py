@@ -120,6 +120,7 @@ def test_a_client_that_leaves_gets_no_sandbox(two_at_once, create, route):
     assert list(ledger.states(server)) == [source.sandbox_id]
 
 
+@pytest.mark.slow
 def test_a_full_disk_leaves_a_container_as_it_was():
     host = ThisMachine()
     flags = ("--dedicated-disk", "on", *ledger.NO_POOLS)

@@ -24,6 +24,7 @@ def test_env_prints_every_variable_that_a_client_needs(container):
     }
 
 
+@pytest.mark.slow
 def test_keys_work_from_creation_until_revoked():
     with serving(HERE, "container") as server:
 
@@ -43,6 +44,7 @@ def test_keys_work_from_creation_until_revoked():
         assert "space keys create" in server.space("env")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "advice"),
     [
@@ -66,6 +68,7 @@ def test_mistakes_get_advice_and_no_traceback(container, tmp_path, arguments, ad
     assert "Traceback" not in output
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", ["serve", "setup", "doctor", "destroy", "env"])
 def test_without_root_it_says_to_use_sudo(container, command):
     # The checkout may be unreadable to others, so a first command loads the modules as root.
@@ -84,6 +87,7 @@ def test_without_root_it_says_to_use_sudo(container, command):
     assert "Traceback" not in done.stderr
 
 
+@pytest.mark.slow
 def test_doctor_refuses_a_disk_on_which_the_jailers_devices_would_not_work(tmp_path):
     doctor = f"{HERE.space} doctor --data-dir {tmp_path}/data --runtime firecracker"
     script = f"mount -t tmpfs -o nodev disk {tmp_path} && {doctor}"

@@ -67,6 +67,7 @@ def generation(server, sandbox):
     return int(server.host.sh(f"{server.host.python} -c {arguments}"))
 
 
+@pytest.mark.slow
 @ON_BOTH
 def test_create(fuse):
     server = fuse.server
@@ -85,7 +86,7 @@ def test_create(fuse):
 @pytest.mark.parametrize(
     ("runtime", "memory"),
     [
-        pytest.param("container", True, id="memory-container"),
+        pytest.param("container", True, id="memory-container", marks=SLOW),
         pytest.param("container", False, id="files-container"),
         pytest.param("firecracker", True, id="memory-firecracker"),
         pytest.param("firecracker", False, id="files-firecracker", marks=SLOW),
@@ -119,6 +120,7 @@ def test_suspend(fuse):
         subject.check_whole()
 
 
+@pytest.mark.slow
 @ON_BOTH
 @pytest.mark.parametrize("start", ["frozen", "suspended"])
 def test_resume(fuse, start, runtime):
@@ -135,6 +137,7 @@ def test_resume(fuse, start, runtime):
         subject.check_whole(rebooted=not memory)
 
 
+@pytest.mark.slow
 @ON_BOTH
 def test_snapshot(fuse, runtime):
     server, subject = fuse.server, Subject(fuse.server)
@@ -149,6 +152,7 @@ def test_snapshot(fuse, runtime):
             server.api.delete(f"/templates/{snapshot['snapshotID']}")
 
 
+@pytest.mark.slow
 @ON_BOTH
 @pytest.mark.parametrize("start", ["running", "suspended"])
 def test_rollback(fuse, start):
@@ -173,6 +177,7 @@ def test_rollback(fuse, start):
     assert notes[:2] == ["new\n"] * 2  # With the copy half made, and with it whole.
 
 
+@pytest.mark.slow
 @ON_BOTH
 def test_kill(fuse):
     server = fuse.server

@@ -141,6 +141,7 @@ def test_a_silent_connection_is_probed_before_a_nat_would_drop_it(container, cre
     assert re.fullmatch(r"1min|\d+sec", timer[1])
 
 
+@pytest.mark.slow
 def test_the_hosts_search_domains_are_not_the_sandboxs(internet, create):
     as_in_a_pod = f"nameserver {RESOLVER}\nsearch a.test b.test\noptions ndots:5\n"
     before = (resolver := Path("/etc/resolv.conf")).read_text()
@@ -233,6 +234,7 @@ def test_the_operators_mirror_ceiling_exemption_and_limit(internet):
         eventually(lambda: "limit of 5 connections" in server.space("audit"))
 
 
+@pytest.mark.slow
 def test_the_operators_http_proxy_carries_everything(internet):
     proxy = ("--egress-proxy", f"http://it:s%40fe@private.test:{HTTP_PROXY}")
     with serving(ThisMachine(), "container", *proxy) as server:

@@ -139,6 +139,7 @@ def test_previews_work_by_http_and_https_with_a_local_ca():
     assert not Path(server.env["SSL_CERT_FILE"]).exists()
 
 
+@pytest.mark.slow
 def test_with_a_given_certificate_only_loopback_may_use_plain_http(tmp_path, internet):
     authority = Authority(tmp_path / "ca.pem", "Company")
     (tmp_path / "server.pem").write_bytes(authority.issue("127.0.0.1"))

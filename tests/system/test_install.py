@@ -11,6 +11,7 @@ import pytest
 
 from tests.harness import runs
 from tests.harness.hosts import ThisMachine
+from tests.harness.marks import slow_except
 from tests.harness.servers import serving
 
 PROJECT = Path(__file__).parents[2]
@@ -40,7 +41,7 @@ def wheel(tmp_path, uv):
     return built
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.parametrize("source", slow_except(["wheel", "git"], "wheel"))
 def test_the_readme_example(request, venv, install, source):
     install(
         request.getfixturevalue("wheel") if source == "wheel" else f"git+file://{PROJECT}", "e2b"

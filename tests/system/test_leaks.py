@@ -106,6 +106,7 @@ def test_200_microvms_20_at_a_time(firecracker):
     check_cycles(firecracker, 200, 20)
 
 
+@pytest.mark.slow
 def test_a_create_that_fails_half_way_leaves_nothing():
     with serving(ThisMachine(), "container", *NO_POOLS, expect_traceback=True) as server:
         before = inventory(server)

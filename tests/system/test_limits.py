@@ -131,6 +131,7 @@ def test_sandboxes_can_be_killed_when_the_disk_under_the_records_is_full():
             assert all(sandbox.kill() for sandbox in (*others, greedy))
 
 
+@pytest.mark.slow
 def test_a_host_short_of_memory_refuses():
     with serving(ThisMachine(), "container", "--reserved-memory", "4TiB") as server:
         refusal = server.api.post("/v2/sandboxes", json={"templateID": "base"})

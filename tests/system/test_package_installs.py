@@ -14,9 +14,8 @@ from pip._internal.models.index import PyPI
 
 from core.builds.build_sandbox import SCRIPTS
 from core.host import programs
-from core.host.cache import Cache
 from core.templates.base import base_template
-from space import settings
+from tests.harness.cache import CACHE
 from tests.harness.hosts import ThisMachine
 
 CLIENT = """
@@ -31,7 +30,7 @@ with Sandbox.create(timeout=900, memory_mb=2048, network=network) as sandbox:
 
 @pytest.fixture(scope="module")
 def run_with_package_hosts(outside):
-    image = base_template(Cache(settings.load({}, os.environ, None).cache_dir)).image.path
+    image = base_template(CACHE).image.path
     sources = programs.run("debugfs", "-R", "cat /etc/apt/sources.list", image).decode()
     hosts = {PyPI.netloc, PyPI.file_storage_domain, *re.findall(r"://([^/]+)", sources)}
     directory = ThisMachine().sh("mktemp -d /var/tmp/space-test-XXXXXX")

@@ -119,6 +119,7 @@ def test_a_slot_that_has_died_is_replaced(pooled_container):
     from_the_pool(server).kill()
 
 
+@pytest.mark.slow
 def test_a_burst_grows_the_pool_up_to_its_limit_and_a_stop_removes_it():
     with serving(ThisMachine(), "container", *SMALL, "--max-pool-size", "5") as server:
         eventually(lambda: len(slots(server)) == 2)
@@ -144,6 +145,7 @@ def test_what_a_crash_leaves_of_the_pool_is_removed():
         assert sandbox.files.read("note") == "kept"
 
 
+@pytest.mark.slow
 def test_the_pool_takes_no_place_from_a_sandbox():
     with (
         serving(ThisMachine(), "container", *SMALL, "--max-sandboxes", "3") as server,
@@ -170,6 +172,7 @@ def test_a_create_that_a_quota_refuses_costs_no_slot(pooled_container):
         assert sandbox.sandbox_id in before
 
 
+@pytest.mark.slow
 def test_a_host_that_is_short_of_memory_keeps_no_pool():
     host = ThisMachine()
     total, available = (

@@ -33,6 +33,7 @@ def test_a_new_server_adopts_sandboxes_with_their_deadlines_and_policies(server,
     assert server.pids(sandbox) == []
 
 
+@pytest.mark.slow
 def test_a_stop_breaks_open_streams_and_logs_no_traceback():
     with serving(ThisMachine(), "container", *ledger.NO_POOLS) as server:
         sandbox = server.create()
@@ -96,6 +97,7 @@ def test_a_sandbox_that_dies_is_reported_and_keeps_its_files(server, create):
         assert sandbox.connect().files.read("file") == "kept\n"
 
 
+@pytest.mark.slow
 def test_a_sandbox_whose_agent_has_stopped_answering():
     with serving(ThisMachine(), "container", "--start-timeout", "5") as server:
         sandbox = server.create()

@@ -115,6 +115,7 @@ def test_another_program_that_fills_the_disk_costs_sandboxes_nothing(small, pair
     carries_on(small, pair.b, contents)
 
 
+@pytest.mark.slow
 def test_the_disk_is_guarded_while_no_server_runs(small, pair):
     """A container's `dd` fails. A microVM is held, and its `dd` goes on once there is room."""
     filling = "yes 0123456789abcde | dd of=filler bs=1M count=300 iflag=fullblock"
@@ -158,6 +159,7 @@ def has_ended(sandbox):
         return sandbox.files.exists("/dev/shm/ended")
 
 
+@pytest.mark.slow
 def test_a_writer_that_no_cap_stops_is_held_and_still_expires(small, pair):
     """Its own file system has set the blocks aside already, so it refuses none of the writes."""
     contents = upload_ten(pair.b, "before")
@@ -197,6 +199,7 @@ def test_deleted_files_give_their_room_back(small, pair):
     check_on_disk(sandbox, contents)
 
 
+@pytest.mark.slow
 def test_trimming_a_fragmented_disk_spares_every_file(small, pair):
     """More gaps than a microVM's kernel lists at once."""
     sandbox, digest = pair.b, "cat pieces/* | md5sum"
@@ -209,6 +212,7 @@ def test_trimming_a_fragmented_disk_spares_every_file(small, pair):
     assert sandbox.connect(timeout=LONG).commands.run(digest, timeout=LONG).stdout == kept
 
 
+@pytest.mark.slow
 def test_a_guard_that_dies_is_replaced_and_one_with_nothing_to_guard_ends(small):
     def guards():
         name = DataDir(Path(small.data_dir)).guard_cgroup.name

@@ -151,6 +151,7 @@ def test_the_command_keeps_its_umask_and_nohup_and_its_status_outlasts_a_closed_
     assert status == json.loads(report.read_text())["exit_status"] == 7
 
 
+@pytest.mark.slow
 def test_under_sudo_the_command_is_the_invoking_users(home):
     nobody, report = NOBODY, home / "report.json"
     stale = {"E2B_DEBUG": "true", "E2B_API_KEY": "e2b_0", "http_proxy": "http://127.0.0.1:9"}
@@ -196,6 +197,7 @@ def test_a_kept_directory_has_the_templates_but_not_the_sandboxes(tmp_path):
         ThisMachine().sh(f"{ThisMachine.space} destroy --yes --data-dir {kept}")
 
 
+@pytest.mark.slow
 def test_a_directory_that_is_in_use_is_left_alone(container, create):
     sandbox = create(container)
     done = run("--keep", container.data_dir, "true")

@@ -107,6 +107,7 @@ def data_directory_of(process):
     return Path(re.search(r"/var/tmp/space-run-[^/\s]+", ThisMachine().sh(script))[0])
 
 
+@pytest.mark.slow
 def test_sandboxes_may_be_routed_by_host_name(internet, tmp_path, monkeypatch):
     monkeypatch.setitem(internet.names, "localhost", "127.0.0.1")
     with serving(ThisMachine(), "container", "--tls", "local") as server:
@@ -141,6 +142,7 @@ def test_a_terminal_gets_a_live_bar(container, key, tmp_path):
     assert b"[1/1]" not in shown
 
 
+@pytest.mark.slow
 def test_elsewhere_than_linux_it_needs_no_root_and_none_of_the_server(container, key, tmp_path):
     program = """
         import ctypes, os, sys, typer, rich.progress, httpx, e2b, jinja2
@@ -219,6 +221,7 @@ def test_what_counts_as_passed(container, tmp_path):
     assert report.stopped is None
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("selection", "chosen"),
     [
@@ -231,6 +234,7 @@ def test_a_case_is_chosen_with_all_its_variants(container, tmp_path, selection, 
     assert [(case.name, len(case.variants)) for case in report.cases] == chosen
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("source", "advice"),
     [("import no_such_module", "test_sample.py did not load"), ("", "The selection is empty")],
@@ -240,6 +244,7 @@ def test_no_cases_make_no_report(container, tmp_path, source, advice):
         run_module(container, tmp_path, source)
 
 
+@pytest.mark.slow
 def test_a_crash_of_pytest_fails_its_case_and_runs_no_other(container, tmp_path):
     source = (
         "import os\ndef test_a(): assert os\ndef test_b(): os._exit(0)\ndef test_c(): assert os"
@@ -249,6 +254,7 @@ def test_a_crash_of_pytest_fails_its_case_and_runs_no_other(container, tmp_path)
     assert report.cases[2].reason == "pytest ended with status 0"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["def", "async def"])
 def test_an_interrupt_breaks_into_a_case_that_hangs(container, create, tmp_path, kind):
     bystander = create(container)

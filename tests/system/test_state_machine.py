@@ -197,6 +197,7 @@ def live(server, examples, steps):
     return seen
 
 
+@pytest.mark.slow
 def test_containers_follow_the_model(unpooled):
     seen = live(unpooled, examples=20, steps=25)
     assert {("connect", "full"), ("connect", "filesystem"), ("woken", "full")} <= seen.keys()

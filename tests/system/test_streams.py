@@ -10,7 +10,7 @@ import pytest
 from e2b import NotFoundException, RateLimitException, SandboxException
 
 from e2b_compat.envd import envelopes
-from tests.harness.marks import slow_on_firecracker
+from tests.harness.marks import slow_except, slow_on_firecracker
 from tests.harness.servers import eventually
 
 MIB = 2**20
@@ -43,7 +43,7 @@ class PeakMemory:
         return self._server.memory_mb("VmHWM") - self._before
 
 
-@pytest.mark.parametrize("upload", ["streamed", "multipart"])
+@pytest.mark.parametrize("upload", slow_except(["streamed", "multipart"], "streamed"))
 def test_a_gibibyte_goes_up_and_down_in_flat_memory(container, create, tmp_path, upload):
     sandbox, source = create(container), tmp_path / "source"
     block, sent, received = random.Random(1).randbytes(MIB), hashlib.sha256(), hashlib.sha256()

@@ -2,7 +2,6 @@
 
 import gzip
 import itertools
-import os
 import tarfile
 import time
 
@@ -11,10 +10,9 @@ import pytest
 from e2b import BuildException, SandboxException, Template, wait_for_file, wait_for_timeout
 
 from core.host import programs
-from core.host.cache import Cache
 from core.machines.guest_kit import GuestKit
-from space import settings
 from tests.harness import counter, registry
+from tests.harness.cache import CACHE
 from tests.harness.hosts import ThisMachine
 from tests.harness.internet import PRIVATE
 from tests.harness.ledger import NO_POOLS
@@ -29,7 +27,7 @@ numbers = itertools.count()
 @pytest.fixture(scope="module", autouse=True)
 def images(registry_program, internet):
     """`tiny` has busybox alone: neither Python nor a C library, no bash and no package manager."""
-    kit = GuestKit(Cache(settings.load({}, os.environ, None).cache_dir))
+    kit = GuestKit(CACHE)
     busybox = kit.parts.path / "tools/bin/busybox"
     applets = set(programs.run(busybox, "--list").decode().split()) - {"busybox"}
     first = archive(
@@ -343,6 +341,7 @@ def test_uploads_need_their_link_and_have_a_limit(builder, name):
     assert not builder.host.sh(f"find {builder.data_dir}/store/uploads -name '*.partial'")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("end", ["KILL", "TERM", "delete"])
 def test_a_build_that_is_cut_short(unpooled_builder, name, end):
     builder = unpooled_builder

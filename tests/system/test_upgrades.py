@@ -39,6 +39,7 @@ def blobs(server):
     return set(server.host.sh(f"ls {server.data_dir}/store/blobs").split())
 
 
+@pytest.mark.slow
 def test_containers_keep_their_agent_and_unused_images_go():
     with later_release(ThisMachine()) as (later, _), serving(ThisMachine(), "container") as server:
         running, frozen, suspended = (server.create() for _ in range(3))

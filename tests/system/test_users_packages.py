@@ -8,6 +8,7 @@ import pytest
 
 from tests.harness import runs
 from tests.harness.hosts import ThisMachine
+from tests.harness.marks import slow_except
 
 NAMES = ("core", "space", "e2b_compat", "conformance", "typer", "msgspec", "secrets")
 
@@ -36,17 +37,19 @@ def space(project, pythonpath, *words):
     return subprocess.check_output(command, cwd=project, env=env, text=True)
 
 
-@pytest.mark.parametrize("pythonpath", ["", ".", ":elsewhere", "{project}/"])
+@pytest.mark.parametrize("pythonpath", slow_except(["", ".", ":elsewhere", "{project}/"], "."))
 def test_the_command_starts(project, pythonpath):
     assert "serve" in space(project, pythonpath.format(project=project), "--help")
 
 
+@pytest.mark.slow
 def test_the_command_of_space_run_gets_the_users_own_packages(project):
     (project / "app.py").write_text(APP)
     words = ("run", "--runtime", "container", "--", sys.executable, "app.py")
     assert space(project, ".", *words) == "the user .\nhello\n"
 
 
+@pytest.mark.slow
 def test_the_conformance_suite_runs(project, container):
     words = ("--url", container.url, "--match", "commands/send_and_close")
     key = container.env["E2B_API_KEY"]

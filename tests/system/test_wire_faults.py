@@ -10,6 +10,7 @@ from conformance.runner.selection import Selection
 from conformance.runner.target import Target
 from conformance.runner.terminal import Terminal
 from tests.harness.faulty_proxy import Fault, Proxy, in_json
+from tests.harness.marks import slow_except
 
 START, DOWNLOAD = "POST /process.Process/Start", "GET /files"
 DETAIL, LIST = r"GET /sandboxes/\w+", "GET /v2/sandboxes"
@@ -143,6 +144,7 @@ def run_behind(fault, server, features):
         return session.run(target, selection, Terminal(), fail_fast=True)
 
 
+@pytest.mark.slow
 def test_without_a_fault_the_same_cases_pass(container):
     catchers = {case_id for _, case_id in FAULTS.values()}
     report = run_behind(None, container, {case_id.split("/")[0] for case_id in catchers})
@@ -151,7 +153,7 @@ def test_without_a_fault_the_same_cases_pass(container):
 
 
 @pytest.mark.timeout(150)  # Less than the suite's patience: no fault may be caught by waiting.
-@pytest.mark.parametrize("name", FAULTS)
+@pytest.mark.parametrize("name", slow_except(FAULTS, "wrong exit code"))
 def test_a_fault_is_caught_and_harms_no_bystander(container, create, name):
     bystander = create(container)
     fault, catcher = FAULTS[name]
