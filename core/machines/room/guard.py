@@ -25,6 +25,7 @@ from core.storage.room import RESERVE, Level, Room, Verdict
 
 _FASTEST = min(os.cpu_count() or 1, 8) * 2 * 2**30  # The sandboxes' total bytes per second.
 _SHORTEST_SLEEP, _LONGEST_SLEEP = 0.01, 0.25
+_ROOMY_SLEEP = 2  # For a store that would take many times as long to fill.
 _WORTH_A_ROUND, _ROUND_INTERVAL = 2**20, 1
 _COMMIT_INTERVAL, _BEFORE_SHRINKING = 2, 10
 
@@ -54,7 +55,8 @@ class Guard:
             self._report()
             is_filling = is_short and now < moved_at + _LONGEST_SLEEP
             seconds = 0 if is_filling else min(level.room, level.spare) / 2 / _FASTEST
-            self._listen(min(max(seconds, _SHORTEST_SLEEP), _LONGEST_SLEEP))
+            longest = _ROOMY_SLEEP if seconds > 4 * _ROOMY_SLEEP else _LONGEST_SLEEP
+            self._listen(min(max(seconds, _SHORTEST_SLEEP), longest))
 
     def _judge_all(self, level: Level, is_short: bool) -> None:
         self._find_new_sandboxes()
