@@ -38,7 +38,9 @@ def detached(stdin: int = DEVNULL, stdout: int = DEVNULL, stderr: int = DEVNULL)
 
 def python_command(module: str) -> list[str]:
     """A command that runs a module's `main` from this source tree, whatever `PYTHONPATH` says."""
-    program = f"import sys; sys.path[:0] = [sys.argv.pop(1)]; import {module} as m; m.main()"
+    # Imports leave no garbage, and looking for it would take a quarter of their time.
+    load = f"gc.disable(); import {module} as m; gc.freeze(); gc.enable()"
+    program = f"import gc, sys; sys.path[:0] = [sys.argv.pop(1)]; {load}; m.main()"
     return [sys.executable, "-Ic", program, str(Path(__file__).parents[2])]
 
 

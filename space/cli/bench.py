@@ -15,10 +15,7 @@ from conformance.runner.target import Target
 from conformance.runner.text import line, without_credentials
 from space.cli import targets
 
-app = typer.Typer(add_completion=False)
 
-
-@app.command()
 def bench(
     url: targets.Url = None,
     sandbox_url: targets.SandboxUrl = None,

@@ -73,7 +73,7 @@ def fused(function):
 
 
 if __name__ == "__main__":
-    assert commands  # Imported before the fork.
+    commands.app_with(["serve"])  # Imports it before the fork.
     for owner, names in STEPS.items():
         for name in names:
             setattr(owner, name, fused(getattr(owner, name)))

@@ -74,7 +74,8 @@ def test_without_root_it_says_to_use_sudo(container, command):
     # The checkout may be unreadable to others, so a first command loads the modules as root.
     program = (
         "import os, space.cli.commands as commands, space.cli as cli;"
-        "commands.app(['keys', 'list'], standalone_mode=False); os.setuid(65534); cli.main()"
+        "commands.app_with(commands.COMMANDS)(['keys', 'list'], standalone_mode=False);"
+        "os.setuid(65534); cli.main()"
     )
     done = subprocess.run(
         [sys.executable, "-c", program, command],

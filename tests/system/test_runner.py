@@ -147,7 +147,7 @@ def test_elsewhere_than_linux_it_needs_no_root_and_none_of_the_server(container,
     program = """
         import ctypes, os, sys, typer, rich.progress, httpx, e2b, jinja2
         sys.platform = "darwin"
-        sys.modules.update(dict.fromkeys(["core", "uvloop", "space.cli.commands"]))
+        sys.modules.update(dict.fromkeys(["core", "uvloop", "space.server"]))
         from space.cli import main
         main()
     """

@@ -11,12 +11,9 @@ from space.cli.printing import AsJson, print_listing
 from space.cli.remote.client import Json
 from space.cli.remote.connecting import Url, chosen_url, connect
 
-app = typer.Typer(add_completion=False)
-
 _COLUMNS = ("name", "phase", "sandboxes", "vacancies", "load", "cpu_model")
 
 
-@app.command()
 @with_settings(*RECORDS, "operator_key")
 def nodes(
     settings: Settings, context: typer.Context, url: Url = None, as_json: AsJson = False

@@ -1,0 +1,45 @@
+"""The commands that migrate, back up and restore what a server has stored."""
+
+import signal
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from conformance.runner.session import on_interrupt
+from core.admin import backup as backups
+from core.model.settings import Settings, required
+from core.storage.data_dir import DataDir
+from core.teams.store import Teams
+from space.cli.options import CLUSTER, with_settings
+from space.records import with_database
+
+
+@with_settings(*CLUSTER)
+def migrate(settings: Settings) -> None:
+    """Make or migrate a cluster's tables. Each server also does so when it starts."""
+    required(settings, "database_url")
+    with_database(settings, lambda database: Teams(database).names())  # Opening it migrates it.
+    print("The database is up to date.")
+
+
+@with_settings("data_dir")
+@on_interrupt(signal.default_int_handler)  # SIGTERM and SIGHUP get the same clean-up as Ctrl+C.
+def backup(
+    settings: Settings,
+    file: Annotated[Path, typer.Argument(help="A new file, such as space.tar.zst.")],
+) -> None:
+    """Save keys, records, secrets, templates, snapshots and sandboxes, even while serving."""
+    backups.back_up(DataDir(settings.data_dir), file)
+    megabytes = file.stat().st_size >> 20
+    print(f"Wrote {file} ({megabytes} MiB). It holds the keys to every secret: keep it private.")
+
+
+@with_settings("data_dir", "dedicated_disk")
+@on_interrupt(signal.default_int_handler)
+def restore(
+    settings: Settings, file: Annotated[Path, typer.Argument(help="From `space backup`.")]
+) -> None:
+    """Fill an empty data directory from a backup."""
+    backups.restore(file, DataDir(settings.data_dir), dedicated_disk=settings.dedicated_disk)
+    print(f"Restored {settings.data_dir}. Start `space serve` on it.")

@@ -1,0 +1,34 @@
+"""`space env`."""
+
+import shlex
+import sys
+from collections.abc import Mapping
+
+from core.admin.keys import first_api_key
+from core.model.errors import HostError
+from core.model.settings import Settings, required
+from core.storage.data_dir import DataDir
+from core.teams.store import Teams
+from e2b_compat import environment
+from space.cli.options import RECORDS, with_settings
+from space.records import with_database
+
+
+@with_settings(*RECORDS, "public_url")
+def env(settings: Settings) -> None:
+    """Print the variables that point an E2B SDK at the server, for `eval`."""
+    data = DataDir(settings.data_dir)
+    source = first_api_key(settings) if settings.database_url else data.first_api_key
+    key = with_database(settings, lambda database: Teams(database).first_key(source))
+    if not (settings.database_url or data.url.exists()):
+        raise HostError(f"The server on {data.path} is still starting. Try again once it is ready.")
+    url = required(settings, "public_url") if settings.database_url else data.url.read_text()
+    print_exports(environment.for_client(url, key, data.client_ca_bundle))
+
+
+def print_exports(variables: Mapping[str, str]) -> None:
+    for name, value in variables.items():
+        print(f"export {name}={shlex.quote(value)}")
+    if "E2B_API_KEY" not in variables:
+        print("# The first key was revoked or deleted. Get E2B_API_KEY from `space keys create`.")
+    sys.stdout.flush()
