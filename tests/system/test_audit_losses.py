@@ -94,6 +94,7 @@ def failing(server, table):
     return before_each_insert(server, table, "INSERT INTO no_such_table VALUES (1)")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("server", "for_each_record", "count"),
     [

@@ -44,6 +44,7 @@ def test_a_measure_that_fails_is_named_and_fails_the_run(container):
     assert "'missing' not found" in done.stderr
 
 
+@pytest.mark.slow
 def test_a_wrong_key_stops_it_before_it_starts(container):
     done = bench(container, E2B_API_KEY="e2b_" + "0" * 40)
     assert (done.returncode, done.stdout) == (2, "")

@@ -72,6 +72,7 @@ def test_a_teams_quota(container, create):
     }
 
 
+@pytest.mark.slow
 def test_connect_waits_for_room_and_then_gives_up(two_at_once, create):
     sleeper = create(two_at_once)
     sleeper.pause(mode="filesystem")
@@ -102,6 +103,7 @@ def stopping_at_its_next_sandbox(server):
         os.kill(server.pid, signal.SIGCONT)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("route", ["create", "fork"])
 def test_a_client_that_leaves_gets_no_sandbox(two_at_once, create, route):
     server, source = two_at_once, create(two_at_once)

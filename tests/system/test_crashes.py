@@ -87,7 +87,7 @@ def test_create(fuse):
     ("runtime", "memory"),
     [
         pytest.param("container", True, id="memory-container", marks=SLOW),
-        pytest.param("container", False, id="files-container"),
+        pytest.param("container", False, id="files-container", marks=SLOW),
         pytest.param("firecracker", True, id="memory-firecracker"),
         pytest.param("firecracker", False, id="files-firecracker", marks=SLOW),
     ],

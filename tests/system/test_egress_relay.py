@@ -203,6 +203,7 @@ def test_a_tenants_socks_proxy(container, create, internet):
     assert internet.at(A) == internet.at(PRIVATE) == []
 
 
+@pytest.mark.slow
 def test_the_operators_mirror_ceiling_exemption_and_limit(internet):
     flags = ("--egress-private-allow", "private.test", "--egress-tls-exempt", "pinned.a.test")
     ceiling = ("--egress-ceiling", "*.a.test,private.test", "--egress-ceiling", B)

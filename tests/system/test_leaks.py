@@ -119,6 +119,7 @@ def test_a_create_that_fails_half_way_leaves_nothing():
         assert not server.host.sh(f"ls {server.data_dir}/store/sandboxes")
 
 
+@pytest.mark.slow
 def test_destroy_removes_running_sandboxes_and_all_else():
     with serving(ThisMachine(), "container") as server:
         sandbox = server.create()

@@ -62,6 +62,7 @@ def test_pip_and_apt(run_with_package_hosts):
     assert "Hello, world!" in output
 
 
+@pytest.mark.slow
 def test_an_image_gains_the_programs_that_it_lacks(run_with_package_hosts):
     provision = shlex.quote(SCRIPTS["provision"])
     output = run_with_package_hosts(f"""set -e

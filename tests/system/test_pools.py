@@ -133,6 +133,7 @@ def test_a_burst_grows_the_pool_up_to_its_limit_and_a_stop_removes_it():
         assert footprints(server) == {sandbox.sandbox_id for sandbox in burst}
 
 
+@pytest.mark.slow
 def test_what_a_crash_leaves_of_the_pool_is_removed():
     with serving(ThisMachine(), "container", *SMALL) as server:
         sandbox = from_the_pool(server)

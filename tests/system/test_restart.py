@@ -48,6 +48,7 @@ def test_a_stop_breaks_open_streams_and_logs_no_traceback():
         assert "Traceback" not in server.log()
 
 
+@pytest.mark.slow
 def test_what_fell_due_while_no_server_ran_is_done():
     with serving(ThisMachine(), "container", *ledger.NO_POOLS) as server:
         overdue, dead_and_overdue = server.create(), server.create()

@@ -120,6 +120,7 @@ def home():
         yield Path(directory)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["report.json", "report.html"])
 def test_under_sudo_a_report_is_not_written_through_a_link_to_roots_files(
     container, home, tmp_path, name

@@ -353,6 +353,7 @@ def hostile_run(container, key, tmp_path):
     return printed, tmp_path / "conformance-report", tokens[0]
 
 
+@pytest.mark.slow
 def test_a_servers_text_is_harmless_bounded_and_without_credentials(hostile_run, key):
     printed, reports, token = hostile_run
     assert runs.HOSTILE[:100] in printed

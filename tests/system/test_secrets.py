@@ -130,6 +130,7 @@ def test_a_rule_cannot_multiply_a_secret_without_bound(container, create, intern
     assert internet.requests() == []
 
 
+@pytest.mark.slow
 def test_the_nearest_scope_wins(container, create, internet, canary, name, tmp_path):
     box = create(container, network=bearer(name))
     pins = ("--host", "x.a.test", "--header", "authorization")
@@ -159,6 +160,7 @@ def test_the_nearest_scope_wins(container, create, internet, canary, name, tmp_p
     assert "value-" not in container.space("secrets", "list")
 
 
+@pytest.mark.slow
 def test_a_secret_for_every_team_must_be_pinned_and_a_teams_own_stays_its_own(
     container, create, internet, canary, name
 ):

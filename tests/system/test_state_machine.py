@@ -219,6 +219,7 @@ RACERS = {
 }
 
 
+@pytest.mark.slow
 @slow_on_firecracker
 def test_changes_that_race_end_in_one_legal_state(request, runtime):
     server = request.getfixturevalue("unpooled" if runtime == "container" else runtime)
