@@ -78,6 +78,7 @@ class BoundedHttp(HttpToolsProtocol):
     def on_headers_complete(self) -> None:
         self._head_bytes = None
         self._stop_timer()
+        self.scope["state"]["target"] = self.url  # The path and query would lose a bare "?".
         super().on_headers_complete()
 
     def on_message_complete(self) -> None:

@@ -26,10 +26,8 @@ def onward_headers(request: Request, headers: Iterable[tuple[bytes, bytes]]) -> 
 
 
 def onward_head(request: Request, headers: Headers) -> h11.Request:
-    query = request.scope["query_string"]
-    target = request.scope["raw_path"] + (b"?" + query if query else b"")
     try:
-        return h11.Request(method=request.method, target=target, headers=headers)
+        return h11.Request(method=request.method, target=request.state.target, headers=headers)
     except h11.LocalProtocolError:
         raise InvalidRequest("the request is not well-formed HTTP") from None
 

@@ -28,7 +28,9 @@ class Handler(http.server.BaseHTTPRequestHandler):
         else:
             received = len(self.rfile.read(int(self.headers["Content-Length"] or 0)))
             headers = {name.lower(): value for name, value in self.headers.items()}
-            body = json.dumps({**headers, "path": self.path, "received": received}).encode()
+            body = json.dumps(
+                {**headers, "path": self.requestline.split()[1], "received": received}
+            ).encode()
             self.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%b" % (len(body), body))
 
     do_POST = do_GET

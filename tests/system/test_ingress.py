@@ -1,5 +1,8 @@
 """A sandbox's ports, from outside."""
 
+import contextlib
+import http.client
+import json
 import os
 import socket
 import ssl
@@ -57,6 +60,16 @@ def test_requests_streams_and_websockets(server, create, address):
         sandbox.files.write("/tmp/released", "")
         assert list(lines) == ["second"]
     assert echoes_over_websocket(server, sandbox, 8000)
+
+
+def test_a_target_arrives_byte_for_byte(container, create):
+    listen(sandbox := create(container), "0.0.0.0", 8000)
+    targets = ["/page?", "/page??", "/a#b", "/a?b#", "//a/../%2e/%zz;c?d=%20+&&", "/{|}?[]", "*"]
+    host = {"Host": sandbox.get_host(8000)}
+    with contextlib.closing(http.client.HTTPConnection("127.0.0.1", container.port)) as web:
+        for target in targets:
+            web.request("GET", target, headers=host)
+            assert json.load(web.getresponse())["path"] == target
 
 
 def test_ingress_never_reaches_the_agent(server, create):
@@ -153,11 +166,11 @@ def test_with_a_given_certificate_only_loopback_may_use_plain_http(tmp_path, int
 def test_the_interpreters_port_needs_a_token_even_where_ports_are_public(container, create):
     sandbox = create(container)
     listen(sandbox, "0.0.0.0", 49999)
-    http, access = client(container, sandbox, 49999), container.envd(sandbox).headers
+    web, access = client(container, sandbox, 49999), container.envd(sandbox).headers
     for name, token in (
         ("E2B-Traffic-Access-Token", sandbox.traffic_access_token),
         ("X-Access-Token", access["X-Access-Token"]),
     ):
-        assert http.get("/", headers={name: token}).status_code == 200
-        assert http.get("/", headers={name: "wrong"}).status_code == 401
-    assert http.get("/").status_code == 401
+        assert web.get("/", headers={name: token}).status_code == 200
+        assert web.get("/", headers={name: "wrong"}).status_code == 401
+    assert web.get("/").status_code == 401
