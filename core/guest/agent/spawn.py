@@ -11,6 +11,9 @@ from collections.abc import Sequence
 from .accounts import Account
 from .wire import Fault, Kind, Refusal
 
+_IUTF8 = 0x4000  # Erasing takes a whole character, and not only its last byte.
+_MODES_OF_SSH = _IUTF8 | termios.IMAXBEL
+
 
 class Stdio:
     """The child's three standard descriptors and the agent's ends of them, as pipes or a PTY."""
@@ -53,6 +56,8 @@ class Stdio:
         self.input = os.dup(master)
         os.set_blocking(master, False)
         resize(master, size)
+        input_modes, *other_modes = termios.tcgetattr(slave)
+        termios.tcsetattr(slave, termios.TCSANOW, [input_modes | _MODES_OF_SSH, *other_modes])
 
     def close_child_ends(self) -> None:
         while self.child:
