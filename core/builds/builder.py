@@ -119,6 +119,9 @@ class Builder:
             if action.upload:
                 archive = self._deps.uploads.read(self._team_id, action.upload)
                 await self._sandbox.guest.write("root", "/.upload", archive, {})
+            # As in Docker, the working directory comes back if a step has removed it.
+            if (cwd := self._defaults.cwd) and action.script in ("run", "hand_over"):
+                await self._sandbox.perform(Action("workdir", (cwd, self._defaults.user)))
             is_whole = await self._sandbox.perform(action)
             return Layer(warning=None if is_whole else "Some programs could not be installed.")
 

@@ -133,6 +133,16 @@ def test_every_kind_of_step_and_a_start_command(request, runtime, create, tmp_pa
     assert (started[0][1] == started[1][1]) == (runtime == "firecracker")  # Run once, or for each.
 
 
+def test_a_step_may_remove_the_working_directory(builder, create, name):
+    move = "touch main && mv /srv/app/* /opt/ && rm -rf /srv/app"
+    template = tiny().set_user("root").set_workdir("/srv/app").run_cmd(move).run_cmd("rmdir $PWD")
+    build(builder, template, name)
+
+    assert out(create(builder, template=name), "pwd; ls . /opt/main") == [
+        *("/srv/app", "/opt/main", ".:")
+    ]
+
+
 def test_a_rebuild_runs_only_what_changed_and_disturbs_nothing(builder, create, name):
     def version(last):
         steps = tiny().run_cmd("echo $RANDOM$RANDOM > first").run_cmd(f"echo {last} > last")
