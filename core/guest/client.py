@@ -114,10 +114,12 @@ class Guest:
     async def signal(self, selector: model.Selector, number: int) -> None:
         await self._ask("signal", NoneType, selector=selector, number=number)
 
-    async def send_input(self, selector: model.Selector, data: bytes, *, terminal: bool) -> None:
+    async def send_input(
+        self, selector: model.Selector, data: bytes | AsyncIterable[bytes], *, terminal: bool
+    ) -> None:
         """Returns once the process has accepted the data, however long that takes."""
         async with self._pool.call("input", selector=selector, terminal=terminal) as call:
-            await call.send_body(one_chunk(data), timeout=None)
+            await call.send_body(one_chunk(data) if isinstance(data, bytes) else data, timeout=None)
             await call.expect(Kind.DONE, None, timeout=None)
 
     async def close_input(self, selector: model.Selector) -> None:

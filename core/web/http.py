@@ -80,7 +80,7 @@ async def read_body(request: Request, limit: int, growing: Callable[[int], objec
     return bytes(body)
 
 
-def parse_json(text: bytes, shape: type[T]) -> T:
+def parse_json(text: bytes | bytearray, shape: type[T]) -> T:
     """An empty body counts as an empty object."""
     try:
         return msgspec.json.decode(text or b"{}", type=shape)

@@ -7,7 +7,7 @@ import msgspec
 
 from core.model.errors import InvalidRequest, TooLarge
 
-MAX_MESSAGE = 32 * 2**20  # Input travels as base64, so this takes 24 MiB of it at once.
+MAX_MESSAGE = 32 * 2**20
 
 _HEADER = struct.Struct("!BI")
 _MESSAGE, _END = 0, 2

@@ -148,15 +148,17 @@ async def _list(call: Call, _: Message) -> object:
     return {"processes": await rpc.json_array(call.guest.processes(), render)}
 
 
-async def _send(call: Call, selector: model.Selector, given: Input) -> None:
+async def _send(
+    call: Call, selector: model.Selector, given: Input, stream: AsyncIterator[bytes] | None = None
+) -> None:
     if (given.stdin is None) == (given.pty is None):
         raise InvalidRequest("input must have either stdin or pty")
-    data = given.stdin or given.pty or b""
+    data = stream or given.stdin or given.pty or b""
     await call.guest.send_input(selector, data, terminal=given.pty is not None)
 
 
-async def _send_input(call: Call, request: SendInput) -> None:
-    await _send(call, request.selector, request.input)
+async def _send_input(call: Call, request: SendInput, stream: AsyncIterator[bytes] | None) -> None:
+    await _send(call, request.selector, request.input, stream)
 
 
 async def _stream_input(call: Call, requests: AsyncIterator[StreamInput]) -> None:
@@ -189,7 +191,7 @@ METHODS: dict[str, rpc.Method] = {
     "Start": rpc.server_stream(Start, _start, _KEEPALIVE),
     "Connect": rpc.server_stream(Selected, _connect, _KEEPALIVE),
     "List": rpc.unary(Message, _list),
-    "SendInput": rpc.unary(SendInput, _send_input),
+    "SendInput": rpc.send_input(SendInput, _send_input),
     "StreamInput": rpc.client_stream(StreamInput, _stream_input),
     "CloseStdin": rpc.unary(Selected, _close_stdin),
     "SendSignal": rpc.unary(SendSignal, _send_signal),

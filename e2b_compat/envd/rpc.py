@@ -13,10 +13,17 @@ import msgspec
 from starlette.requests import ClientDisconnect, Request
 
 from core.guest.client import Guest
-from core.model.errors import DeadlineExceeded, Exhausted, InvalidRequest, NotBuilt, Unauthorized
+from core.model.errors import (
+    DeadlineExceeded,
+    Exhausted,
+    InvalidRequest,
+    NotBuilt,
+    TooLarge,
+    Unauthorized,
+)
 from core.web import http
 from core.web.exchange import Exchange
-from e2b_compat.envd import envelopes
+from e2b_compat.envd import envelopes, large_input
 from e2b_compat.errors import classify
 
 T = TypeVar("T")
@@ -52,6 +59,33 @@ def unary(shape: type[T], handler: Callable[[Call, T], Awaitable[object]]) -> Me
             )
             reply = await handler(call, message)
         await exchange.respond(http.json_response(reply or {}))
+
+    return method
+
+
+def send_input(
+    shape: type[T], handler: Callable[[Call, T, AsyncIterator[bytes] | None], Awaitable[None]]
+) -> Method:
+    """Like `unary`, but the input of a message that is too large to hold comes as a stream."""
+
+    async def method(exchange: Exchange, guest: Guest) -> None:
+        request = exchange.request
+        call = _parse_call(request, guest, "application/json")
+        is_large = int(request.headers.get("content-length", 0)) > envelopes.MAX_MESSAGE
+        limit = large_input.MAX_HEAD if is_large else envelopes.MAX_MESSAGE
+        async with _serving(request, call) as hold:
+            start, chunks = bytearray(), http.body_chunks(request)
+            while len(start) <= limit and (chunk := await anext(chunks, None)):
+                start += chunk
+                hold(len(start))
+            if len(start) <= limit:
+                await handler(call, http.parse_json(start, shape), None)
+            elif parts := large_input.split(start):
+                data = large_input.decoded(_chain(parts[1], chunks))
+                await handler(call, http.parse_json(parts[0], shape), data)
+            else:
+                raise TooLarge("in a message of over 32 MiB, the process must precede the input")
+        await exchange.respond(http.json_response({}))
 
     return method
 
@@ -132,6 +166,13 @@ async def _messages(
             if count % 256 == 0:
                 await asyncio.sleep(0)
     reader.finish()
+
+
+async def _chain(start: bytes, rest: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+    for offset in range(0, len(start), _UNCOUNTED):
+        yield start[offset : offset + _UNCOUNTED]
+    async for chunk in rest:
+        yield chunk
 
 
 async def _only_message(request: Request, shape: type[T], hold: _Hold) -> T:

@@ -145,6 +145,20 @@ def test_input_that_is_never_read_is_bounded_and_ends_with_its_client(container,
     eventually(lambda: int(sandbox.commands.run(calls).stdout) <= 6)
 
 
+@pytest.mark.parametrize("megabytes", slow_except([48, 300], 48))
+def test_input_of_any_size_goes_in_one_call(container, create, megabytes):
+    data = random.Random(0).randbytes(MIB + 1) * megabytes
+    hashing = create(container).commands.run("sha256sum", background=True, stdin=True, timeout=0)
+    container.host.sh(f"echo 5 > /proc/{container.pid}/clear_refs")  # Resets its peak.
+    before = container.memory_mb()
+
+    hashing.send_stdin(data)
+    hashing.close_stdin()
+
+    assert hashing.wait().stdout.split()[0] == hashlib.sha256(data).hexdigest()
+    assert container.memory_mb("VmHWM") - before < 20
+
+
 def test_input_that_is_cut_off_says_whether_the_process_has_ended(container, create):
     commands = create(container).commands
     ending = commands.run("head -n 1; sleep 0.2", background=True, stdin=True)
