@@ -105,7 +105,7 @@ async def connect(host: Host, database: Database, clock: Clock, cluster: Cluster
     settings, keys = add(host.settings), await asyncio.to_thread(keys_of, host.settings)
     add(Access(add(Teams(database)), operator_key(settings, add(keys.tokens))))
     secrets = add(Secrets(database, keys.vault))
-    add(Events(database))
+    events = add(Events(database))
     add(await asyncio.to_thread(Console.load, images.xterm))
     journal, audit = add(Journal(database, clock)), add(AuditLog(database))
     for each in (audit, journal.backlog):
@@ -128,7 +128,8 @@ async def connect(host: Host, database: Database, clock: Clock, cluster: Cluster
     attachments = [Egress(settings, clock, host.data, keys.gateway, secrets, audit)]
     launcher = Launcher(runtime, checkpoints, boot_cache)
     admission = Admission(settings, host.store, saves)
-    node = add(Node(settings, host.store, launcher, admission, checkpoints, attachments, journal))
+    machines = host.store, launcher, admission, checkpoints
+    node = add(Node(settings, *machines, attachments, journal, events))
 
     # The operations on sandboxes, and the builds that use them.
     advice = {**not_built.TEMPLATES, interpreter.NAME: interpreter.ADVICE}

@@ -8,7 +8,7 @@ from pathlib import Path
 from core.builds.logs import BuildLog
 from core.builds.recipe import Action
 from core.guest.client import Guest
-from core.guest.model import Command, Ended, Output
+from core.guest.model import OUT_OF_MEMORY, Command, Ended, Output
 from core.machines import guest_kit
 from core.model.checkpoint_id import CheckpointId
 from core.model.errors import BuildFailed, HostFull, Unauthorized
@@ -68,20 +68,21 @@ class BuildSandbox:
             what, env = f"failed to run command '{action.args[0][:_QUOTED]}': ", dict(action.env)
         command = Command(argv, env, action.cwd or "~", action.user)
         try:
-            status, errors = await self._run(command, mark_warnings=is_script)
+            ended, errors = await self._run(command, mark_warnings=is_script)
         except Unauthorized as error:
             raise BuildFailed(f"{what}command failed: unauthenticated: {error}") from None
-        if status and not (is_script and status == os.EX_TEMPFAIL):
+        if (status := ended.status) and not (is_script and status == os.EX_TEMPFAIL):
             outcome = f"exit status {status}" if status > 0 else f"killed by signal {-status}"
-            raise BuildFailed(f"{what}{outcome}" if what else errors or outcome)
+            cause = f": {OUT_OF_MEMORY}" if ended.out_of_memory else ""
+            raise BuildFailed((f"{what}{outcome}" if what else errors or outcome) + cause)
         return not status
 
     async def save(self, checkpoint: CheckpointId, *, memory: bool = False) -> None:
         assert self._sandbox
         await self._scratch.save(self._sandbox, checkpoint, memory=memory)
 
-    async def _run(self, command: Command, *, mark_warnings: bool) -> tuple[int, str]:
-        """Runs a command and logs its output. Returns its status and the end of its stderr."""
+    async def _run(self, command: Command, *, mark_warnings: bool) -> tuple[Ended, str]:
+        """Runs a command and logs its output. Returns how it ended, and the end of its stderr."""
         errors = b""
         async with contextlib.aclosing(self.guest.start(command)) as events:
             async for event in events:
@@ -90,5 +91,5 @@ class BuildSandbox:
                     if event.stream == "stderr":
                         errors = (errors + event.data)[-_QUOTED:]
                 elif isinstance(event, Ended):
-                    return event.status, errors.decode(errors="replace").strip()
+                    return event, errors.decode(errors="replace").strip()
         raise BuildFailed("the command's end was lost")

@@ -8,7 +8,14 @@ import contextlib
 import os
 import socket
 import time
-from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Callable, Mapping
+from collections.abc import (
+    AsyncGenerator,
+    AsyncIterable,
+    AsyncIterator,
+    Awaitable,
+    Callable,
+    Mapping,
+)
 from types import NoneType
 from typing import Any, Literal, TypeVar
 
@@ -17,7 +24,7 @@ from msgspec.structs import asdict
 from core.guest import model
 from core.guest.agent.wire import Kind
 from core.guest.connection import TIMEOUT, Pool, decode, protocol_error
-from core.model.errors import GuestError, TooLarge
+from core.model.errors import GuestError, SpaceError, TooLarge
 
 T = TypeVar("T")
 
@@ -36,6 +43,7 @@ class Guest:
     def __init__(self, pool: Pool) -> None:
         self._pool = pool
         self.report: Callable[[str], None] = lambda _: None  # Logs each command's start and end.
+        self.report_oom_kills: Callable[[int], Awaitable[None]] | None = None
 
     # The sandbox as a whole
 
@@ -73,6 +81,11 @@ class Guest:
 
     async def usage(self) -> model.Usage:
         return await self._ask("usage", model.Usage)
+
+    async def collect_oom_kills(self) -> None:
+        """Reports the kills for lack of memory that have not been reported. Needs protocol 2."""
+        if (count := await self._ask("take_oom_kills", model.Count)) and self.report_oom_kills:
+            await self.report_oom_kills(count)
 
     async def cap_disk(self) -> None:
         """Keeps the guest's disk full until this call is cancelled. Needs protocol 2."""
@@ -213,6 +226,9 @@ class Guest:
                 raise protocol_error(f"{frame[0].name} among a process's output")
             ended = decode(frame[1], model.Ended)
         self.report(f"Process {pid} ended with status {ended.status}.")
+        if ended.out_of_memory:
+            with contextlib.suppress(SpaceError):  # The command's end matters more.
+                await self.collect_oom_kills()
         yield ended
 
     async def _read(self, user: str | None, path: str, part: slice) -> AsyncGenerator[Any, None]:

@@ -8,9 +8,11 @@ from msgspec import Meta, Struct
 from core.model.errors import InvalidRequest
 
 MAX_ARGUMENT = 128 * 1024 - 1  # The kernel's limit on one argument or variable.
+OUT_OF_MEMORY = "the sandbox ran out of memory, and the kernel killed a process"
 
 Pid = Annotated[int, Meta(ge=1, le=2**22)]
 Size = Annotated[int, Meta(ge=0, le=2**63 - 1)]
+Count = Annotated[int, Meta(ge=0, le=2**31 - 1)]
 Mode = Annotated[int, Meta(ge=0, le=0xFFFF)]
 Path = Annotated[str, Meta(max_length=4096)]
 Selector = int | str  # A pid or a tag.
@@ -70,15 +72,16 @@ class Output(Struct, frozen=True):
     data: bytes
 
 
-class Ended(Struct, frozen=True):
+class Ended(Struct, frozen=True, omit_defaults=True):
     status: Annotated[int, Meta(ge=-64, le=255)]  # If negative, the signal that ended it.
     timed_out: bool
+    out_of_memory: bool = False  # It failed, and the kernel killed a process for memory meanwhile.
 
 
 ProcessEvent = Started | Output | Ended
 
 
-class Usage(Struct, frozen=True):
+class Usage(Struct, frozen=True, omit_defaults=True):
     """Sizes are in bytes."""
 
     cpu_seconds: Annotated[float, Meta(ge=0, le=2**53)]  # Since the machine booted.
@@ -87,7 +90,8 @@ class Usage(Struct, frozen=True):
     memory_total: Size
     disk_used: Size
     disk_total: Size
-    unflushed: Size = 0  # Only a microVM reports this.
+    unflushed: Size  # Only a microVM reports this.
+    oom_kills: Count = 0  # Since the machine booted.
 
 
 class Entry(Struct, frozen=True):

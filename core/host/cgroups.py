@@ -145,6 +145,9 @@ class Cgroup:
         private, cached, shared = (counts[name] for name in names)
         return Memory(private + shared, max(0, cached - shared))
 
+    def oom_kills(self) -> int:
+        return self._statistics("memory.events" if is_v2() else "memory.oom_control")["oom_kill"]
+
     def unflushed(self) -> int:
         """Bytes that this cgroup's processes have written, but that have not reached the disk."""
         counts, prefix = self._statistics("memory.stat"), "file" if is_v2() else "total"

@@ -20,6 +20,7 @@ _creates = Histogram(
 )
 _claims = Counter("space_pool_claims", "Creates from a template.", ["result"])
 _decisions = Counter("space_egress_decisions", "The gateway's decisions.", ["kind", "verdict"])
+_oom_kills = Counter("space_oom_kills", "Processes that were killed for lack of memory.")
 _missing = Counter("space_records_missing", "Records that a log had to leave out.", ["log"])
 
 # Prometheus misses the first increase of a series that did not start at zero.
@@ -45,6 +46,10 @@ def count_decisions(kinds_and_verdicts: Iterable[tuple[str, str]]) -> None:
     for (kind, verdict), count in collections.Counter(kinds_and_verdicts).items():
         labels = kind if kind in _KINDS else "other", verdict if verdict in _VERDICTS else "other"
         _decisions.labels(*labels).inc(count)
+
+
+def count_oom_kills(count: int) -> None:
+    _oom_kills.inc(count)
 
 
 def count_missing(log: str, count: int) -> None:

@@ -35,11 +35,13 @@ exec {TOOLS}/bin/busybox chroot {TOOLS} /bin/busybox modprobe "$@"
 """
 
 
-def agent_command(workload_files: Iterable[int], agent_files: Iterable[int]) -> list[str]:
+def agent_command(
+    runtime: str, workload_files: Iterable[int], agent_files: Iterable[int]
+) -> list[str]:
     """Returns the command line of PID 1. The descriptors are those of its cgroups' entry files."""
     descriptors = (",".join(map(str, files)) for files in (workload_files, agent_files))
     program = "from space_agent.main import main; main()"
-    return [*_python(TOOLS), "-Bc", program, link.HOST_ADDRESS, *descriptors]
+    return [*_python(TOOLS), "-Bc", program, link.HOST_ADDRESS, runtime, *descriptors]
 
 
 def _python(tools: str) -> list[str]:

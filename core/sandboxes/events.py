@@ -1,7 +1,8 @@
-"""Each team's changes of state, numbered without gaps so that a reader knows what it has missed.
+"""Each team's events, numbered without gaps so that a reader knows what it has missed.
 
-An event is written in the transaction that changes its sandbox, so no crash or outage can part the
-two. It gets its number later, or all of a team's concurrent changes would race for the next one.
+Most are changes of state. Such an event is written in the transaction that changes its sandbox, so
+no crash or outage can part the two. It gets its number later, or all of a team's concurrent changes
+would race for the next one.
 """
 
 import asyncio
@@ -34,6 +35,7 @@ class Event(NamedTuple):
     sandbox_id: str
     state: str
     previous: str | None  # None for a new sandbox.
+    incident: str | None  # What befell a running sandbox, if the event is no change of state.
 
 
 class Events:
@@ -42,6 +44,11 @@ class Events:
         self._numbering = asyncio.Lock()
         self._asked_at: dict[str, float] = {}
         self._known: dict[str, int] = {}
+
+    async def add(self, sandbox: Sandbox, incident: str) -> None:
+        who = {"team_id": sandbox.team_id, "sandbox_id": sandbox.id}
+        row = who | {"time": clock.now(), "state": State.RUNNING, "incident": incident}
+        await self._database.run(lambda db: db.execute(_NOTE, row).close())
 
     async def number(self) -> None:
         """Numbers the new events. Readers call this, so a job need do so only now and then."""

@@ -19,7 +19,7 @@ INTERVAL = 5
 RETENTION = 3600
 # A sandbox that has used almost no CPU since its last reading is not woken: that one is repeated.
 _IDLE_CPU_SECONDS, _LONGEST_REPEAT = 0.001, 60
-_PACKED = struct.Struct("qHf5q")  # A tenth of the memory that Python's objects would take.
+_PACKED = struct.Struct("qHf5qi")  # A tenth of the memory that Python's objects would take.
 
 
 class Sample(NamedTuple):
@@ -31,6 +31,7 @@ class Sample(NamedTuple):
     memory_total: int
     disk_used: int
     disk_total: int
+    oom_kills: int
 
 
 class _Reading(NamedTuple):
@@ -62,7 +63,7 @@ class _Series:
             self.packed += _PACKED.pack(
                 *(clock.now(), reading.cpus, 100 * min(max(share, 0), 1)),
                 *(usage.memory_used, usage.memory_cache, usage.memory_total),
-                *(usage.disk_used, usage.disk_total),
+                *(usage.disk_used, usage.disk_total, usage.oom_kills),
             )
         self.last_reading, self.sampled_at = reading, now
 
@@ -115,7 +116,9 @@ def _cpu_seconds(slots: Collection[Slot]) -> dict[Slot, float]:
 async def _measure(slot: Slot, series: _Series, spent: float | None) -> None:
     try:
         with contextlib.suppress(SpaceError, OSError):  # A gap in the samples says enough.
-            usage = await slot.machine.usage(slot.size)
+            usage, last = await slot.machine.usage(slot.size), series.last_reading
             series.add(_Reading(now := time.monotonic(), spent, slot.size.cpus, usage), now)
+            if usage.oom_kills > (last.usage.oom_kills if last else 0):
+                await slot.machine.agent.collect_oom_kills()
     finally:
         series.measuring = None

@@ -19,6 +19,8 @@ from core.model.checkpoint_id import CheckpointId
 from core.model.errors import HostError, HostFull, SandboxGone, SpaceError
 from core.model.sandbox import Sandbox, Size, new_id
 from core.model.settings import Settings
+from core.sandboxes import oom
+from core.sandboxes.events import Events
 from core.sandboxes.journal import Journal
 from core.storage.store import Store
 from core.templates.model import Template
@@ -35,6 +37,7 @@ class Node:
     checkpoints: CheckpointStore
     attachments: Sequence[Attachment]
     journal: Journal
+    events: Events
 
     def __post_init__(self) -> None:
         self.slots: dict[str, Slot] = {}
@@ -181,6 +184,10 @@ class Node:
     async def _attach(self, sandbox: Sandbox, slot: Slot) -> None:
         slot.warn = functools.partial(self.journal.say, sandbox, level=logging.WARNING)
         slot.machine.guest.report = functools.partial(self.journal.note, sandbox.team_id, slot.id)
+        for each in (slot.machine.guest, slot.machine.agent):
+            each.report_oom_kills = functools.partial(
+                oom.report, self.journal, self.events, sandbox
+            )
         for attachment in self.attachments:
             await attachment.attach(sandbox, slot.machine)
 

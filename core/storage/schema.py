@@ -102,6 +102,7 @@ sandbox_events = Table(
     Column("sandbox_id", Text, nullable=False),
     Column("state", Text, nullable=False),
     Column("previous", Text),
+    Column("incident", Text),
 )
 
 new_events = Table(
@@ -113,6 +114,7 @@ new_events = Table(
     Column("sandbox_id", Text, nullable=False),
     Column("state", Text, nullable=False),
     Column("previous", Text),
+    Column("incident", Text),
 )
 
 templates = Table(

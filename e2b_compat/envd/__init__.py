@@ -1,6 +1,7 @@
 """The API of envd, E2B's daemon inside a sandbox. Here the server answers it, and no envd runs.
 
 `plane` checks a request's token or its URL's signature (`signatures`), and picks the handler.
-`process` and `filesystem` are services in the Connect protocol (`rpc`, `envelopes`), and
-`files` is plain HTTP (`multipart`, `gzip`). They all call a `Guest`, and none buffers a stream.
+`process` and `filesystem` are services in the Connect protocol (`rpc`, `envelopes`,
+`large_input`), and `files` is plain HTTP (`multipart`, `gzip`). They all call a `Guest`, and none
+buffers a stream.
 """

@@ -129,14 +129,15 @@ async def _events(
                 case model.Ended(timed_out=True) if owns_deadline:
                     raise DeadlineExceeded("the command ran past its deadline")
                 case model.Ended():
-                    yield {"event": {"end": _ending(event.status)}}
+                    yield {"event": {"end": _ending(event)}}
 
 
-def _ending(status: int) -> dict[str, object]:
-    exited = status >= 0
+def _ending(ended: model.Ended) -> dict[str, object]:
+    exited = (status := ended.status) >= 0
     text = f"exit status {status}" if exited else f"signal: {signal.strsignal(-status)}".lower()
     ending: dict[str, object] = {"exitCode": max(status, -1), "exited": exited, "status": text}
-    return ending | {"error": text} if status else ending
+    error = f"{text}: {model.OUT_OF_MEMORY}" if ended.out_of_memory else text
+    return ending | {"error": error} if status else ending
 
 
 async def _list(call: Call, _: Message) -> object:

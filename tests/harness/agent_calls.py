@@ -50,6 +50,7 @@ IN_A_CONTAINER = {
     "thaw": lambda guest: guest.thaw(own_kernel=False),
     "drop_connections": lambda guest: guest.drop_connections(),
     "usage": lambda guest: guest.usage(),
+    "take_oom_kills": lambda guest: guest.collect_oom_kills(),
     "trust": lambda guest: guest.trust("BEGIN\nAAAA\nEND"),
     "configure": lambda guest: guest.configure("user", "/tmp", {"PATH": "/usr/bin"}),
     "environment": lambda guest: guest.environment(),

@@ -48,7 +48,7 @@ def test_filling_memory(server):
     with harming_nobody(server) as greedy:
         with pytest.raises(CommandExitException) as stopped:
             greedy.commands.run("exec tail /dev/zero", timeout=600)
-        assert stopped.value.error == "signal: killed"
+        assert stopped.value.error.startswith("signal: killed: the sandbox ran out of memory")
         assert greedy.commands.run("echo alive", timeout=240).stdout == "alive\n"
         greedy.commands.run("while :; do tail /dev/zero; done", background=True, timeout=0)
 
@@ -148,7 +148,7 @@ def test_containers_on_the_other_kind_of_host(firecracker_host):
         assert sandbox.commands.run(script).stdout.split() == ["50", "0", "1"]
         with pytest.raises(CommandExitException) as stopped:
             sandbox.commands.run("exec tail /dev/zero", timeout=600)
-        assert stopped.value.error == "signal: killed"
+        assert stopped.value.error.startswith("signal: killed: the sandbox ran out of memory")
         assert "received" in curl(sandbox, "http://a.test/")
         assert sandbox.kill()
         assert server.pids(sandbox) == []

@@ -83,6 +83,9 @@ class Output(Event, tag="output", omit_defaults=True):
 class Exit(Event, tag="exit"):
     status: Annotated[int, Meta(description="After a signal, it is 128 plus the signal's number.")]
     timed_out: bool
+    out_of_memory: Annotated[
+        bool, Meta(description="It failed, and a process was killed for lack of memory meanwhile.")
+    ]
 
 
 CommandEvent = Started | Output | Exit | Missed
@@ -219,6 +222,7 @@ def _render(tag: str, entry: model.ProcessEvent | Gap) -> CommandEvent:
             except UnicodeDecodeError:
                 return Output(entry.stream, base64=entry.data)
         case model.Ended():
-            return Exit(entry.status if entry.status >= 0 else 128 - entry.status, entry.timed_out)
+            status = entry.status if entry.status >= 0 else 128 - entry.status
+            return Exit(status, entry.timed_out, entry.out_of_memory)
         case Gap():
             return Missed(entry.events)

@@ -49,6 +49,9 @@ class Sample(Struct):
     memory_total: int
     disk_used: int
     disk_total: int
+    oom_kills: Annotated[
+        int, Meta(description="Processes killed for lack of memory since it booted.")
+    ]
 
 
 class Usage(Struct):
@@ -84,11 +87,18 @@ class StateChange(Event, tag="state"):
     previous: Annotated[str | None, Meta(description="Null for a new sandbox.")]
 
 
+class OutOfMemory(Event, tag="out_of_memory"):
+    """The kernel has killed a process of the sandbox, which itself runs on."""
+
+    time: datetime.datetime
+    sandbox_id: str
+
+
 class Listening(Event, tag="listening"):
     """The first event. Its id is the position from which the stream starts."""
 
 
-TeamEvent = Listening | StateChange | Missed
+TeamEvent = Listening | StateChange | OutOfMemory | Missed
 
 
 @routes("GET /v1/sandboxes/{id}/logs", To.OWNER)
@@ -118,6 +128,7 @@ async def read_usage(
             Sample(
                 *(clock.as_datetime(each.time), round(each.cpu_percent, 2)),
                 *(each.memory_used, each.memory_total, each.disk_used, each.disk_total),
+                each.oom_kills,
             )
             for each in metrics.of(id)[-query.limit :]
         ]
@@ -138,7 +149,7 @@ async def read_audit(log: audit.AuditLog, team: TeamId, query: AuditSearch) -> P
 async def follow_events(
     events: Events, access: Access, team: TeamId, request: Request
 ) -> EventStream[TeamEvent]:
-    """Stream each change of state of the team's sandboxes, from now or from an event."""
+    """Stream what happens to the team's sandboxes, from now or from an event."""
     latest, wanted = await events.latest(team), last_event_id(request)
 
     async def changes(after: int) -> AsyncGenerator[tuple[int, TeamEvent], None]:
@@ -151,7 +162,10 @@ async def follow_events(
             if missed := event.number - after - 1:
                 yield event.number - 1, Missed(missed)
             after, time = event.number, clock.as_datetime(event.time)
-            yield after, StateChange(time, event.sandbox_id, event.state, event.previous)
+            if event.incident:
+                yield after, OutOfMemory(time, event.sandbox_id)
+            else:
+                yield after, StateChange(time, event.sandbox_id, event.state, event.previous)
 
     return EventStream(changes(latest if wanted is None else min(wanted, latest)))
 

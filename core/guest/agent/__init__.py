@@ -8,5 +8,6 @@ and `calls` lists the operations. Processes and watchers outlive the connection 
 
 Commands are in `processes`, `process`, `spawn` and `launch.c`. File calls are in `tree`, `entries`,
 `transfers`, `spool` and `locks`, and watches in `watchers` and `inotify`. Pauses and clones use
-`freezer`, `identity` and `connections`. The rest: `accounts`, `disk`, `trust`, `tunnel`, `usage`.
+`freezer`, `identity` and `connections`. The rest are `accounts`, `disk`, `memory`, `trust`,
+`tunnel` and `usage`.
 """

@@ -11,6 +11,7 @@ from .disk import cap_disk, free_blocks
 from .freezer import Freezer
 from .identity import Identity, hello, reseed, set_clock
 from .locks import FileLocks
+from .memory import Memory
 from .processes import Processes
 from .transfers import Transfers
 from .tree import Tree
@@ -37,7 +38,7 @@ _FAULTS: dict[int | None, Fault] = {
 }
 
 
-def operations(identity: Identity, processes: Processes) -> Operations:
+def operations(identity: Identity, processes: Processes, memory: Memory) -> Operations:
     locks = FileLocks()
     tree, transfers, watchers = Tree(identity), Transfers(identity, locks), Watchers(identity)
     freezer = Freezer(processes, locks)
@@ -48,7 +49,8 @@ def operations(identity: Identity, processes: Processes) -> Operations:
         "freeze": freezer.freeze,
         "thaw": freezer.thaw,
         "drop_connections": drop_connections,
-        "usage": usage,
+        "usage": lambda _: usage() | {"oom_kills": memory.oom_kills()},
+        "take_oom_kills": lambda _: memory.take_oom_kills(),
         "cap_disk": cap_disk,
         "free_blocks": free_blocks,
         "trust": trust,

@@ -1,7 +1,8 @@
 """The agent's entry point and main thread.
 
-The arguments are the host's address and two comma-separated lists of open descriptors. Writing to
-the first list moves a process into the workload's cgroup, and to the second into the agent's.
+The arguments are the host's address, the runtime's name, and two comma-separated lists of open
+descriptors. Writing to the first list moves a process into the workload's cgroup, and to the second
+into the agent's.
 """
 
 import contextlib
@@ -15,6 +16,7 @@ import threading
 from . import calls, wire
 from .channel import Channel
 from .identity import Identity
+from .memory import Memory
 from .processes import Processes
 from .spawn import Launcher
 
@@ -22,8 +24,8 @@ _LONGEST_SLEEP = 3600.0
 
 
 def main() -> None:
-    host = sys.argv[1]
-    workload, own = ([int(number) for number in text.split(",")] for text in sys.argv[2:])
+    host, runtime, *lists = sys.argv[1:]
+    workload, own = ([int(number) for number in text.split(",")] for text in lists)
     for descriptor in (*workload, *own):
         os.set_inheritable(descriptor, False)
     for descriptor in own:
@@ -41,9 +43,9 @@ def main() -> None:
         with contextlib.suppress(BlockingIOError):
             os.write(wake, b"\0")
 
-    identity = Identity()
-    processes = Processes(identity, Launcher(workload), wake_up)
-    table = calls.operations(identity, processes)
+    identity, memory = Identity(), Memory(own_kernel=runtime == "firecracker")
+    processes = Processes(identity, Launcher(workload), memory, wake_up)
+    table = calls.operations(identity, processes, memory)
     listener = _listen()
     while True:
         # If the workload exhausts a resource, PID 1 must survive, or the sandbox would end.

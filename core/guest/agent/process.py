@@ -19,8 +19,14 @@ _HANG_UP_CHECK = 1.0
 
 class Process:
     def __init__(
-        self, pid: int, stdio: Stdio, description: dict[str, object], lifetime: float | None
+        self,
+        pid: int,
+        stdio: Stdio,
+        description: dict[str, object],
+        lifetime: float | None,
+        oom_kills: int,
     ) -> None:
+        """`oom_kills` is the sandbox's count of them before this process began."""
         self.pid = pid
         self.description = {**description, "pid": pid}
         self.deadline = None if lifetime is None else time.monotonic() + lifetime
@@ -29,7 +35,8 @@ class Process:
         self._ended = threading.Event()
         self._stdio = stdio
         self._status = 0
-        self._timed_out = False
+        self._signalled = self._timed_out = self._out_of_memory = False
+        self._oom_kills = oom_kills
         # Normally a command ends only when every holder of its output pipes has closed them.
         self._end_on_exit = stdio.is_terminal
         self._listeners: list[Channel] = []
@@ -42,15 +49,17 @@ class Process:
         """Whether the command has ended, even if a listener has not read all of its output yet."""
         return self.reaped.is_set() and self._end_on_exit
 
-    def exited(self, status: int) -> None:
+    def exited(self, status: int, oom_kills: int) -> None:
         self._status = status
+        # The kernel's victim is often a child, such as a compiler, whose parent then fails.
+        self._out_of_memory = bool(status) and not self._signalled and oom_kills > self._oom_kills
         with self._descriptors:
             self.reaped.set()
             os.eventfd_write(self._changed, 1)
 
     def signal(self, number: int) -> None:
         """Sends a signal. The caller must block reaping, because a reaped pid can be reused."""
-        self._end_on_exit = True
+        self._signalled = self._end_on_exit = True
         with self._descriptors:
             if not self.reaped.is_set():
                 os.kill(self.pid, number)
@@ -168,4 +177,8 @@ class Process:
         return len(data)
 
     def _outcome(self) -> dict[str, object]:
-        return {"status": os.waitstatus_to_exitcode(self._status), "timed_out": self._timed_out}
+        return {
+            "status": os.waitstatus_to_exitcode(self._status),
+            "timed_out": self._timed_out,
+            "out_of_memory": self._out_of_memory,
+        }

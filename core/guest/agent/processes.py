@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable
 
 from .channel import Channel
 from .identity import Identity
+from .memory import REFRESH_SECONDS, Memory
 from .process import Process
 from .spawn import Launcher, Stdio
 from .wire import Fault, Refusal
@@ -22,10 +23,15 @@ Selector = int | str  # A pid or a tag.
 
 class Processes:
     def __init__(
-        self, identity: Identity, launcher: Launcher, deadline_added: Callable[[], object]
+        self,
+        identity: Identity,
+        launcher: Launcher,
+        memory: Memory,
+        deadline_added: Callable[[], object],
     ) -> None:
         self._identity = identity
         self._launcher = launcher
+        self._memory = memory
         self._deadline_added = deadline_added
         self._live: list[Process] = []
         self._ended: collections.deque[Process] = collections.deque(maxlen=MAX_COMMANDS)
@@ -54,6 +60,8 @@ class Processes:
         with self._lock:
             if len(self._live) >= MAX_COMMANDS:
                 raise Refusal(Fault.EXHAUSTED, f"{MAX_COMMANDS} commands are running: end some")
+            refresh_by = time.monotonic() + self._memory.refresh()
+            oom_kills = self._memory.oom_kills()
             stdio = Stdio(terminal, stdin, account)
             try:
                 pid = self._launcher.spawn(argv, full_env, directory, account, stdio)
@@ -62,9 +70,11 @@ class Processes:
                 raise
             stdio.close_child_ends()
             description: dict[str, object] = {"argv": argv, "env": env, "cwd": cwd, "tag": tag}
-            process = Process(pid, stdio, description, lifetime)
+            process = Process(pid, stdio, description, lifetime, oom_kills)
             self._live.append(process)
-            is_sooner = process.deadline is not None and process.deadline < self._tend_by
+            is_sooner = (
+                min(process.deadline or _NEVER, refresh_by + REFRESH_SECONDS) < self._tend_by
+            )
         if is_sooner:
             self._deadline_added()
         outcome = process.pump(channel)
@@ -127,6 +137,8 @@ class Processes:
                 if process.deadline is not None and process.deadline <= now:
                     process.time_out()
             promised = self._tend_by if self._tend_by > now else _NEVER
+            if self._running():  # Otherwise the sandbox is idle, and stays asleep.
+                promised = min(promised, now + self._memory.refresh())
             self._tend_by = min([promised, *(p.deadline for p in self._live if p.deadline)])
             return self._tend_by - now
 
@@ -135,7 +147,7 @@ class Processes:
         try:
             while (child := os.waitpid(-1, os.WNOHANG))[0]:
                 if process := running.pop(child[0], None):
-                    process.exited(child[1])
+                    process.exited(child[1], self._memory.oom_kills())
         except ChildProcessError:
             pass
 

@@ -2,12 +2,10 @@
 
 import os
 
-from .channel import Channel
-
 _TICKS_PER_SECOND = 100
 
 
-def usage(_: Channel) -> dict[str, float]:
+def usage() -> dict[str, float]:
     with open("/proc/stat") as file:
         user, nice, system, _idle, _waiting, irq, soft_irq = map(int, file.readline().split()[1:8])
     with open("/proc/meminfo") as file:

@@ -1,8 +1,8 @@
 """Sandboxes as runc containers, for machines without KVM. They share the host's kernel.
 
 The `runtime` mounts a `rootfs`, and has runc start a `machine` from a `spec` and a `seccomp`
-profile. runc is used for nothing after that, so its state is thrown away. A sandbox's cgroup has
-three children:
+profile. runc is used for nothing after that, so its state is thrown away. `own_size` has the files
+that tell the sandbox how large it is. A sandbox's cgroup has three children:
 
     keeper      a sleeping process that holds the namespaces, so that no host mount has to
     workload    the user's processes, under the limits that were asked for

@@ -49,6 +49,8 @@ class Container(Machine):
             memory_total=total,
             disk_used=disk_used,
             disk_total=disk_total,
+            unflushed=0,
+            oom_kills=cgroup.child("workload").oom_kills(),
         )
 
     def _disk_usage(self) -> tuple[int, int]:

@@ -14,7 +14,7 @@ from core.host.cgroups import Limits
 from core.machines.allocation import Allocation
 from core.machines.checkpoints.boot_cache import BootCache
 from core.machines.checkpoints.checkpoint import TEMPLATE, Checkpoint, Manifest
-from core.machines.container import keeper, rootfs, spec
+from core.machines.container import keeper, own_size, rootfs, spec
 from core.machines.container.machine import Container
 from core.machines.machine import Console
 from core.model.errors import HostError
@@ -95,7 +95,8 @@ class ContainerRuntime:
         linux.mount("tmpfs", _STAGE, "tmpfs", options="mode=755")
         rootfs.assemble(_STAGE, template, allocation.disk, self._tools, keeper_pid, uid)
         entry_files = [*workload.entry_files(), *agent.entry_files()]
-        config = spec.build(_STAGE, workload, size, keeper_pid, uid, len(entry_files))
+        cpus = own_size.prepare(_STAGE, size.cpus, uid)
+        config = spec.build(_STAGE, workload, size, cpus, keeper_pid, uid, len(entry_files))
         (_STAGE / "config.json").write_text(json.dumps(config))
 
         console = Console(allocation)

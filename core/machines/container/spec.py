@@ -1,13 +1,11 @@
 """The OCI configuration that runc starts a container from."""
 
-import os
-import random
 from pathlib import Path
 
 from core.host import uids
 from core.host.cgroups import Cgroup
 from core.machines import guest_kit
-from core.machines.container import seccomp
+from core.machines.container import own_size, seccomp
 from core.model.sandbox import Size
 from core.network import link
 
@@ -31,7 +29,13 @@ _READ_ONLY = [f"/proc/{name}" for name in ("bus", "fs", "irq", "sys", "sysrq-tri
 
 
 def build(
-    stage: Path, workload: Cgroup, size: Size, keeper_pid: int, uid: int, entry_files: int
+    stage: Path,
+    workload: Cgroup,
+    size: Size,
+    cpus: str,
+    keeper_pid: int,
+    uid: int,
+    entry_files: int,
 ) -> dict[str, object]:
     """The `entry_files` descriptors start at 3. The workload's come first, then the agent's."""
     descriptors = range(3, 3 + entry_files)
@@ -42,7 +46,7 @@ def build(
         "hostname": link.HOSTNAME,
         "root": {"path": str(stage / "root")},
         "process": {
-            "args": guest_kit.agent_command(descriptors[:half], descriptors[half:]),
+            "args": guest_kit.agent_command("container", descriptors[:half], descriptors[half:]),
             "env": [f"{name}={value}" for name, value in guest_kit.AGENT_ENV.items()],
             "cwd": "/",
             "user": {"uid": 0, "gid": 0},
@@ -52,7 +56,7 @@ def build(
         "linux": {
             # With this root, the guest's /sys/fs/cgroup shows programs their own limits.
             "cgroupsPath": f"/{workload.name}",
-            "resources": {"cpu": {"cpus": _pick_cpus(size.cpus)}},
+            "resources": {"cpu": {"cpus": cpus}},
             "namespaces": [
                 {"type": "user", "path": f"/proc/{keeper_pid}/ns/user"},
                 {"type": "network", "path": f"/proc/{keeper_pid}/ns/net"},
@@ -65,12 +69,6 @@ def build(
             "seccomp": seccomp.PROFILE,
         },
     }
-
-
-def _pick_cpus(count: int) -> str:
-    """Picks CPUs to pin to. With only a quota, `make -j$(nproc)` would count every host core."""
-    available = sorted(os.sched_getaffinity(0))
-    return ",".join(map(str, random.sample(available, min(count, len(available)))))
 
 
 def _mounts(stage: Path, size: Size) -> list[dict[str, object]]:
@@ -87,6 +85,10 @@ def _mounts(stage: Path, size: Size) -> list[dict[str, object]]:
         ("tmpfs", "/run", "tmpfs", f"nosuid,nodev,mode=755,size={size.memory_mb // 8}m"),
         ("tmpfs", "/run/lock", "tmpfs", f"{inert},mode=1777,size=5m"),
         (str(stage / "tools"), guest_kit.TOOLS, "bind", "bind,ro,nosuid,nodev"),
+        *(
+            (str(own_size.staged(stage, path)), path, "bind", f"bind,{inert}")
+            for path in own_size.FILES
+        ),
     ]
     return [
         {"source": source, "destination": target, "type": kind, "options": options.split(",")}

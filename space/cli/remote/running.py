@@ -109,6 +109,8 @@ def execute(
     if end["timed_out"]:
         run.signal_all("SIGKILL")
         print("space: it was killed at its timeout.", file=sys.stderr)
+    if end.get("out_of_memory"):
+        print("space: the sandbox ran out of memory, and a process was killed.", file=sys.stderr)
     if not is_whole:  # A script must not take part of the output for all of it.
         raise SpaceError(f"some output may be missing. The command's status was {end['status']}.")
     return int(end["status"])
