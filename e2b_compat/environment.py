@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 from core.model.sandbox import Sandbox
 from core.model.settings import Address
 
-TRUST_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
+TRUST_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
 
 
 def domain(url: str) -> str:

@@ -14,6 +14,7 @@ import time
 from collections.abc import Callable, Coroutine, Iterable
 from pathlib import Path
 
+from core.host import files
 from core.model.errors import HostError
 from core.model.hostnames import host_name
 from core.model.settings import Settings
@@ -36,9 +37,11 @@ _USE_TLS = b"HTTP/1.1 400 Bad Request\r\ncontent-length: 36\r\nconnection: close
 
 def context_for(settings: Settings, data: DataDir, host: str, domain: str) -> ssl.SSLContext | None:
     """This blocks. `host` is in the server's URL, and sandboxes' names are under `domain`."""
-    data.client_ca_bundle.unlink(missing_ok=True)
-    if settings.tls == "local":
+    # Programs for E2B put https:// in front of a sandbox's host name, even on one machine.
+    is_local = settings.listen.is_loopback and not (settings.public_url or settings.tls_cert)
+    if settings.tls == "local" or (settings.tls == "auto" and is_local):
         return _from_local_authority(data, host, domain)
+    data.client_ca_bundle.unlink(missing_ok=True)
     return own_context(settings)
 
 
@@ -60,7 +63,10 @@ def _from_local_authority(data: DataDir, host: str, domain: str) -> ssl.SSLConte
     path = data.local_ca(hashlib.sha256(" ".join(names).encode()).hexdigest()[:8])
     authority = Authority(path, "SPACE local", only_for=names)
     data.client_ca_bundle.parent.mkdir(exist_ok=True)
-    data.client_ca_bundle.write_text("\n".join([*_already_trusted(), authority.certificate]))
+    bundle = dict.fromkeys([*_already_trusted(), authority.certificate.strip()])
+    with files.staged_file(data.client_ca_bundle) as stage:  # Running programs may be reading it.
+        stage.write_text("".join(f"{certificate}\n" for certificate in bundle))
+        stage.chmod(0o644)
 
     @functools.lru_cache(1024)
     def issue(name: str, day: int) -> ssl.SSLContext:
@@ -83,7 +89,7 @@ def _already_trusted() -> Iterable[str]:
     system = ssl.get_default_verify_paths().cafile or "/etc/ssl/certs/ca-certificates.crt"
     paths = (Path(path) for path in (system, *map(os.getenv, TRUST_VARIABLES)) if path)
     text = "".join(path.read_text(errors="replace") for path in paths if path.is_file())
-    return dict.fromkeys(_CERTIFICATE.findall(text))  # This leaves out any private key.
+    return _CERTIFICATE.findall(text)  # This leaves out any private key.
 
 
 def acceptor(context: ssl.SSLContext | None) -> Accept | None:

@@ -10,7 +10,7 @@ import hypothesis
 import pytest
 
 from core.admin import setup
-from core.host import checks, packages
+from core.host import checks, localhost, packages
 from core.host.cache import Cache
 from core.storage.postgres import Postgres
 from core.storage.sqlite import Sqlite
@@ -43,6 +43,7 @@ def pytest_sessionstart(session):
     cache = Cache(defaults.cache_dir)
     setup.install_programs("container")
     packages.install({"curl": "curl", "git": "git", "jq": "jq", "ps": "procps", "xz": "xz-utils"})
+    localhost.set_up()
     setup.build_images(defaults, "container")
     session.config.stash[NEEDS_LAB] = bool(checks.why_no_kvm() or not binaries.trusted(cache))
     session.config.stash[REGISTRY] = registry.program(cache)

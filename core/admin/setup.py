@@ -3,7 +3,7 @@
 import dataclasses
 
 from core.admin import xterm
-from core.host import checks, linux, packages, uids
+from core.host import checks, linux, localhost, packages, uids
 from core.host.cache import Artifact, Cache, Entry
 from core.machines import guest_kit
 from core.machines.firecracker import boot_files
@@ -42,6 +42,7 @@ def prepare(settings: Settings, *, refresh: bool) -> str:
     runtime, _ = choose_runtime(settings)
     install_programs(runtime)
     checks.require_all(settings, runtime)
+    localhost.set_up()
     build_images(settings, runtime, refresh=refresh)
     return runtime
 

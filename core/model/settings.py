@@ -138,7 +138,8 @@ def _duration(low: int) -> Callable[[str], int]:
 seconds = _duration(1)
 _switch = _choice(dict.fromkeys(_ON, True) | dict.fromkeys(_OFF, False), "write on or off")
 _tls = _choice(
-    dict.fromkeys(("local", *_ON), "local") | dict.fromkeys(_OFF, "off"), "choose from off, local"
+    {"auto": "auto"} | dict.fromkeys(("local", *_ON), "local") | dict.fromkeys(_OFF, "off"),
+    "choose from auto, local, off",
 )
 _mirror_url = _matching(
     r"(https?://[\w.-]+(:\d{1,5})?(/[\w.-]+)*)/?", "write a URL, such as https://mirror.example.com"
@@ -210,7 +211,7 @@ class Settings:
     max_builds: int = _setting("4", count(1, 1000), "Templates being built at once.")
     build_timeout: int = _setting("2h", seconds, "Time that a build gets.")
     ready_timeout: int = _setting("10m", seconds, "Time that its ready command gets.")
-    tls: str = _setting("off", _tls, "off, or local for a generated CA.")
+    tls: str = _setting("auto", _tls, "local for a generated CA, off, or auto: local on loopback.")
     tls_cert: Path | None = _optional(_path, "Your own certificate chain, as PEM.")
     tls_key: Path | None = _optional(_path, "Its key, if in another file.")
     egress_private_allow: tuple[str, ...] = _setting(

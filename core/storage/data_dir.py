@@ -51,7 +51,7 @@ class DataDir:
         self.client_ca_bundle = uids.RUN_DIRECTORY / f"{name}.pem"
 
     def local_ca(self, variant: str) -> Path:
-        """The authority for `--tls local`."""
+        """The authority that the server generates for its own TLS."""
         return self.path / f"local-ca-{variant}.pem"
 
     def key_files(self) -> list[Path]:

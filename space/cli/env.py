@@ -28,7 +28,10 @@ def env(settings: Settings) -> None:
 
 def print_exports(variables: Mapping[str, str]) -> None:
     for name, value in variables.items():
-        print(f"export {name}={shlex.quote(value)}")
+        quoted = shlex.quote(value)
+        # On a machine that lacks the bundle, naming it would break every program's TLS.
+        condition = f"[ ! -r {quoted} ] || " if name in environment.TRUST_VARIABLES else ""
+        print(f"{condition}export {name}={quoted}")
     if "E2B_API_KEY" not in variables:
         print("# The first key was revoked or deleted. Get E2B_API_KEY from `space keys create`.")
     sys.stdout.flush()

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from core.admin import setup as host_setup
-from core.host import checks
+from core.host import checks, localhost
 from core.model.errors import HostError
 from core.model.settings import Settings
 from core.storage.data_dir import DataDir
@@ -28,6 +28,7 @@ def doctor(settings: Settings) -> None:
         print(
             f"ok    {check.subject}" if check.passed else f"FAIL  {check.subject}: {check.remedy}"
         )
+    print(f"ok    {localhost.SUBJECT}" if localhost.resolves() else f"warn  {localhost.ADVICE}")
     if not all(check.passed for check in results):
         raise typer.Exit(1)
 

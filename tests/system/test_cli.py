@@ -99,8 +99,12 @@ def test_doctor_refuses_a_disk_on_which_the_jailers_devices_would_not_work(tmp_p
 
 
 def test_doctor_passes_what_works_and_gives_a_remedy_for_the_rest(tmp_path):
-    doctor = f"{HERE.space} doctor --data-dir {tmp_path} --runtime"
-    assert "FAIL" not in HERE.sh(f"{doctor} container")
+    doctor = f"{HERE.space} doctor --data-dir {tmp_path}/data --runtime"
+    assert "FAIL" not in (output := HERE.sh(f"{doctor} container"))
+    assert "ok    names under localhost" in output
+    (tmp_path / "nsswitch.conf").write_text("hosts: files\n")
+    without = f"mount --bind {tmp_path}/nsswitch.conf /etc/nsswitch.conf && {doctor} container"
+    assert "until libnss-myhostname is installed" in HERE.sh(f"unshare --mount sh -c '{without}'")
     status, output = HERE.run(f"{doctor} firecracker")
     assert (status == 0) == (checks.why_no_kvm() is None)
     assert status == 0 or "FAIL  hardware virtualisation: " in output

@@ -7,6 +7,7 @@ import os
 import socket
 import ssl
 import subprocess
+import sys
 from pathlib import Path
 
 import httpx
@@ -14,7 +15,9 @@ import pytest
 from websockets.sync.client import connect
 
 from core.guest.agent import wire
+from core.host import uids
 from core.network.authority import Authority
+from tests.harness import conda, environments
 from tests.harness.hosts import ThisMachine
 from tests.harness.internet import ROUTER
 from tests.harness.servers import serving
@@ -135,21 +138,46 @@ def test_the_ingress_options(container, create, internet):
     assert options.items() <= sandbox.get_info().network.items()
 
 
-def test_previews_work_by_http_and_https_with_a_local_ca():
-    with serving(ThisMachine(), "container", "--tls", "local") as server:
-        sandbox = server.create()
-        listen(sandbox, "127.0.0.1", 8000)
-        assert f"SSL_CERT_FILE={server.env['SSL_CERT_FILE']}" in server.space("env")
-        trust = {"CURL_CA_BUNDLE": server.env["SSL_CERT_FILE"]}
-        for scheme in ("http", "https"):  # curl, like browsers, resolves *.localhost by itself.
-            curl = ["curl", "-sS", f"{scheme}://{sandbox.get_host(8000)}/"]
-            seen = subprocess.check_output(curl, env=os.environ | trust, user=65534, text=True)
-            assert f'"x-forwarded-proto": "{scheme}"' in seen
-        context = ssl.create_default_context(cafile=server.env["SSL_CERT_FILE"])
-        context.verify_flags |= ssl.VERIFY_X509_STRICT
-        assert echoes_over_websocket(server, sandbox, 8000, "wss", ssl=context)
-        assert httpx.get(f"https://127.0.0.1:{server.port}/health", verify=context).is_success
-    assert not Path(server.env["SSL_CERT_FILE"]).exists()
+@pytest.mark.parametrize("scheme", ["http", "https"])
+def test_get_host_works_after_space_env_alone(container, create, outside, scheme):
+    listen(sandbox := create(container), "127.0.0.1", 8000)
+    clients = f"""
+        url={scheme}://{sandbox.get_host(8000)}/
+        curl -sS $url
+        node -e "fetch('$url').then((reply) => reply.text()).then(console.log)"
+        {sys.executable} -c "if True:
+            import httpx, urllib.request
+            print(httpx.get('$url').text, urllib.request.urlopen('$url').read().decode())"
+    """
+    node = conda.programs(outside, f"nodejs={environments.NODE}")
+
+    printed = subprocess.check_output(
+        ["sh", "-ec", f"{container.space('env')}{clients}"],
+        env={"PATH": f"{node}:/usr/bin"},
+        text=True,
+    )
+
+    assert printed.count(f'"x-forwarded-proto": "{scheme}"') == 4
+
+
+def test_the_local_ca_serves_any_user_and_strict_clients(container, create):
+    listen(sandbox := create(container), "127.0.0.1", 8000)
+    script = f"{container.space('env')}\ncat $SSL_CERT_FILE"
+    bundle = subprocess.check_output(["sh", "-c", script], env={}, user=65534, text=True)
+    context = ssl.create_default_context(cadata=bundle)
+    context.verify_flags |= ssl.VERIFY_X509_STRICT
+
+    assert echoes_over_websocket(container, sandbox, 8000, "wss", ssl=context)
+    assert httpx.get(f"https://127.0.0.1:{container.port}/health", verify=context).is_success
+
+
+def test_the_variables_name_no_bundle_on_a_machine_that_lacks_it(container):
+    script = f"mount -t tmpfs none {uids.RUN_DIRECTORY}\n{container.space('env')}\nenv"
+    exported = subprocess.check_output(
+        ["unshare", "--mount", "sh", "-ec", script], env={"PATH": os.defpath}
+    )
+    assert b"E2B_API_KEY" in exported
+    assert b".pem" not in exported
 
 
 @pytest.mark.slow
