@@ -13,14 +13,7 @@ _CONFORMANCE = "system/test_conformance.py::test_all_of_it_on_firecracker"
 _CRASHES = "system/test_crashes.py::"
 _COMMANDS = ("backup", "bench", "cli", "install", "run", "users_packages", "wire_faults")
 
-QUICK = {
-    "quick-system": ["system/"],
-    "quick-rest": [
-        "",
-        # These are here to give the two parts about the same length.
-        *("system/test_conformance.py", "system/test_install.py", "system/test_stored_"),
-    ],
-}
+QUICK = {"quick-system": ["system/"], "quick-rest": [""]}
 QUICK_ON_FIRECRACKER = {"quick-firecracker": [""]}
 SLOW = {
     "system": [""],
@@ -44,6 +37,7 @@ SLOW_ON_FIRECRACKER = {
     "vm-cluster": ["cluster/"],
     "vm-interpreter": ["system/test_interpreter_on_firecracker.py"],
     "vm-crashes": [_CRASHES],
+    "vm-crashes-pausing": [f"{_CRASHES}test_pause"],
     "vm-crashes-saving": [f"{_CRASHES}test_{each}" for each in ("suspend", "snapshot", "rollback")],
     "vm-conformance": [_CONFORMANCE],
     "vm-conformance-lifecycle": [f"{_CONFORMANCE}[lifecycle]"],

@@ -5,6 +5,8 @@ import itertools
 import random
 import time
 
+import pytest
+
 from core.sandboxes import transcripts
 from tests.harness import native
 from tests.harness.hosts import ThisMachine
@@ -87,6 +89,7 @@ def test_a_reader_that_stalls_gets_every_byte(box):
         assert hashlib.sha256(output(events)).hexdigest() == digest
 
 
+@pytest.mark.slow
 def test_a_command_is_rejoined_after_a_pause_and_after_a_restart(internet):
     with serving(ThisMachine(), "container") as server, native.box(server.api) as box:
         with box.start("cat", stdin=True) as events:

@@ -9,6 +9,7 @@ import pytest
 from e2b import Sandbox
 
 from tests.harness import native
+from tests.harness.marks import slow_on_firecracker
 from tests.harness.native import Box, ok, refusal
 
 
@@ -83,6 +84,7 @@ def test_a_containers_memory_is_not_dropped_against_the_request(box):
     assert ok(box("GET"))["state"] == "running"
 
 
+@slow_on_firecracker
 def test_a_rollback_keeps_the_id_the_tokens_and_the_newer_policy(server):
     with native.box(server.api) as box:
         box.run("echo before > note; setsid sleep 9999 > /dev/null 2>&1 &")

@@ -68,6 +68,7 @@ def test_one_request_gets_the_metrics_of_both_nodes(cluster, one_on_each):
     eventually(lambda: cluster.api.get(route).json()["sandboxes"].keys() == ids, 120)
 
 
+@pytest.mark.slow
 def test_a_drain_moves_what_runs_and_stores_what_is_paused(cluster):
     first, second = cluster.nodes
     running, frozen, suspended = sandboxes = [cluster.create_on(first) for _ in range(3)]
@@ -192,6 +193,7 @@ def test_secrets_policies_and_the_audit_log_reach_each_node(cluster, one_on_each
     assert all(sandbox.sandbox_id in printed for sandbox in one_on_each)
 
 
+@pytest.mark.slow
 def test_keys_and_quotas_hold_on_every_replica_and_node(cluster, one_on_each):
     key = cluster.space("keys", "create", "--team", "zoo")
     cluster.space("quotas", "set", "zoo", "--running", "2")
@@ -350,6 +352,7 @@ def test_a_process_with_another_key_is_refused(cluster):
     assert "--cluster-key must be the cluster's" in output
 
 
+@pytest.mark.slow
 def test_the_operator_sees_nodes_and_capacity(cluster, one_on_each):
     assert cluster.space("migrate") == "The database is up to date."
     rows = [line.split()[:3] for line in cluster.space("nodes").splitlines()[1:]]

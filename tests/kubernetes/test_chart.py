@@ -122,6 +122,7 @@ def test_the_program_reads_settings_as_they_were_meant(release, role):
     assert read.reserved_memory == Settings().reserved_memory
 
 
+@pytest.mark.slow
 @either_helm
 def test_a_generated_cluster_key_survives_an_upgrade_and_an_uninstall(release):
     release.helm("install", REQUIRED)
@@ -134,6 +135,7 @@ def test_a_generated_cluster_key_survives_an_upgrade_and_an_uninstall(release):
     assert len(key) >= MIN_CLUSTER_KEY
 
 
+@pytest.mark.slow
 def test_the_cluster_key_cannot_be_replaced_by_mistake(release):
     release.helm("install", REQUIRED)
     another = {"clusterKey": "k" * MIN_CLUSTER_KEY}
@@ -143,6 +145,7 @@ def test_the_cluster_key_cannot_be_replaced_by_mistake(release):
     assert "immutable" in apply_strictly(release, rendered_blind).stderr
 
 
+@pytest.mark.slow
 def test_pods_are_replaced_only_for_a_change_that_is_theirs(release):
     def changed_by(values):
         before = {role: release.pod_template(role) for role in ("api", "node")}
@@ -156,6 +159,7 @@ def test_pods_are_replaced_only_for_a_change_that_is_theirs(release):
     assert changed_by({"databaseUrl": "postgresql://other.test/space"}) == {"api", "node"}
 
 
+@pytest.mark.slow
 @either_helm
 @pytest.mark.parametrize("at_first", [{}, AUTOSCALING], ids=["fixed", "autoscaled"])
 def test_an_upgrade_keeps_the_count_that_the_autoscaler_chose(release, at_first):
@@ -213,6 +217,7 @@ def test_the_ingress_routes_the_api_and_sandboxes_ports(release):
     assert ingress["metadata"]["annotations"]["alb.ingress.kubernetes.io/scheme"] == "internal"
 
 
+@pytest.mark.slow
 def test_a_machine_gets_one_node_and_a_pod_too_many_waits_for_another(release, plane):
     def add_machine(name):
         taint = {"key": "space.dev/node", "value": "true", "effect": "NoSchedule"}

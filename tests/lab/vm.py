@@ -95,8 +95,7 @@ def _command(images, disk):
     boot = "console=ttyS0 quiet panic=-1 mitigations=off init_on_alloc=0 net.ifnames=0"
     libraries, shared = images.qemu / "usr/lib/x86_64-linux-gnu", images.qemu / "usr/share"
     return [
-        # Its one CPU makes it the longest part of `make test`, so it should not wait for a core.
-        *("nice", "--adjustment=-5", "setpriv", "--pdeathsig", "KILL"),
+        *("setpriv", "--pdeathsig", "KILL"),
         *("env", f"QEMU_MODULE_DIR={libraries}/qemu", libraries / "ld-linux-x86-64.so.2"),
         *("--library-path", libraries, images.qemu / "usr/bin/qemu-system-x86_64"),
         *("-L", shared / "qemu", "-L", shared / "seabios", "-M", "q35", "-accel", "tcg"),

@@ -27,7 +27,8 @@ def test_all_of_it_on_containers(container):
 
 
 def test_the_essentials_on_firecracker(firecracker):
-    run = run_suite(firecracker, "-m", "essential")
+    """With the synchronous SDK. The other sends the same requests, and runs in the slow parts."""
+    run = run_suite(firecracker, "-m", "essential", "-k", "not [async and not -async")
     assert (run.passed, run.not_run) == (ESSENTIAL, set())
 
 

@@ -83,15 +83,8 @@ def test_create(fuse):
                 assert sandbox.commands.run("echo $E2B_SANDBOX_ID").stdout == f"{sandbox_id}\n"
 
 
-@pytest.mark.parametrize(
-    ("runtime", "memory"),
-    [
-        pytest.param("container", True, id="memory-container", marks=SLOW),
-        pytest.param("container", False, id="files-container", marks=SLOW),
-        pytest.param("firecracker", True, id="memory-firecracker"),
-        pytest.param("firecracker", False, id="files-firecracker", marks=SLOW),
-    ],
-)
+@ON_BOTH
+@pytest.mark.parametrize("memory", [pytest.param(True, marks=SLOW), False], ids=["memory", "files"])
 def test_pause(fuse, memory):
     subject = Subject(fuse.server)
     for reply in crashes(fuse, lambda: subject.post("pause", memory=memory), subject.work):

@@ -96,6 +96,7 @@ def test_200_containers_20_at_a_time(unpooled):
     check_cycles(unpooled, 200, 20)
 
 
+@pytest.mark.slow
 def test_a_few_microvms(firecracker):
     check_cycles(firecracker, 4, 4)
 

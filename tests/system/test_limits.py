@@ -83,6 +83,7 @@ def test_filling_the_process_table(server):
         assert greedy.commands.run("echo alive", timeout=240).stdout == "alive\n"
 
 
+@slow_on_firecracker
 def test_a_fork_bomb(server):
     with harming_nobody(server) as greedy:
         bomb = "exec perl -e '$| = 1; while (1) { defined fork or $said++ or print qq(full\\n) }'"

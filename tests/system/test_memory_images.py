@@ -79,6 +79,7 @@ def test_a_restored_guest_has_the_time_and_knows_which_connections_are_gone(fire
     eventually(lambda: sandbox.files.read("heard") == "the outside has gone\n")
 
 
+@pytest.mark.slow
 def test_a_snapshot_takes_the_room_of_what_changed_and_outlives_its_parent(firecracker, create):
     def own_mb():
         """Of its memory image, what it shares with no image that was there before."""
@@ -144,6 +145,7 @@ def test_an_image_that_cannot_run_here_is_refused_and_the_files_are_kept(firecra
     assert sandbox.connect(on_resume="reboot").files.read("kept") == "whole"
 
 
+@pytest.mark.slow
 def test_freed_memory_goes_back_to_the_host_where_firecracker_can(firecracker, create):
     sandbox = create(firecracker)
     (pid,) = firecracker.pids(sandbox)

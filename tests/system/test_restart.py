@@ -8,9 +8,11 @@ from e2b import GuestUnresponsiveException, ServiceBusyException, TimeoutExcepti
 
 from tests.harness import counter, guests, ledger, native
 from tests.harness.hosts import ThisMachine
+from tests.harness.marks import slow_on_firecracker
 from tests.harness.servers import eventually, serving
 
 
+@slow_on_firecracker
 def test_a_new_server_adopts_sandboxes_with_their_deadlines_and_policies(server, create):
     sandbox = create(server, envs={"GREETING": "hello"}, network=guests.only("a.test"))
     waiting = sandbox.commands.run("read x; echo $x", background=True, stdin=True, timeout=0)

@@ -14,6 +14,7 @@ from e2b import Secret, SecretException, SecretNotFoundException
 
 from tests.harness.guests import curl, get, header_rule, only, run, send
 from tests.harness.internet import A
+from tests.harness.marks import slow_on_firecracker
 
 
 @pytest.fixture
@@ -37,6 +38,7 @@ def authorizations(internet):
     return [each.headers.get("authorization") for each in internet.requests()]
 
 
+@slow_on_firecracker
 def test_a_canary_reaches_its_origin_and_is_found_nowhere_else(
     server, create, internet, canary, name
 ):
