@@ -44,7 +44,7 @@ def test_metrics_and_json_logs(internet):
         printed = [line for line in server.log().splitlines() if line.startswith("{")]
         others = [line for line in server.log().splitlines() if line and line not in printed]
 
-    assert all(line.startswith(("SPACE is ready", "export ")) for line in others)
+    assert all(line.startswith(("SPACE is ready", "export ", "[ ! -r ")) for line in others)
     assert paused.headers["x-request-id"] == "mine-1"
     own = [line for line in map(json.loads, printed) if line.get("request_id") == "mine-1"]
     assert [line["sandbox_id"] for line in own] == [cold.sandbox_id] * 2

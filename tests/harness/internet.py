@@ -91,7 +91,7 @@ class Internet:
         ]
         for serve, address, port, context in listeners:
             handler = functools.partial(self._handle, serve, address, context)
-            await asyncio.start_server(handler, address, port, backlog=512)
+            await asyncio.start_server(handler, address, port, backlog=512, reuse_port=True)
         for address, port, answer in (
             *((at, ECHO, self._echo) for at in (A, B)),
             *((at, 53, self._resolve) for at in (RESOLVER, B)),

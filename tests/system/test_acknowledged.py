@@ -128,7 +128,8 @@ class Lives:
             with disks.filled(server.host, directory):
                 yield
         else:
-            with disks.cramped_to(server, -RESERVE // 5 >> 20):
+            # Well past the point down to which the guard spares a sandbox that writes little.
+            with disks.cramped_to(server, -RESERVE // 3 >> 20):
                 yield
         eventually(lambda: all(map(self.wake, self.models)))
 

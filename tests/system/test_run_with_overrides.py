@@ -134,7 +134,7 @@ def test_a_proxy_carries_the_other_calls_but_none_to_e2b(stand_in, internet, tmp
 
 @pytest.mark.slow
 def test_the_call_stays_here_when_port_443_is_taken(stand_in, tmp_path):
-    with socket.create_server(("0.0.0.0", 443)) as taken:
+    with socket.create_server(("0.0.0.0", 443), reuse_port=True) as taken:  # Beside the origins.
         done = run(tmp_path, sys.executable, "-c", REPLACING)
         taken.setblocking(False)
         with pytest.raises(BlockingIOError):

@@ -111,7 +111,8 @@ def data_directory_of(process):
 def test_sandboxes_may_be_routed_by_host_name(internet, tmp_path, monkeypatch):
     monkeypatch.setitem(internet.names, "localhost", "127.0.0.1")
     with serving(ThisMachine(), "container", "--tls", "local") as server:
-        key, trust = server.env["E2B_API_KEY"], {"SSL_CERT_FILE": server.env["SSL_CERT_FILE"]}
+        bundle = server.host.sh(f"{server.space('env')}\necho $SSL_CERT_FILE")
+        key, trust = server.env["E2B_API_KEY"], {"SSL_CERT_FILE": bundle}
         # The API's own address serves no sandbox, so the runner has to find the other way.
         no_sandboxes = Fault(r"\w+ /(files|process\.|filesystem\.).*", reply=not_found)
         with Proxy(server.url, no_sandboxes) as api:
