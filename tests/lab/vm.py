@@ -52,11 +52,11 @@ class Lab(Host):
         self._qemu.wait()
 
     def reset(self):
-        """Of /lab, only what had left the page cache is kept. Servers' logs are put back."""
-        logs = self.sh("cd /tmp; find . -maxdepth 1 -type f | tar -czT - | base64 -w0")
+        """Of /lab, only what had left the page cache is kept. The tests' files are put back."""
+        kept = self.sh("cd /; find tmp etc/resolv.conf -type f | tar -czT - | base64 -w0")
         self.switch_off()
         self.boot()
-        self.sh(f"echo {logs} | base64 -d | tar -xzC /tmp")
+        self.sh(f"echo {kept} | base64 -d | tar -xzC /")
         return True
 
     def run(self, script):
