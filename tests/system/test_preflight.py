@@ -13,6 +13,8 @@ from conformance.runner.target import Target
 from core.network.authority import Authority, server_context
 from tests.harness import runs
 from tests.harness.faulty_proxy import Fault, Proxy, in_json
+from tests.harness.hosts import ThisMachine
+from tests.harness.servers import serving
 
 
 def check(url, key="e2b_0123456789", **options):
@@ -70,9 +72,12 @@ def test_an_unknown_name(internet):
         check("nowhere.test")
 
 
-def test_https_to_a_plain_server(container):
-    with pytest.raises(CannotRun, match=r"TLS with .* write http://"):
-        check(container.url.replace("http:", "https:"))
+def test_https_to_a_plain_server():
+    with (
+        serving(ThisMachine(), "container", "--tls", "off") as server,
+        pytest.raises(CannotRun, match=r"TLS with .* write http://"),
+    ):
+        check(server.url.replace("http:", "https:"))
 
 
 def test_a_strangers_certificate_and_plain_http_to_it(tmp_path):
