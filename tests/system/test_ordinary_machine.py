@@ -5,7 +5,7 @@ from e2b import CommandExitException, PtySize
 
 from tests.harness import native
 from tests.harness.marks import slow_on_firecracker
-from tests.harness.servers import eventually
+from tests.harness.servers import eventually, serving
 
 
 @slow_on_firecracker
@@ -47,11 +47,21 @@ def test_a_kill_for_lack_of_memory_is_named(server, create):
 
 
 def test_a_container_sees_its_own_size(container, create):
+    check_own_size(create(container, cpu_count=1, memory_mb=300))
+
+
+@pytest.mark.slow
+def test_so_does_one_on_the_host_of_microvms(firecracker_host):
+    """The lab has cgroup v2, which this machine may not."""
+    with serving(firecracker_host, "container") as server:
+        check_own_size(server.create(cpu_count=1, memory_mb=300))
+
+
+def check_own_size(sandbox):
     def megabytes():
         total, used = sandbox.commands.run("free -m").stdout.splitlines()[1].split()[1:3]
         return int(total), int(used)
 
-    sandbox = create(container, cpu_count=1, memory_mb=300)
     counts = """nproc; getconf _NPROCESSORS_ONLN; grep -c ^processor /proc/cpuinfo
         python -c 'import os; print(os.cpu_count())'; node -p 'os.availableParallelism()'"""
     assert sandbox.commands.run(counts).stdout.split() == ["1"] * 5
