@@ -28,9 +28,11 @@ def mappings_of(pid):
 words, kind, *targets = sys.argv[1:]
 found = set()
 for target in targets:
-    descriptor = os.open(target if kind == "file" else f"/proc/{target}/mem", os.O_RDONLY)
-    for start, end in data_in(descriptor) if kind == "file" else mappings_of(target):
-        for offset in range(start, end, STEP):
-            block = os.pread(descriptor, min(STEP + OVERLAP, end - offset), offset)
-            found.update(word for word in words.split(",") if word.encode() in block)
+    # A process may end before its turn. Callers also search for a word that must be found.
+    with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+        descriptor = os.open(target if kind == "file" else f"/proc/{target}/mem", os.O_RDONLY)
+        for start, end in data_in(descriptor) if kind == "file" else mappings_of(target):
+            for offset in range(start, end, STEP):
+                block = os.pread(descriptor, min(STEP + OVERLAP, end - offset), offset)
+                found.update(word for word in words.split(",") if word.encode() in block)
 print(*found)
