@@ -10,12 +10,31 @@ import os, pathlib, sys
 from core.storage.data_dir import DataDir
 from core.storage.room import Room
 data, left = DataDir(pathlib.Path(sys.argv[1])), int(sys.argv[2]) << 20
-room, filler = Room(data, data.cgroup), os.open(data.store / "filler", os.O_WRONLY | os.O_CREAT)
-room.commit()
-while (extra := room.level().room - left) > 2**21:
-    os.posix_fallocate(filler, os.fstat(filler).st_size, extra // 2)
+room = Room(data, data.cgroup)
+
+def take(name, size):
+    with open(data.store / name, "ab") as file:
+        os.posix_fallocate(file.fileno(), file.tell(), size)
     room.grow()
     room.commit()
+    return size
+
+def take_down_to(name, level):
+    taken = 0
+    while (extra := room.level().room - level) > 2**21:
+        taken += take(name, extra // 2)
+    return taken
+
+room.commit()
+take_down_to("filler", left)
+# The room can rise as btrfs fills, when space that was kept for metadata becomes a data chunk.
+# A trial shows by how much it would.
+lowest = min(left, -2**25)
+if trial := take_down_to("trial", lowest):
+    os.unlink(data.store / "trial")
+    room.commit()
+    if (rise := trial - (left - lowest)) > 0:
+        take("filler", rise)
 """
 
 
