@@ -6,6 +6,7 @@ A new server starts a new guard. A guard exits when it has neither a server nor 
 """
 
 import contextlib
+import heapq
 import json
 import os
 import select
@@ -28,6 +29,22 @@ _SHORTEST_SLEEP, _LONGEST_SLEEP = 0.01, 0.25
 _ROOMY_SLEEP = 2  # For a store that would take many times as long to fill.
 _WORTH_A_ROUND, _ROUND_INTERVAL = 2**20, 1
 _COMMIT_INTERVAL, _BEFORE_SHRINKING = 2, 10
+_BATCH, _BUSIEST = 32, 8
+
+
+class _Watched:
+    def __init__(self, writer: Writer) -> None:
+        self.writer, self._latest = writer, writer.read()
+        self._share, self._written_before = Share(self._latest), self._latest.written
+
+    def judge(self, level: Level) -> Verdict:
+        self._latest = self.writer.read()
+        return self._share.judge(level, self._latest)
+
+    def newly_written(self) -> int:
+        """The bytes that it was seen to write since the last call."""
+        before, self._written_before = self._written_before, self._latest.written
+        return self._latest.written - before
 
 
 class Guard:
@@ -35,7 +52,7 @@ class Guard:
         self._data, self._containers = data, containers
         self._server: socket.socket | None = server
         self._room = Room(data, data.cgroup if containers else None)
-        self._writers: dict[str, tuple[Writer, Share]] = {}
+        self._watched: dict[str, _Watched] = {}
         self._verdicts: dict[str, Verdict] = {}
         self._reported: dict[str, Verdict] | None = None
         self._is_short = True  # This makes the first round lift the previous guard's limits.
@@ -50,7 +67,7 @@ class Guard:
                 moved_at = now
             is_due = moved_at == now or now > judged_at + _ROUND_INTERVAL
             if is_short != self._is_short or (is_short and is_due):
-                self._judge_all(level, is_short)
+                self._judge_all(is_short)
                 self._is_short, judged_at, judged = is_short, now, level.spare
             self._report()
             is_filling = is_short and now < moved_at + _LONGEST_SLEEP
@@ -58,25 +75,39 @@ class Guard:
             longest = _ROOMY_SLEEP if seconds > 4 * _ROOMY_SLEEP else _LONGEST_SLEEP
             self._listen(min(max(seconds, _SHORTEST_SLEEP), longest))
 
-    def _judge_all(self, level: Level, is_short: bool) -> None:
+    def _judge_all(self, is_short: bool) -> None:
+        """A round over hundreds of sandboxes lasts long enough for one of them to fill the store.
+
+        So it goes in batches, and each batch reads the level again and includes the busiest.
+        """
         self._find_new_sandboxes()
-        self._verdicts = {}
-        for sandbox_id, (writer, share) in list(self._writers.items()):
-            try:
-                verdict = share.judge(level, writer.read()) if is_short else Verdict.FREE
-            except OSError:
-                self._writers.pop(sandbox_id)[0].close()
-                continue
-            with contextlib.suppress(OSError):  # The next round tries again.
-                writer.enforce(verdict)
-            if verdict is not Verdict.FREE:
-                self._verdicts[sandbox_id] = verdict
-        while self._writers and not is_short:
-            self._writers.popitem()[1][0].close()
+        everyone = list(self._watched)
+        paces = {each: watched.newly_written() for each, watched in self._watched.items()}
+        busiest = heapq.nlargest(_BUSIEST, filter(paces.get, paces), key=paces.__getitem__)
+        for start in range(0, len(everyone), _BATCH):
+            level = self._room.level() if is_short else None
+            for sandbox_id in {*busiest, *everyone[start : start + _BATCH]} & self._watched.keys():
+                self._judge(sandbox_id, level)
+        while self._watched and not is_short:
+            self._watched.popitem()[1].writer.close()
+
+    def _judge(self, sandbox_id: str, level: Level | None) -> None:
+        """With no `level`, there is room for everyone."""
+        watched = self._watched[sandbox_id]
+        self._verdicts.pop(sandbox_id, None)
+        try:
+            verdict = watched.judge(level) if level else Verdict.FREE
+        except OSError:
+            self._watched.pop(sandbox_id).writer.close()
+            return
+        with contextlib.suppress(OSError):  # The next round tries again.
+            watched.writer.enforce(verdict)
+        if verdict is not Verdict.FREE:
+            self._verdicts[sandbox_id] = verdict
 
     def _find_new_sandboxes(self) -> None:
         loops = None
-        for sandbox_id in self._data.cgroup.children() - self._writers.keys():
+        for sandbox_id in self._data.cgroup.children() - self._watched.keys():
             disk = self._data.store / "sandboxes" / sandbox_id / DISK
             cgroup = self._data.cgroup.child(sandbox_id)
             if not disk.exists():
@@ -88,14 +119,14 @@ class Guard:
                 else:
                     writer = MicroVmWriter(disk, cgroup)
                 on_failure.callback(writer.close)
-                self._writers[sandbox_id] = writer, Share(writer.read())
+                self._watched[sandbox_id] = _Watched(writer)
                 on_failure.pop_all()
 
     def _report(self) -> None:
         if self._server and self._verdicts != self._reported:
             with contextlib.suppress(OSError):  # A server that is stuck must not stop the guard.
                 self._server.send(json.dumps(self._verdicts).encode(), socket.MSG_DONTWAIT)
-                self._reported = self._verdicts
+                self._reported = dict(self._verdicts)
 
     def _listen(self, seconds: float) -> None:
         while select.select([self._server] if self._server else [], [], [], seconds)[0]:
