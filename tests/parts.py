@@ -11,12 +11,14 @@ import pytest
 
 _CONFORMANCE = "system/test_conformance.py::test_all_of_it_on_firecracker"
 _CRASHES = "system/test_crashes.py::"
+_ROOM = "system/test_room.py::"
 _COMMANDS = ("backup", "bench", "cli", "install", "run", "users_packages", "wire_faults")
 
 QUICK = {"quick-system": ["system/"], "quick-rest": [""]}
 QUICK_ON_FIRECRACKER = {"quick-firecracker": [""]}
 SLOW = {
     "system": [""],
+    "acknowledged": ["system/test_acknowledged.py"],
     "commands": [f"system/test_{each}" for each in _COMMANDS],
     "clients": ["clients/", "console/", "frameworks/"],
     "interfaces": ["api/", "system/interpreter/"],
@@ -28,7 +30,8 @@ SLOW = {
 SLOW_ON_FIRECRACKER = {
     "vm-system": [""],
     "vm-isolation": ["system/test_egress_policy.py", "system/test_limits.py"],
-    "vm-disk": ["system/test_room.py"],
+    "vm-disk": [_ROOM],
+    "vm-disk-holds": [f"{_ROOM}test_the_disk_is_guarded", f"{_ROOM}test_a_writer"],
     "vm-capacity": ["system/test_capacity.py", "system/test_backup.py"],
     "vm-load": ["system/test_leaks.py"],
     "vm-model": ["system/test_state_machine.py"],
