@@ -7,6 +7,7 @@ from pathlib import Path
 
 from core.builds.logs import BuildLog
 from core.builds.recipe import Action
+from core.guest import TRUST_SCRIPT
 from core.guest.client import Guest
 from core.guest.model import OUT_OF_MEMORY, Command, Ended, Output
 from core.machines import guest_kit
@@ -21,6 +22,7 @@ from core.templates.model import Entry, Template
 # The server's scripts run in the tools disk's shell, so they need nothing from the image.
 _SHELL = (f"{guest_kit.TOOLS}/bin/busybox", "sh", "-c")
 SCRIPTS = {path.stem: path.read_text() for path in Path(__file__).with_name("scripts").iterdir()}
+SCRIPTS["hand_over"] = TRUST_SCRIPT.read_text() + SCRIPTS["hand_over"]
 _SYSTEM_PATH = {"PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"}
 _QUOTED = 1000
 

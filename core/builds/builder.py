@@ -130,7 +130,7 @@ class Builder:
 
     async def _finalize(self) -> Build:
         recipe, defaults, runtime = self._recipe, self._defaults, self._deps.runtime
-        if recipe.steps:
+        if recipe.steps or recipe.image:
             await self._apply(f"Handing files over to {_DEFAULT_USER}", Action("hand_over", ()))
         if recipe.start or recipe.ready:
             start = recipe.start or (defaults.startup.start if defaults.startup else None)

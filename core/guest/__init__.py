@@ -4,3 +4,8 @@
 The guest is hostile, since its root user can replace the agent. The client therefore limits the
 size of every reply, the number of connections and each wait, and checks every type.
 """
+
+from pathlib import Path
+
+# Every image runs this as it is built, and a sandbox's owner can run it again from the tools disk.
+TRUST_SCRIPT = Path(__file__).with_name("trust.sh")

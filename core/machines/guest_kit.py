@@ -10,12 +10,13 @@ import struct
 from collections.abc import Iterable
 from pathlib import Path
 
-from core.guest import agent
+from core.guest import TRUST_SCRIPT, agent
 from core.host import debian, ext4, programs, progress
 from core.host.cache import Artifact, Cache, Entry
 from core.network import link
 
 TOOLS = "/run/space"  # Where a guest sees the tools disk.
+TRUST_COMMAND = f"{TOOLS}/bin/use-system-trust"
 AGENT_ENV = {"LC_ALL": "C", "MALLOC_ARENA_MAX": "1"}
 
 _PACKAGES = ("python3-minimal", "libpython3-stdlib", "libgcc-s1", "busybox-static", "kmod")
@@ -63,7 +64,7 @@ class GuestKit:
         sources = sorted(
             p for p in Path(agent.__file__).parent.iterdir() if p.suffix in (".py", ".c")
         )
-        recipe = [self.parts.identity, *_recipe(), *(source.read_text() for source in sources)]
+        recipe = [self.parts.identity, *_recipe(), *map(Path.read_text, [*sources, TRUST_SCRIPT])]
         entry = self._cache.entry("tools", recipe, lambda d: _build_tools(d, self.parts, sources))
         return entry.artifact("tools.ext4")
 
@@ -157,6 +158,9 @@ def _build_tools(directory: Path, parts: Entry, sources: Iterable[Path]) -> None
     compiling = ("-nostdlib", "-static", "-o", tree / "bin/launch", "launch.c")
     programs.run(*_loader(tree), parts.path / _COMPILER, *compiling, cwd=library / "space_agent")
     (tree / "bin/launch").chmod(0o755)
+    trusting = tree / Path(TRUST_COMMAND).relative_to(TOOLS)
+    trusting.write_text(f"#!{TOOLS}/bin/busybox sh\n{TRUST_SCRIPT.read_text()}")
+    trusting.chmod(0o755)
     # Importing leaves bytecode for exactly the modules that the agent uses.
     imports = "import shutil, space_agent.main, space_agent.inotify"
     programs.run("chroot", directory, *_python("/tools"), "-c", imports)

@@ -1,6 +1,6 @@
-# Turns a plain Debian tree into the base template. Runs inside that tree.
+# Turns a plain Debian tree into the base template. Runs inside that tree, with $hostname and
+# $nameserver set.
 set -eu
-hostname=$1 nameserver=$2
 
 useradd --create-home --shell /bin/bash --groups sudo user
 chmod 755 /home/user
@@ -8,10 +8,19 @@ echo 'user ALL=(ALL:ALL) NOPASSWD: ALL' > /etc/sudoers.d/user
 chmod 440 /etc/sudoers.d/user
 
 # `pip install` and `npm install -g` work without sudo or a virtual environment.
-library=$(python3 -c 'import sysconfig; print(sysconfig.get_path("stdlib"))')
-dpkg-divert --rename --divert "$library/EXTERNALLY-MANAGED.off" "$library/EXTERNALLY-MANAGED"
-mkdir -p /code "$(python3 -c 'import sysconfig; print(sysconfig.get_path("purelib"))')"
+mkdir /code
 chmod -R a+rwX /usr/local /code
+
+# corepack fetches the release of yarn that a project asks for, or else yarn 1. Its links are outside
+# /usr/local, so that `npm install -g yarn` finds the name free.
+corepack enable --install-directory /usr/bin yarn
+# Debian's node-gyp is a module of Debian's Python.
+echo python=/usr/bin/python3 >> /etc/npmrc
+
+# This image leaves manuals out, but packages that come later expect their places.
+rm /etc/dpkg/dpkg.cfg.d/99mmdebstrap
+for section in 1 2 3 4 5 6 7 8; do mkdir -p /usr/share/man/man$section; done
+echo 'debconf debconf/frontend select Noninteractive' | debconf-set-selections
 
 # Programs written for E2B expect systemd. apt's scripts do not look in this directory.
 cat > /usr/local/bin/systemctl <<'SCRIPT'

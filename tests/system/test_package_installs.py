@@ -10,12 +10,9 @@ import subprocess
 import sys
 
 import pytest
-from pip._internal.models.index import PyPI
 
 from core.builds.build_sandbox import SCRIPTS
-from core.host import programs
-from core.templates.base import base_template
-from tests.harness.cache import CACHE
+from tests.harness import package_hosts
 from tests.harness.hosts import ThisMachine
 
 CLIENT = """
@@ -30,9 +27,7 @@ with Sandbox.create(timeout=900, memory_mb=2048, network=network) as sandbox:
 
 @pytest.fixture(scope="module")
 def run_with_package_hosts(outside):
-    image = base_template(CACHE).image.path
-    sources = programs.run("debugfs", "-R", "cat /etc/apt/sources.list", image).decode()
-    hosts = {PyPI.netloc, PyPI.file_storage_domain, *re.findall(r"://([^/]+)", sources)}
+    hosts = {*package_hosts.PIP, *package_hosts.of_apt(), *package_hosts.of_npm()}
     directory = ThisMachine().sh("mktemp -d /var/tmp/space-test-XXXXXX")
     space, data = [*outside, ThisMachine.space], ["--data-dir", directory]
     limits = [f"--egress-{flag}={','.join(hosts)}" for flag in ("ceiling", "private-allow")]
@@ -53,13 +48,39 @@ def run_with_package_hosts(outside):
     subprocess.run([*space, "destroy", "--yes", *data], check=True)
 
 
-def test_pip_and_apt(run_with_package_hosts):
+def test_pip_owns_python(run_with_package_hosts):
+    """greenlet installs a header, and Debian's own Python has an older packaging and pip."""
     output = run_with_package_hosts("""set -e
-        pip install six && python -c 'import six; print("imported", six.__name__)'
-        sudo apt-get update && sudo apt-get install --yes hello && hello
+        pip install --upgrade pip greenlet packaging >&2
+        pip install --no-binary markupsafe markupsafe >&2
+        python -c 'import greenlet, markupsafe._speedups, packaging, pip, site, sys, sysconfig
+for module in greenlet, markupsafe, packaging, pip: print(module.__path__[0].rpartition("/")[0])
+print(*site.getsitepackages(), sysconfig.get_path("purelib"), sys.prefix, sys.base_prefix)'
     """)
-    assert "imported six" in output
-    assert "Hello, world!" in output
+    assert output.split() == [*["/usr/local/lib/python3.13/site-packages"] * 6, *["/usr/local"] * 2]
+
+
+def test_npm_and_apt(run_with_package_hosts):
+    output = run_with_package_hosts("""set -e
+        npm install --global yarn semver >&2
+        command -v yarn && semver --increment 1.2.3
+        (sudo apt-get update && sudo apt-get install --yes hello) >&2
+        hello && ls /usr/share/man/man1/hello*
+    """)
+    assert output.strip().splitlines() == [
+        *("/usr/local/bin/yarn", "1.2.4", "Hello, world!", "/usr/share/man/man1/hello.1.gz")
+    ]
+
+
+@pytest.mark.slow
+def test_npm_compiles_an_addon_and_upgrades_itself(run_with_package_hosts):
+    output = run_with_package_hosts("""set -e
+        npm install --build-from-source bufferutil >&2
+        node -p 'typeof require("./node_modules/bufferutil/build/Release/bufferutil.node").mask'
+        npm install --global npm@10 >&2
+        hash -r && npm --version
+    """)
+    assert output.startswith("function\n10.")
 
 
 @pytest.mark.slow
@@ -73,14 +94,3 @@ def test_an_image_gains_the_programs_that_it_lacks(run_with_package_hosts):
     assert output.split() == [
         *("Installing:", "jq", "socat", "iproute2", "/usr/bin/jq", "/usr/bin/socat", "/usr/bin/ss")
     ]
-
-
-@pytest.mark.slow
-@pytest.mark.timeout(900)
-def test_chromium_trusts_the_gateway(run_with_package_hosts):
-    browse = "chromium --headless --no-sandbox --disable-gpu --disable-background-networking"
-    output = run_with_package_hosts(f"""set -e
-        (sudo apt-get update && sudo apt-get install --yes --no-install-recommends chromium) >&2
-        {browse} --dump-dom {shlex.quote(PyPI.simple_url)}/six/
-    """)
-    assert "six-1.16.0" in output

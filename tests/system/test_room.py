@@ -16,6 +16,7 @@ from tests.harness.hosts import ThisMachine
 from tests.harness.servers import eventually, serving
 
 LONG = 1800  # Seconds, for the lab.
+IDLE_MB = 1650  # More than the store holds without fillers. `base` is 1,000 of it.
 
 
 @pytest.fixture(
@@ -43,7 +44,7 @@ def small(request, runtime):
 @pytest.fixture
 def pair(small, create):
     """Sandboxes of two teams, once whatever filled the disk before has given its room back."""
-    eventually(lambda: disks.used_mb(small.host, small.store) < 1500, 60)
+    eventually(lambda: disks.used_mb(small.host, small.store) < IDLE_MB, 60)
     a, b = create(small, api_key=small.other_team, timeout=LONG), create(small, timeout=LONG)
     return types.SimpleNamespace(a=a, b=b)
 
@@ -177,7 +178,7 @@ def test_a_writer_that_no_cap_stops_is_held_and_still_expires(small, pair):
         pair.a.set_timeout(1)
         eventually(lambda: "reached its deadline" in log_of(small, pair.a))
         eventually(lambda: small.host.run(f"test -e {small.store}/*/{pair.a.sandbox_id}")[0], LONG)
-    eventually(lambda: disks.used_mb(small.host, small.store) < 1500, 60)
+    eventually(lambda: disks.used_mb(small.host, small.store) < IDLE_MB, 60)
     carries_on(small, pair.b, contents)
 
 

@@ -9,8 +9,9 @@ has() { # `command -v` would find this shell's own applets.
     return 1
 }
 
-incomplete=75 status=0 packages_of_ss=iproute2 packages_of_pgrep=procps
+incomplete=75 status=0 packages_of_ss=iproute2 packages_of_pgrep=procps for_trust=ca-certificates
 if has apt-get; then
+    for_trust='ca-certificates p11-kit-modules'
     refresh() { apt-get update -qq; }
     add() { DEBIAN_FRONTEND=noninteractive apt-get install -qqy --no-install-recommends "$@"; }
 elif has apk; then
@@ -33,7 +34,7 @@ done
 if [ -n "$wanted" ] && refresh; then
     echo "Installing:$wanted"
     # One that the distribution lacks must not keep out the rest.
-    add ca-certificates $wanted || for package in $wanted; do add "$package" || true; done
+    add $for_trust $wanted || for package in $wanted; do add "$package" || true; done
 fi
 
 mkdir -p /bin /code /usr/local/bin /etc/sudoers.d
