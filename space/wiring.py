@@ -125,7 +125,7 @@ async def connect(host: Host, database: Database, clock: Clock, cluster: Cluster
         ownership = Ownership(Records(database, can_suspend=saves), CheckpointStore(host.store))
         uploads = Uploads(host.store, largest_upload)
     checkpoints, records = ownership.checkpoints, add(ownership.records, Records)
-    attachments = [Egress(settings, clock, host.data, keys.gateway, secrets, audit)]
+    attachments = [Egress(settings, clock, host.data, keys.gateway, secrets, audit, journal.note)]
     launcher = Launcher(runtime, checkpoints, boot_cache)
     admission = Admission(settings, host.store, saves)
     machines = host.store, launcher, admission, checkpoints

@@ -11,6 +11,7 @@ import logging
 import os
 import socket
 import subprocess
+from collections.abc import Callable
 from typing import Any, BinaryIO
 
 import msgspec
@@ -23,6 +24,7 @@ from core.attachments.egress.policy import OperatorRules, Policy
 from core.guest.agent import trust
 from core.host import logs, programs, uids
 from core.host.periodic import Job
+from core.machines.guest_kit import TRUST_COMMAND
 from core.machines.machine import Machine
 from core.model.clock import Clock
 from core.model.errors import HostError, InvalidRequest, SpaceError
@@ -45,6 +47,13 @@ _EXIT_TIMEOUT = 5.0  # Seconds that the gateway gets to write its spill file bef
 _INHERITED = ("SSL_CERT_FILE", "SSL_CERT_DIR", "LD_LIBRARY_PATH")
 # With a pod's search domains, each lookup would be several, and could find a cluster's service.
 _NO_SEARCH = {"LOCALDOMAIN": "."}
+_MOST_EXPLAINED = 20
+_DISTRUST_ADVICE = (
+    "If it reported a certificate error, it does not trust the egress gateway, which terminates "
+    f"TLS to check this host. Point the program at {trust.BUNDLE}, or for a JDK or a Python run "
+    f"`sudo {TRUST_COMMAND} ITS_DIRECTORY`. If it pins certificates, the operator can list the "
+    "host in --egress-tls-exempt."
+)
 
 
 @dataclasses.dataclass
@@ -52,6 +61,7 @@ class _Attached:
     audience: Audience
     network: NetworkNamespace
     judge: Judge
+    distrusted: set[str | None] = dataclasses.field(default_factory=set)  # Names, once explained.
 
 
 class Egress(Attachment):
@@ -66,7 +76,10 @@ class Egress(Attachment):
         authority: Authority,
         secrets: Secrets,
         audit_log: audit.AuditLog,
+        note: Callable[[str, str, str, int], None],
     ) -> None:
+        """`note` takes a team, a sandbox, and a message and level for that sandbox's log."""
+        self._note = note
         self._settings, self._clock, self._audit = settings, clock, audit_log
         self._authority, self._secrets = authority, secrets
         self._operator = OperatorRules(
@@ -237,9 +250,20 @@ class Egress(Attachment):
                 except SpaceError as error:
                     raise control.Declined(error) from None
             case control.Audit():
+                for delivery in request.deliveries:
+                    self._explain_distrust(delivery)
                 await self._audit.add(request.deliveries)
                 return None
         raise control.Declined("that request is not the gateway's to make")
+
+    def _explain_distrust(self, delivery: control.Delivery) -> None:
+        if (attached := self._attached.get(delivery.sandbox_id)) is None:
+            return
+        names = {each.name for each in delivery.decisions if each.rule == control.DISTRUST}
+        for name in list(names - attached.distrusted)[: _MOST_EXPLAINED - len(attached.distrusted)]:
+            attached.distrusted.add(name)
+            message = f"A program gave up its TLS connection to {name}. {_DISTRUST_ADVICE}"
+            self._note(delivery.team_id, delivery.sandbox_id, message, logging.WARNING)
 
     async def _fill(self, request: control.Fill) -> Filled:
         """Uses the server's own copy of the rule, so the gateway cannot ask for other secrets."""

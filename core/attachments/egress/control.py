@@ -16,6 +16,7 @@ from core.attachments.egress.policy import OperatorRules, Policy
 log = logging.getLogger(__name__)
 
 _MAX_MESSAGE = 8 * 2**20
+DISTRUST = "the client left during or right after the handshake: it may not trust the gateway's CA"
 
 
 class Decision(Struct, frozen=True):

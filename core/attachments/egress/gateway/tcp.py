@@ -4,10 +4,12 @@ import asyncio
 import contextlib
 import ipaddress
 import socket
+import ssl
 import struct
 
 import h11
 
+from core.attachments.egress.control import DISTRUST
 from core.attachments.egress.gateway import lookups, relay1, relay2, sniff
 from core.attachments.egress.gateway.dial import Route, find_route
 from core.attachments.egress.gateway.requests import Checker
@@ -20,6 +22,7 @@ OPENING_SECONDS = 10
 # An allowed address gets only a short wait for a name, because its server may speak first.
 _OPTIONAL_OPENING_SECONDS = 0.5
 _HANDSHAKE_SECONDS = 60
+_LATE_CHECK_SECONDS = 0.5
 _SO_ORIGINAL_DST = 80
 _ACCESS_DENIED = b"\x15\x03\x03\x00\x02\x02\x31"  # A TLS alert.
 
@@ -113,11 +116,9 @@ async def _terminate(route: Route, guest: Stream, opening: sniff.Opening) -> Non
     protocol = (origin.protocol if isinstance(origin, TlsStream) else None) or "http/1.1"
     context = await services.server_context(name, protocol, route.tenant.certificates)
     try:
-        async with asyncio.timeout(_HANDSHAKE_SECONDS):
-            guest = await TlsStream.over(guest, context, None)
+        guest = await _shake_hands(guest, context)
     except OSError:
-        reason = "the client did not complete TLS: it may not trust the gateway's CA"
-        route.tenant.record(route.flow, "failed", reason)
+        route.tenant.record(route.flow, "failed", DISTRUST)
         raise
     checker = Checker(route, secure=True)
     if protocol == "h2" and not isinstance(origin, Refused):
@@ -125,6 +126,17 @@ async def _terminate(route: Route, guest: Stream, opening: sniff.Opening) -> Non
     else:
         await relay1.relay(checker, guest, origin)
     await guest.send_eof()
+
+
+async def _shake_hands(guest: Stream, context: ssl.SSLContext) -> TlsStream:
+    async with asyncio.timeout(_HANDSHAKE_SECONDS):
+        secured = await TlsStream.over(guest, context, None)
+    with contextlib.suppress(TimeoutError):  # Node checks the certificate after the handshake.
+        async with asyncio.timeout(_LATE_CHECK_SECONDS):
+            if not (first := await secured.receive()):
+                raise ConnectionError("the client hung up")
+        secured.unread(first)
+    return secured
 
 
 async def _close_gently(guest: SocketStream) -> None:
