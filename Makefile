@@ -3,7 +3,8 @@ BIN := .venv/bin
 # The parts of the tests. tests/parts.py says which tests each has.
 QUICK_PARTS := quick-system quick-rest quick-firecracker
 SLOW_PARTS := system acknowledged commands clients interfaces cluster cluster-faults \
-	deployment pods vm-system vm-isolation vm-disk vm-disk-holds vm-capacity vm-load vm-model \
+	deployment pods vm-system vm-isolation vm-services vm-nesting vm-docker \
+	vm-disk vm-disk-holds vm-capacity vm-load vm-model \
 	vm-upgrades vm-old-backup vm-cluster vm-interpreter \
 	vm-crashes vm-crashes-pausing vm-crashes-saving vm-conformance \
 	vm-conformance-lifecycle vm-conformance-memory vm-conformance-builds \

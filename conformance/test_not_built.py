@@ -8,7 +8,6 @@ from e2b import (
     AsyncSecret,
     AsyncVolume,
     BuildException,
-    CommandExitException,
     Sandbox,
     SandboxException,
     SandboxQuery,
@@ -80,10 +79,3 @@ def test_a_workload_tokens_placeholder(refused):
     headers = {"Authorization": "Bearer ${e2b.identity.tokens.cloud}"}
     rules = {"api.example.com": [{"transform": {"headers": headers}}]}
     refused(r"^400: .*placeholder.*Use a secret", network={"rules": rules})
-
-
-@pytest.mark.parametrize("command", ["systemctl status", "sudo systemctl is-active cron"])
-def test_systemd(sandbox, command):
-    with pytest.raises(CommandExitException, match="no systemd") as refusal:
-        sandbox.commands.run(command)
-    assert refusal.value.exit_code == 1

@@ -1,7 +1,7 @@
 """What each step of a template does. One build from `base` serves every case."""
 
 import pytest
-from e2b import CommandExitException, Template, wait_for_file
+from e2b import Template, wait_for_file
 
 from conformance.packages import tiny_wheel, wee_npm_package
 from conformance.waiting import LIFETIME, PATIENCE
@@ -130,9 +130,3 @@ def test_the_last_user_and_directory_are_the_defaults(built):
 def test_the_start_command_is_ready_and_running_after_create(built):
     assert built.files.read("/srv/work/started") == "a b-c worker /srv/work\n"
     assert words(built, "pgrep -c -u worker -fx 'sleep 86400'") == ["1"]
-
-
-@pytest.mark.extension
-def test_a_built_template_says_that_it_has_no_systemd(built):
-    with pytest.raises(CommandExitException, match="no systemd"):
-        built.commands.run("systemctl status")

@@ -30,6 +30,9 @@ SLOW = {
 SLOW_ON_FIRECRACKER = {
     "vm-system": [""],
     "vm-isolation": ["system/test_egress_policy.py", "system/test_limits.py"],
+    "vm-services": ["system/test_services.py"],
+    "vm-nesting": ["system/test_nesting.py"],
+    "vm-docker": ["system/test_nesting.py::test_docker"],
     "vm-disk": [_ROOM],
     "vm-disk-holds": [f"{_ROOM}test_the_disk_is_guarded", f"{_ROOM}test_a_writer"],
     "vm-capacity": ["system/test_capacity.py", "system/test_backup.py"],

@@ -20,7 +20,7 @@ from core.model.template import Defaults, Startup
 from core.sandboxes.drafts import Drafts
 from core.sandboxes.locks import Locks
 from core.sandboxes.scratch import Scratch
-from core.sandboxes.startup import start_up
+from core.sandboxes.startup import start_services, start_up
 from core.storage.store import Store
 from core.templates.catalog import Catalog
 from core.templates.model import Build, Entry, Status, Template
@@ -141,6 +141,7 @@ class Builder:
         async def start_afresh() -> Layer:
             await self._sandbox.open(self._top, self._size, defaults)
             await self._sandbox.perform(Action("run", ("true",), defaults.user, defaults.cwd))
+            await start_services(self._sandbox.guest, self._deps.settings.start_timeout)
             if startup := defaults.startup:
                 timeout = self._ready_timeout(startup)
                 await start_up(self._sandbox.guest, startup, {}, timeout, self._log.show)

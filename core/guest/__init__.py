@@ -9,3 +9,4 @@ from pathlib import Path
 
 # Every image runs this as it is built, and a sandbox's owner can run it again from the tools disk.
 TRUST_SCRIPT = Path(__file__).with_name("trust.sh")
+SYSTEMD_SCRIPT, RUNC_SCRIPT = map(Path(__file__).with_name, ("boot_systemd.sh", "runc.sh"))

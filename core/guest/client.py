@@ -60,6 +60,10 @@ class Guest:
     async def environment(self) -> dict[str, str]:
         return await self._ask("environment", dict[str, str])
 
+    async def has_enabled_units(self) -> bool:
+        """Needs protocol 2."""
+        return await self._ask("has_enabled_units", bool)
+
     async def reseed(self) -> None:
         await self._ask("reseed", NoneType, seed=os.urandom(64).hex())
 

@@ -15,6 +15,8 @@ ROOT = Path("/sys/fs/cgroup")
 CONTROLLERS = ("cpu", "memory", "pids")
 _PERIOD = 100_000
 _EMPTYING_TIMEOUT = 120
+_MOST_DELEGATED = 128  # A whole host can have only 65,535 cgroups that count memory.
+_DEEPEST_DELEGATED = 12  # A deeper one could have a path too long to remove it by.
 _FREEZING_TIMEOUT = 2  # Wait no longer: a process stuck in the kernel freezes when it leaves it.
 
 
@@ -80,6 +82,19 @@ class Cgroup:
                 self._set("memory.swap.max", 0, "memory.memsw.limit_in_bytes", size)
         if limits.processes:
             self._file("pids.max").write_text(str(limits.processes))
+
+    def delegate(self, uid: int, leaf: str) -> "Cgroup":
+        """Lets a user make cgroups below this one, whose limits stay ours. Needs v2.
+
+        Returns a first child for that user's processes.
+        """
+        (ROOT / self.name / leaf).mkdir(exist_ok=True)
+        for directory in (ROOT / self.name, ROOT / self.name / leaf):
+            for name in ("", "cgroup.procs", "cgroup.threads", "cgroup.subtree_control"):
+                os.chown(directory / name, uid, uid)
+        self._file("cgroup.max.descendants").write_text(str(_MOST_DELEGATED))
+        self._file("cgroup.max.depth").write_text(str(_DEEPEST_DELEGATED))
+        return self.child(leaf)
 
     def entry_files(self) -> list[Path]:
         """The files to each of which a single-threaded process writes 0 to join this cgroup."""

@@ -15,6 +15,8 @@ CLONE_NEWNET = 0x4000_0000
 _CAP_SYS_ADMIN = 21
 MS_RDONLY, MS_NOSUID, MS_NODEV, MS_NOATIME, MS_BIND = 1, 2, 4, 1024, 4096
 
+Loops = dict[tuple[int, int], Path]  # Loop devices, by the device and inode of their files.
+
 _AT_FDCWD = -100
 _SYSCALLS = {
     "rt_sigaction": 13,
@@ -141,13 +143,6 @@ def mounted_nowhere(device: Path, kind: str) -> Iterator[int]:
             yield root
 
 
-def bind_into(mount_namespace: int, source: Path, target: Path) -> None:
-    """Bind-mounts `source` at `target` in another mount namespace, and leaves this thread there."""
-    with _detached_copy(source) as tree:
-        setns(mount_namespace)
-        _attach(tree, target)
-
-
 def bind_idmapped(source: Path, target: Path, user_namespace: int) -> None:
     """Bind-mounts `source` at `target`, with its owners mapped into the user namespace's range."""
     empty_path, idmap = 0x1000, 0x10_0000
@@ -224,31 +219,30 @@ def mount_image(image: Path, target: Path, kind: str, flags: int = 0, options: s
     raise OSError(errno.EBUSY, "no loop device came free")
 
 
-def loop_devices() -> dict[str, list[Path]]:
-    """Lists loop devices by the name of their file's directory. `opened_loop` confirms one.
-
-    The rest of the file's path is no use, because it depends on the namespace that mounted it.
-    """
-    found: dict[str, list[Path]] = {}
-    for name in os.listdir("/sys/block"):
-        with contextlib.suppress(OSError):
-            file = Path(os.fsdecode(Path(f"/sys/block/{name}/loop/backing_file").read_bytes()))
-            found.setdefault(file.parent.name, []).append(Path("/dev", name))
+def loop_devices() -> Loops:
+    found = {}
+    for attached in Path("/sys/block").glob("loop*/loop"):
+        device = Path("/dev", attached.parent.name)
+        with contextlib.suppress(OSError), opened(device) as descriptor:
+            found[_backing_file(descriptor)] = device
     return found
 
 
 @contextlib.contextmanager
-def opened_loop(image: Path, among: dict[str, list[Path]] | None = None) -> Iterator[Path]:
+def opened_loop(image: Path, among: Loops | None = None) -> Iterator[Path]:
     """Yields the image's loop device, and holds it open so that no other file can take it."""
-    get_status, layout = 0x4C05, struct.Struct("QQ216x")  # The backing file's device and inode.
-    wanted = image.stat()
-    for device in (loop_devices() if among is None else among).get(image.parent.name, ()):
+    wanted = (status := image.stat()).st_dev, status.st_ino
+    if device := (loop_devices() if among is None else among).get(wanted):
         with opened(device) as descriptor:
-            status = fcntl.ioctl(descriptor, get_status, bytes(layout.size))
-            if layout.unpack(status) == (wanted.st_dev, wanted.st_ino):
+            if _backing_file(descriptor) == wanted:
                 yield device
                 return
     raise FileNotFoundError(f"{image} is not mounted")
+
+
+def _backing_file(loop: int) -> tuple[int, int]:
+    get_status, layout = 0x4C05, struct.Struct("QQ216x")
+    return layout.unpack(fcntl.ioctl(loop, get_status, bytes(layout.size)))
 
 
 def resize_loop(device: Path) -> None:

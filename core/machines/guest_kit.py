@@ -4,23 +4,26 @@ The tools disk holds the kernel's modules and the agent. The agent brings its ow
 library, so that it runs in any image. All of it comes from Debian's packages.
 """
 
+import itertools
 import lzma
 import shutil
 import struct
 from collections.abc import Iterable
 from pathlib import Path
 
-from core.guest import TRUST_SCRIPT, agent
+from core.guest import RUNC_SCRIPT, SYSTEMD_SCRIPT, TRUST_SCRIPT, agent
+from core.guest.agent import trust
 from core.host import debian, ext4, programs, progress
 from core.host.cache import Artifact, Cache, Entry
 from core.network import link
 
 TOOLS = "/run/space"  # Where a guest sees the tools disk.
 TRUST_COMMAND = f"{TOOLS}/bin/use-system-trust"
+SPARE_FILE = f"{TOOLS}/spare"  # It is empty. A file that is to be moved may be mounted on it.
 AGENT_ENV = {"LC_ALL": "C", "MALLOC_ARENA_MAX": "1"}
 
 _PACKAGES = ("python3-minimal", "libpython3-stdlib", "libgcc-s1", "busybox-static", "kmod")
-_COMPILER = "tcc"  # It compiles the agent's launcher, and is a single small program.
+_COMPILER = "tcc"  # It compiles the agent's two C files, and is a single small program.
 _KERNEL_PACKAGE = "linux-image-cloud-amd64"
 _LIBRARIES = (
     "libc.so.6",
@@ -36,13 +39,22 @@ exec {TOOLS}/bin/busybox chroot {TOOLS} /bin/busybox modprobe "$@"
 """
 
 
-def agent_command(
-    runtime: str, workload_files: Iterable[int], agent_files: Iterable[int]
+def init_command(
+    workload_files: Iterable[int],
+    agent_files: Iterable[int],
+    *,
+    own_kernel: bool,
+    is_confined: bool = False,
+    proc_mounts: Iterable[tuple[str, str]] = (),
 ) -> list[str]:
-    """Returns the command line of PID 1. The descriptors are those of its cgroups' entry files."""
-    descriptors = (",".join(map(str, files)) for files in (workload_files, agent_files))
+    """Returns a sandbox's first command line, which `init.c` explains."""
+    workload, own = (",".join(map(str, files)) for files in (workload_files, agent_files))
+    flags = f"{own_kernel:d}", f"{is_confined:d}"
     program = "from space_agent.main import main; main()"
-    return [*_python(TOOLS), "-Bc", program, link.HOST_ADDRESS, runtime, *descriptors]
+    return [
+        *(f"{TOOLS}/bin/init", workload, own, *flags, *itertools.chain(*proc_mounts), ""),
+        *(*_python(TOOLS), "-Bc", program, link.HOST_ADDRESS, workload, *flags),
+    ]
 
 
 def _python(tools: str) -> list[str]:
@@ -61,10 +73,10 @@ class GuestKit:
         (self.modules,) = (self.parts.path / "tools/lib/modules").iterdir()
 
     def tools_disk(self) -> Artifact:
-        sources = sorted(
-            p for p in Path(agent.__file__).parent.iterdir() if p.suffix in (".py", ".c")
-        )
-        recipe = [self.parts.identity, *_recipe(), *map(Path.read_text, [*sources, TRUST_SCRIPT])]
+        files = Path(agent.__file__).parent.iterdir()
+        sources = sorted(each for each in files if each.suffix in (".py", ".c", ".h"))
+        texts = [*map(Path.read_text, sources), *_scripts().values()]
+        recipe = [self.parts.identity, *_recipe(), *texts]
         entry = self._cache.entry("tools", recipe, lambda d: _build_tools(d, self.parts, sources))
         return entry.artifact("tools.ext4")
 
@@ -100,6 +112,15 @@ class GuestKit:
 def _recipe() -> list[str]:
     packages = (_KERNEL_PACKAGE, _COMPILER, *_PACKAGES)
     return [debian.SUITE, *packages, *_LIBRARIES, _MODPROBE, *_python(TOOLS)]
+
+
+def _scripts() -> dict[str, str]:
+    variables = " ".join(map("=".join, trust.ENV.items()))
+    return {
+        Path(TRUST_COMMAND).name: TRUST_SCRIPT.read_text(),
+        "boot-systemd": SYSTEMD_SCRIPT.read_text().replace("@TRUST_ENV@", variables),
+        "docker/runc": RUNC_SCRIPT.read_text().replace("@TRUST_NAMES@", " ".join(trust.ENV)),
+    }
 
 
 def _build_parts(directory: Path) -> None:
@@ -155,12 +176,15 @@ def _build_tools(directory: Path, parts: Entry, sources: Iterable[Path]) -> None
     (library / "space_agent").mkdir()
     for source in sources:
         shutil.copyfile(source, library / "space_agent" / source.name)
-    compiling = ("-nostdlib", "-static", "-o", tree / "bin/launch", "launch.c")
-    programs.run(*_loader(tree), parts.path / _COMPILER, *compiling, cwd=library / "space_agent")
-    (tree / "bin/launch").chmod(0o755)
-    trusting = tree / Path(TRUST_COMMAND).relative_to(TOOLS)
-    trusting.write_text(f"#!{TOOLS}/bin/busybox sh\n{TRUST_SCRIPT.read_text()}")
-    trusting.chmod(0o755)
+    for name in ("init", "launch"):
+        compiler = (*_loader(tree), str(parts.path / _COMPILER), "-nostdlib", "-static")
+        programs.run(*compiler, "-o", tree / "bin" / name, f"{name}.c", cwd=library / "space_agent")
+        (tree / "bin" / name).chmod(0o755)
+    for name, script in _scripts().items():
+        (tree / "bin" / name).parent.mkdir(exist_ok=True)
+        (tree / "bin" / name).write_text(f"#!{TOOLS}/bin/busybox sh\n{script}")
+        (tree / "bin" / name).chmod(0o755)
+    (tree / Path(SPARE_FILE).name).touch()
     # Importing leaves bytecode for exactly the modules that the agent uses.
     imports = "import shutil, space_agent.main, space_agent.inotify"
     programs.run("chroot", directory, *_python("/tools"), "-c", imports)

@@ -179,6 +179,9 @@ class Settings:
     runtime: str = _setting(
         "auto", _one_of("auto", "firecracker", "container"), "auto, firecracker or container."
     )
+    container_nesting: bool = _setting(
+        "off", _switch, "on lets containers mount and run Docker, which exposes more of the kernel."
+    )
     firecracker_dir: Path | None = _optional(
         _path, "Directory with your own firecracker and jailer."
     )

@@ -1,4 +1,4 @@
-"""Running a template's start command, and waiting for its ready command to pass."""
+"""What follows a boot: the enabled services, then the start command, then the ready command."""
 
 import asyncio
 import contextlib
@@ -10,6 +10,15 @@ from core.model.errors import NotReady, SpaceError
 from core.model.template import Startup
 
 _QUOTED = 1000
+_SYSTEM_PATH = {"PATH": "/usr/bin:/bin"}
+
+
+async def start_services(guest: Guest, timeout: float) -> None:
+    """Boots systemd if a unit is enabled. A unit that fails or hangs is the user's to look into."""
+    if await guest.has_enabled_units():
+        waiting = ["systemctl", "is-system-running", "--wait"]
+        async for _ in guest.start(Command(waiting, _SYSTEM_PATH, "/", "root", lifetime=timeout)):
+            pass
 
 
 async def start_up(

@@ -19,6 +19,7 @@ _PACKAGES = (
     *("unzip", "zip", "xz-utils", "build-essential", "pkgconf", "nodejs", "npm"),
     *("python3", "python-is-python3", "python3-dev", "python3-venv", "node-corepack", "gh"),
     *("apt-utils", "p11-kit-modules", "autoconf", "automake", "libtool"),
+    *("systemd", "systemd-sysv", "dbus", "fuse3", "iptables", "nftables", "kmod"),
     *(f"lib{name}-dev" for name in ("ssl", "ffi", "bz2", "lzma", "readline", "sqlite3", "yaml")),
     *(f"lib{name}-dev" for name in ("xml2", "xslt1", "curl4-openssl", "pq", "mariadb", "krb5")),
     *(f"lib{name}-dev" for name in ("jpeg", "png", "webp", "freetype", "gmp")),

@@ -2,7 +2,7 @@
 # $nameserver set.
 set -eu
 
-useradd --create-home --shell /bin/bash --groups sudo user
+useradd --create-home --shell /bin/bash --groups sudo,systemd-journal user
 chmod 755 /home/user
 echo 'user ALL=(ALL:ALL) NOPASSWD: ALL' > /etc/sudoers.d/user
 chmod 440 /etc/sudoers.d/user
@@ -22,13 +22,11 @@ rm /etc/dpkg/dpkg.cfg.d/99mmdebstrap
 for section in 1 2 3 4 5 6 7 8; do mkdir -p /usr/share/man/man$section; done
 echo 'debconf debconf/frontend select Noninteractive' | debconf-set-selections
 
-# Programs written for E2B expect systemd. apt's scripts do not look in this directory.
-cat > /usr/local/bin/systemctl <<'SCRIPT'
-#!/bin/sh
-echo "This sandbox has no systemd. Use the template's start command, or a background command." >&2
-exit 1
-SCRIPT
-chmod 755 /usr/local/bin/systemctl
+# systemd starts when it is first called. Each sandbox then makes up a machine id of its own.
+mkdir /etc/space
+touch /etc/space/use-systemd
+: > /etc/machine-id
+rm -f /var/lib/dbus/machine-id
 
 # Every command runs in a login shell. Debian's profile would replace the caller's PATH, and it
 # forks, which fails just when a user needs a shell to empty a full process table.

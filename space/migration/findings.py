@@ -45,11 +45,8 @@ FROZEN = Finding("A paused container stays in memory, and counts as running in q
 _PROGRAMS: list[tuple[str, bool, Finding]] = [
     (
         "systemctl journalctl",
-        False,
-        Finding(
-            "Sandboxes have no systemd.",
-            "Start the service with the template's start command, or as a background command.",
-        ),
+        True,
+        Finding("A container has systemd only if its host has cgroup v2.", _USE_KVM),
     ),
     (
         "ping traceroute",
@@ -59,7 +56,9 @@ _PROGRAMS: list[tuple[str, bool, Finding]] = [
     (
         "docker dockerd podman mount s3fs gcsfuse fusermount fusermount3 iptables modprobe",
         True,
-        Finding("A container cannot mount, run containers or change its network.", _USE_KVM),
+        Finding(
+            "A container cannot mount or run containers unless --container-nesting is on.", _USE_KVM
+        ),
     ),
 ]
 _BETWEEN_COMMANDS = re.compile(r"[;&|(`\n]")

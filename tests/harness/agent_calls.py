@@ -51,6 +51,7 @@ IN_A_CONTAINER = {
     "drop_connections": lambda guest: guest.drop_connections(),
     "usage": lambda guest: guest.usage(),
     "take_oom_kills": lambda guest: guest.collect_oom_kills(),
+    "has_enabled_units": lambda guest: guest.has_enabled_units(),
     "trust": lambda guest: guest.trust("BEGIN\nAAAA\nEND"),
     "configure": lambda guest: guest.configure("user", "/tmp", {"PATH": "/usr/bin"}),
     "environment": lambda guest: guest.environment(),

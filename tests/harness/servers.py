@@ -129,8 +129,13 @@ class Server(Endpoint):
         return self.host.sh(f"cat {self._log}")
 
     def kill_machine(self, sandbox):
-        (pid,) = self.pids(sandbox, "agent/" if self.runtime == "container" else "")
-        self.host.sh(f"kill -9 {pid}")
+        self.host.sh(f"kill -9 {self.machine_pid(sandbox)}")
+
+    def machine_pid(self, sandbox):
+        """The host's pid for Firecracker, or for a container's agent."""
+        pids = self.pids(sandbox, "agent/" if self.runtime == "container" else "")
+        names = {self.host.sh(f"cat /proc/{pid}/comm"): pid for pid in pids}
+        return names["space-agent" if self.runtime == "container" else "firecracker"]
 
     def edit_records(self, statement):
         program = "import sqlite3, sys; sqlite3.connect(sys.argv[1]).executescript(sys.argv[2])"

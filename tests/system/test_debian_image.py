@@ -15,7 +15,7 @@ from tests.harness.servers import serving
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(1800)]
 
 IMAGE = f"{registry.LOCAL}/debian"
-USUAL = ["sudo", "curl", "git", "jq", "socat", "ss", "pgrep"]
+USUAL = ["sudo", "curl", "git", "jq", "socat", "ss", "pgrep", "systemctl"]
 BUILD = f"""
 from e2b import Template
 

@@ -8,6 +8,10 @@ from e2b import CommandExitException, Sandbox
 
 from core.guest.agent import trust, wire
 from core.network import link
+from tests.harness.hosts import ThisMachine
+from tests.harness.servers import serving
+
+CAP_SYS_ADMIN = 21
 
 
 def test_a_sandboxs_namespace_has_one_link(server, create):
@@ -39,6 +43,15 @@ def test_a_command_inherits_nothing_from_the_agent(server, create):
     }
 
 
+def test_root_can_neither_see_nor_end_the_agent(server, create):
+    sandbox = create(server)
+    assert sandbox.commands.run("ps -eo comm=; true").stdout.split() == ["init", "bash", "ps"]
+    sandbox.commands.run(
+        "kill -INT 1; kill -TERM 1; kill -KILL 1; kill -KILL -1; true", user="root"
+    )
+    assert sandbox.commands.run("echo alive").stdout == "alive\n"
+
+
 def test_a_containers_root_is_nobody_on_the_host(container, create):
     sandboxes = create(container), create(container)
     maps = [each.files.read("/proc/self/uid_map").split() for each in sandboxes]
@@ -56,8 +69,26 @@ def test_a_containers_root_is_nobody_on_the_host(container, create):
     ):
         with pytest.raises(CommandExitException):
             sandboxes[0].commands.run(script, user="root")
-    sandboxes[0].commands.run("kill -INT 1; kill -TERM 1; kill -KILL 1", user="root")
-    assert sandboxes[0].commands.run("echo alive").stdout == "alive\n"
+    status = sandboxes[0].commands.run("cat /proc/self/status /proc/1/status", user="root").stdout
+    held = [int(line.split()[1], 16) for line in status.splitlines() if line.startswith("Cap")]
+    assert [each & 1 << CAP_SYS_ADMIN for each in held] == [0] * 10
+
+
+def test_with_nesting_it_still_is(internet):
+    with serving(ThisMachine(), "container", "--container-nesting", "on") as server:
+        sandbox, neighbour = server.create(), server.create()
+        for script in (
+            "mknod /tmp/disk b 7 0",
+            "mount -o remount,rw /run/space && touch /run/space/file",
+            "cat /proc/sys/kernel/panic > /tmp/same && cat /tmp/same > /proc/sys/kernel/panic",
+            "cd /sys/fs/cgroup; mount -o remount,rw pids; echo max > $(ls pids.max pids/pids.max)",
+            "python3 -c 'import socket; socket.socket(socket.AF_PACKET, socket.SOCK_RAW)'",
+            "date --set now",
+        ):
+            with pytest.raises(CommandExitException):
+                sandbox.commands.run(script, user="root")
+        look = "umount /sys/devices/virtual/block && cat /sys/block/loop*/loop/backing_file"
+        assert neighbour.sandbox_id not in sandbox.commands.run(look, user="root").stdout
 
 
 def test_a_team_sees_only_its_own(container, create):

@@ -33,8 +33,8 @@ def inventory(server):
     scripts = {
         "files": f"find {data} -path '*/mounts/*' -prune -o -print",
         "mounts": f"cat /proc/{pid}/mountinfo",
-        "loop devices": "cat /sys/block/loop*/loop/backing_file | grep /sandboxes/ | grep -F"
-        + "".join(f" -e {sandbox_id}" for sandbox_id in ["none", *server.created]),
+        "loop devices": "losetup --noheadings --output BACK-MAJ:MIN,BACK-INO | tr -s ' '"
+        f' | grep -E "^ ?$(stat -c %Hd:%Ld {data}/store/.) "',
         "cgroups": f"find /sys/fs/cgroup/{tree} /sys/fs/cgroup/*/{tree} -mindepth 1 -type d",
         "children": f"cat /proc/{pid}/task/*/children",
         "user ids": f"find {uids.RUN_DIRECTORY} -lname '{data}/*'",

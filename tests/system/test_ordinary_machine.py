@@ -46,6 +46,15 @@ def test_a_kill_for_lack_of_memory_is_named(server, create):
     eventually(lambda: server.sandbox_log(sandbox).count("Out of memory") == 2, 120)
 
 
+def test_a_service_can_read_which_sandbox_it_is_in(sandbox):
+    assert sandbox.files.read("/run/e2b/.E2B_SANDBOX_ID") == sandbox.sandbox_id
+
+
+@pytest.mark.parametrize("path", ["/proc/mounts", "/proc/net/tcp", "/proc/self/status"])
+def test_the_files_of_proc_self_can_be_downloaded(sandbox, path):
+    assert sandbox.files.read(path)
+
+
 def test_a_container_sees_its_own_size(container, create):
     check_own_size(create(container, cpu_count=1, memory_mb=300))
 

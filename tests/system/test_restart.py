@@ -106,7 +106,7 @@ def test_a_sandbox_whose_agent_has_stopped_answering():
         sandbox = server.create()
         counter.start(sandbox)
         sandbox.files.write("file", "kept")
-        (agent,) = server.pids(sandbox, "agent/")
+        agent = server.machine_pid(sandbox)
         server.host.sh(f"kill -STOP {agent}")
         for careful in ({"strict": True}, {"mode": "filesystem"}):
             with pytest.raises(ServiceBusyException, match="does not answer"):

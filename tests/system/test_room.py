@@ -143,7 +143,7 @@ def test_the_disk_is_guarded_while_no_server_runs(small, pair):
 
 def has_begun_writing(server, sandbox, used_mb):
     if server.runtime == "container":
-        (agent,) = server.pids(sandbox, "agent/")
+        agent = server.machine_pid(sandbox)
         server.host.sh(f"sync -f /proc/{agent}/root")
     return disks.used_mb(server.host, server.store) > used_mb + 20
 

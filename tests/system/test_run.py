@@ -101,7 +101,7 @@ def test_a_program_gets_a_server_and_its_owners_get_a_report(internet, tmp_path)
             ("A build failed: step 1: exit status 1", "templates.md"),
             (PRIVATE, "--egress-private-allow"),
         ],
-        "different": [("Python 3.13", "template"), ("no processes", "KVM"), ("systemd", "start")],
+        "different": [("Python 3.13", "template"), ("no processes", "KVM"), ("systemd", "KVM")],
     }.items():
         assert len(report[title]) == len(expected), report[title]
         for what, remedy in expected:

@@ -16,9 +16,11 @@ from tests.harness.servers import eventually
 MIB = 2**20
 
 
-def agent_memory_mb(sandbox):
-    status = sandbox.files.read("/proc/1/status")
-    return int(status.partition("RssAnon:")[2].split()[0]) / 1024
+def agent_memory_mb(server, sandbox):
+    if server.runtime == "container":
+        return server.memory_mb("RssAnon", server.machine_pid(sandbox))
+    uncover = "unshare --mount sh -c 'umount --lazy /proc && grep RssAnon /proc/1/status'"
+    return int(sandbox.commands.run(uncover, user="root").stdout.split()[1]) / 1024
 
 
 def written_by(sandbox, pid):
@@ -71,12 +73,12 @@ def test_a_gibibyte_goes_up_and_down_in_flat_memory(container, create, tmp_path,
 @slow_on_firecracker
 def test_output_that_nobody_reads_is_discarded(server, create):
     sandbox = create(server)
-    agent_before, peak = agent_memory_mb(sandbox), PeakMemory(server)
+    agent_before, peak = agent_memory_mb(server, sandbox), PeakMemory(server)
     chatty = sandbox.commands.run("exec yes", background=True, timeout=0)
     chatty.disconnect()
     eventually(lambda: written_by(sandbox, chatty.pid) > 100 * MIB, seconds=400)
     assert sandbox.commands.run("echo answered").stdout == "answered\n"
-    assert agent_memory_mb(sandbox) - agent_before < 8
+    assert agent_memory_mb(server, sandbox) - agent_before < 8
     assert peak.rise_mb() < 16
 
 

@@ -42,8 +42,8 @@ def shape(content):
     return {bytes([byte]): content.count(byte) for byte in b"\0ab" if byte in content}
 
 
-def nameless_files(sandbox):
-    held = sandbox.commands.run("ls -l /proc/1/fd", user="root").stdout
+def nameless_files(server, sandbox):
+    held = server.host.run(f"ls -l /proc/{server.machine_pid(sandbox)}/fd")[1]
     return held.count(" /#") + held.count(" /.space-upload-")
 
 
@@ -85,12 +85,12 @@ def test_a_slow_upload_neither_delays_nor_harms_a_quick_one(
 ):
     path, slow = f"{folder}/f", b"a" * 16 * MIB  # More than the buffers on its way hold.
     with half_sent(container, envd, path, slow) as finish:
-        assert (sandbox.files.list(folder), nameless_files(sandbox)) == ([], 1)
+        assert (sandbox.files.list(folder), nameless_files(container, sandbox)) == ([], 1)
         upload(envd, path, b"bb")
         assert sandbox.files.read(path) == "bb"
         if ending == "finishes":
             assert finish() == 200
-    eventually(lambda: nameless_files(sandbox) == 0)
+    eventually(lambda: nameless_files(container, sandbox) == 0)
     expected = slow if ending == "finishes" else b"bb"
     assert shape(sandbox.files.read(path, format="bytes")) == shape(expected)
 

@@ -3,6 +3,7 @@
 set -eu
 mv /etc/ssl/certs/ca-certificates.crt /usr/bin/bash-static /.image
 cd /
+awk '$2 ~ "^/var/" { print $2 }' /proc/mounts | xargs -r umount # Those of --container-nesting.
 for name in * .[!.]*; do
     case $name in proc | sys | dev | run | .image) ;; *) rm -rf -- "$name" ;; esac
 done

@@ -7,3 +7,8 @@ fi
 for directory in /usr/local /code; do
     if [ -d $directory ]; then find $directory ! -type l ! -perm -666 -exec chmod a+rwX {} +; fi
 done
+
+# Docker's images keep apt from starting services, which suits a build but not a sandbox.
+if [ -e /etc/space/use-systemd ] && grep -qs 'exit 101' /usr/sbin/policy-rc.d; then
+    rm /usr/sbin/policy-rc.d
+fi

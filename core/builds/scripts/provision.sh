@@ -10,15 +10,16 @@ has() { # `command -v` would find this shell's own applets.
 }
 
 incomplete=75 status=0 packages_of_ss=iproute2 packages_of_pgrep=procps for_trust=ca-certificates
+programs='bash sudo curl git jq socat ss pgrep' packages_of_systemctl='systemd dbus'
 if has apt-get; then
-    for_trust='ca-certificates p11-kit-modules'
+    programs="$programs systemctl" for_trust='ca-certificates p11-kit-modules'
     refresh() { apt-get update -qq; }
     add() { DEBIAN_FRONTEND=noninteractive apt-get install -qqy --no-install-recommends "$@"; }
 elif has apk; then
     refresh() { :; }
     add() { apk add --quiet --no-cache "$@"; }
 elif has dnf || has microdnf || has yum; then
-    packages_of_ss=iproute packages_of_pgrep=procps-ng
+    programs="$programs systemctl" packages_of_ss=iproute packages_of_pgrep=procps-ng
     for manager in yum microdnf dnf; do if has $manager; then installer=$manager; fi; done
     refresh() { :; }
     add() { $installer install -y "$@"; }
@@ -27,14 +28,17 @@ else
     incomplete=0
 fi
 
-programs='bash sudo curl git jq socat ss pgrep' wanted=
+wanted=
 for program in $programs; do
     if ! has "$program"; then eval "wanted=\"\$wanted \${packages_of_$program:-$program}\""; fi
 done
 if [ -n "$wanted" ] && refresh; then
     echo "Installing:$wanted"
+    resolver=$(cat /etc/resolv.conf)
     # One that the distribution lacks must not keep out the rest.
     add $for_trust $wanted || for package in $wanted; do add "$package" || true; done
+    rm -f /etc/resolv.conf # Ubuntu's systemd makes it a link.
+    echo "$resolver" > /etc/resolv.conf
 fi
 
 mkdir -p /bin /code /usr/local/bin /etc/sudoers.d
@@ -55,11 +59,9 @@ echo 'user ALL=(ALL:ALL) NOPASSWD: ALL' > /etc/sudoers.d/user
 chmod 440 /etc/sudoers.d/user
 chmod -R a+rwX /usr/local /code
 
-if ! has systemctl; then # As in the base template.
-    refusal="This sandbox has no systemd. Use the template's start command, or a background command."
-    printf '#!/bin/bash\necho "%s" >&2\nexit 1\n' "$refusal" > /usr/local/bin/systemctl
-    chmod 755 /usr/local/bin/systemctl
-fi
+mkdir -p /etc/space
+touch /etc/space/use-systemd
+if [ -f /etc/machine-id ]; then : > /etc/machine-id; fi # So that each sandbox makes up its own.
 
 # Every command runs in a login shell, and most profiles would replace the image's PATH.
 if [ -s /etc/profile ]; then

@@ -6,6 +6,7 @@ The files in /etc are read directly, because `pwd` would load the image's NSS li
 import functools
 import os
 
+from .namespace import without_proc_self
 from .wire import Fault, Refusal
 
 _MAX_FILE = 4 * 1024 * 1024
@@ -24,7 +25,7 @@ class Account:
         return sorted({self.gid, *(int(row[2]) for row in rows if self.name in row[3].split(","))})
 
     def resolve(self, path: str) -> str:
-        return resolve_path(path, self.home)
+        return without_proc_self(resolve_path(path, self.home))
 
 
 def resolve_path(path: str, home: str) -> str:

@@ -13,6 +13,7 @@ from .identity import Identity, hello, reseed, set_clock
 from .locks import FileLocks
 from .memory import Memory
 from .processes import Processes
+from .services import has_enabled_units
 from .transfers import Transfers
 from .tree import Tree
 from .trust import trust
@@ -53,6 +54,7 @@ def operations(identity: Identity, processes: Processes, memory: Memory) -> Oper
         "take_oom_kills": lambda _: memory.take_oom_kills(),
         "cap_disk": cap_disk,
         "free_blocks": free_blocks,
+        "has_enabled_units": has_enabled_units,
         "trust": trust,
         "tunnel": tunnel,
         "configure": identity.configure,

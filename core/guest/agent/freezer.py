@@ -9,12 +9,12 @@ import os
 import threading
 import time
 
+from . import cgroup
 from .channel import Channel
 from .locks import FileLocks
 from .processes import Processes
 from .wire import Fault, Refusal
 
-_WORKLOAD = "/sys/fs/cgroup/workload"
 _LONGEST_WAIT = 2.0  # Wait no longer: a process stuck in the kernel freezes when it leaves it.
 
 
@@ -59,12 +59,12 @@ def _flush_root() -> None:
 
 def _set_frozen(frozen: bool) -> None:
     # The guest's root may have unmounted the cgroup. The host stops the whole machine anyway.
-    with contextlib.suppress(OSError), open(f"{_WORKLOAD}/cgroup.freeze", "r+b", 0) as file:
+    with contextlib.suppress(OSError), open(f"{cgroup.ROOT}/cgroup.freeze", "r+b", 0) as file:
         file.write(b"1" if frozen else b"0")
 
 
 def _wait_until_frozen() -> None:
     deadline = time.monotonic() + _LONGEST_WAIT
-    with contextlib.suppress(OSError), open(f"{_WORKLOAD}/cgroup.events", "rb", 0) as events:
+    with contextlib.suppress(OSError), open(f"{cgroup.ROOT}/cgroup.events", "rb", 0) as events:
         while b"frozen 1" not in os.pread(events.fileno(), 256, 0) and time.monotonic() < deadline:
             time.sleep(0.001)

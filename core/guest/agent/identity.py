@@ -13,6 +13,7 @@ from .channel import Channel
 
 # The variables are published here for processes that started in the template or the source sandbox.
 _PUBLISHED = "/run/environment.json"
+_E2B_DIRECTORY, _E2B_NAMES = "/run/e2b", {"E2B_SANDBOX", "E2B_SANDBOX_ID", "E2B_TEMPLATE_ID"}
 _RNDADDENTROPY, _RNDRESEEDCRNG = 0x4008_5203, 0x5207
 
 
@@ -28,6 +29,10 @@ class Identity:
             with open(draft := f"{_PUBLISHED}.new", "w") as file:
                 json.dump(env, file)
             os.rename(draft, _PUBLISHED)
+            os.makedirs(_E2B_DIRECTORY, exist_ok=True)
+            for name in env.keys() & _E2B_NAMES:
+                with open(f"{_E2B_DIRECTORY}/.{name}", "wb", 0) as value:
+                    value.write(env[name].encode())
 
     def environment(self, _: Channel) -> dict[str, str]:
         return self.env

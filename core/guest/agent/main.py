@@ -1,8 +1,7 @@
 """The agent's entry point and main thread.
 
-The arguments are the host's address, the runtime's name, and two comma-separated lists of open
-descriptors. Writing to the first list moves a process into the workload's cgroup, and to the second
-into the agent's.
+The arguments are the host's address, the descriptors that move a process into the commands' cgroup,
+and two flags: whether the sandbox has its own kernel, and whether it is denied mounts.
 """
 
 import contextlib
@@ -13,29 +12,32 @@ import socket
 import sys
 import threading
 
-from . import calls, wire
+from . import calls, cgroup, wire
+from .advice import Advisor
 from .channel import Channel
 from .identity import Identity
 from .memory import Memory
+from .namespace import INNER_INIT, OUTER_PROC
 from .processes import Processes
+from .services import mend_resolv_conf
 from .spawn import Launcher
 
 _LONGEST_SLEEP = 3600.0
 
 
 def main() -> None:
-    host, runtime, *lists = sys.argv[1:]
-    workload, own = ([int(number) for number in text.split(",")] for text in lists)
-    for descriptor in (*workload, *own):
+    host, descriptors, *flags = sys.argv[1:]
+    workload = [int(number) for number in descriptors.split(",")]
+    own_kernel, is_confined = (flag == "1" for flag in flags)
+    for descriptor in (*workload, OUTER_PROC, INNER_INIT):
         os.set_inheritable(descriptor, False)
-    for descriptor in own:
-        os.write(descriptor, b"0")
-    os.umask(0o022)
+    cgroup.delegate()
+    mend_resolv_conf(host)
 
     woken, wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
     signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
     signal.signal(signal.SIGCHLD, lambda *_: None)
-    # PID 1 gets only the signals that it handles. Children would inherit any that are ignored.
+    # PID 1 of a namespace gets only the signals that it handles.
     for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
         signal.signal(number, signal.SIG_DFL)
 
@@ -43,15 +45,21 @@ def main() -> None:
         with contextlib.suppress(BlockingIOError):
             os.write(wake, b"\0")
 
-    identity, memory = Identity(), Memory(own_kernel=runtime == "firecracker")
-    processes = Processes(identity, Launcher(workload), memory, wake_up)
+    identity, memory = Identity(), Memory(own_kernel)
+    launcher, advisor = Launcher(workload, is_confined), Advisor(is_confined, cgroup.is_v1())
+    processes = Processes(identity, launcher, memory, advisor, wake_up)
     table = calls.operations(identity, processes, memory)
     listener = _listen()
     while True:
-        # If the workload exhausts a resource, PID 1 must survive, or the sandbox would end.
+        # If the workload exhausts a resource, the agent must survive, or the sandbox ends.
         with contextlib.suppress(OSError, MemoryError, RuntimeError):
             timeout = min(processes.tend(), _LONGEST_SLEEP)
-            ready, _, _ = select.select([woken, listener.fileno()], [], [], timeout)
+            ready, _, _ = select.select([woken, listener.fileno(), INNER_INIT], [], [], timeout)
+            if INNER_INIT in ready:  # As after `poweroff`. All of the user's processes have ended.
+                if own_kernel:
+                    os.sync()
+                os.write(2, b"The sandbox was shut down from inside.\n")
+                os._exit(0)
             if woken in ready:
                 os.read(woken, 4096)
             if listener.fileno() in ready:

@@ -4,6 +4,8 @@ import os
 import threading
 import time
 
+from . import cgroup
+
 REFRESH_SECONDS = 1.0
 _V2_NAMES = ("anon", "file", "shmem", "file_dirty", "file_writeback")
 _V1_NAMES = ("total_rss", "total_cache", "total_shmem", "total_dirty", "total_writeback")
@@ -13,12 +15,11 @@ _UNUSED = ("Buffers", "SwapCached", "SwapTotal", "SwapFree", "Slab", "SReclaimab
 class Memory:
     def __init__(self, own_kernel: bool) -> None:
         """Keeps the cgroup's files open, because the guest's root may unmount them."""
-        self._is_v1 = os.path.isdir("/sys/fs/cgroup/memory")
-        # A container sees the workload's cgroup as its root.
-        below = "memory" if self._is_v1 else "workload" if own_kernel else ""
+        self._is_v1 = cgroup.is_v1()
+        below = "memory" if self._is_v1 else ""
         names = ("oom_control", "limit_in_bytes") if self._is_v1 else ("events", "max")
         self._events, self._limit, self._statistics = (
-            os.open(f"/sys/fs/cgroup/{below}/memory.{name}", os.O_RDONLY)
+            os.open(f"{cgroup.ROOT}/{below}/memory.{name}", os.O_RDONLY)
             for name in (*names, "stat")
         )
         # In a container, that is an ordinary file that is mounted over the host's.

@@ -8,7 +8,8 @@ import signal
 import threading
 import time
 
-from . import wire
+from . import namespace, wire
+from .advice import KEPT_BYTES, Advisor
 from .channel import Channel, HungUp
 from .spawn import Stdio, resize
 from .wire import Fault, Kind, Refusal
@@ -27,14 +28,15 @@ class Process:
         oom_kills: int,
     ) -> None:
         """`oom_kills` is the sandbox's count of them before this process began."""
-        self.pid = pid
-        self.description = {**description, "pid": pid}
+        self.outer_pid, self.pid = pid, namespace.inner_pid(pid)
+        self.description = {**description, "pid": self.pid}
         self.deadline = None if lifetime is None else time.monotonic() + lifetime
         self.ended_at: float | None = None
         self.reaped = threading.Event()
         self._ended = threading.Event()
         self._stdio = stdio
         self._status = 0
+        self._last_output = b""
         self._signalled = self._timed_out = self._out_of_memory = False
         self._oom_kills = oom_kills
         # Normally a command ends only when every holder of its output pipes has closed them.
@@ -62,7 +64,7 @@ class Process:
         self._signalled = self._end_on_exit = True
         with self._descriptors:
             if not self.reaped.is_set():
-                os.kill(self.pid, number)
+                os.kill(self.outer_pid, number)
             elif self.ended_at is None:
                 os.eventfd_write(self._changed, 1)
 
@@ -70,7 +72,7 @@ class Process:
         self.deadline, self._timed_out = None, not self.reaped.is_set()
         self.signal(signal.SIGKILL)
 
-    def pump(self, channel: Channel) -> dict[str, object]:
+    def pump(self, channel: Channel, advisor: Advisor) -> dict[str, object]:
         """Relays output until the command ends, at the pace of the slowest listener, if any."""
         with contextlib.suppress(HungUp):
             self._listen(channel)
@@ -88,6 +90,10 @@ class Process:
             left = _LARGEST_PIPE  # A child that is still writing must not hold up the end.
             while left > 0 and (relayed := self._relay(descriptor)):
                 left -= relayed
+        failed = self._status and not self._stdio.is_terminal
+        if advice := failed and advisor.advise(self._last_output):
+            self._broadcast(Kind.STDERR, advice)
+        self._last_output = b""
         with self._descriptors:
             self.ended_at = time.monotonic()
             self._stdio.close()
@@ -169,12 +175,17 @@ class Process:
         if len(data) == _USUAL_PIPE:  # The pipe was full. Enlarge it, as large frames cost less.
             with contextlib.suppress(OSError):
                 fcntl.fcntl(descriptor, fcntl.F_SETPIPE_SZ, wire.CHUNK)
-        for channel in self._listeners.copy() if data else ():
+        if data:
+            self._last_output = (self._last_output + data[-KEPT_BYTES:])[-KEPT_BYTES:]
+            self._broadcast(self._stdio.outputs[descriptor], data)
+        return len(data)
+
+    def _broadcast(self, kind: Kind, data: bytes) -> None:
+        for channel in self._listeners.copy():
             try:
-                channel.send(self._stdio.outputs[descriptor], data)
+                channel.send(kind, data)
             except HungUp:
                 self._forget(channel)
-        return len(data)
 
     def _outcome(self) -> dict[str, object]:
         return {

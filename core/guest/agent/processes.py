@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable
 
+from .advice import Advisor
 from .channel import Channel
 from .identity import Identity
 from .memory import REFRESH_SECONDS, Memory
@@ -27,11 +28,13 @@ class Processes:
         identity: Identity,
         launcher: Launcher,
         memory: Memory,
+        advisor: Advisor,
         deadline_added: Callable[[], object],
     ) -> None:
         self._identity = identity
         self._launcher = launcher
         self._memory = memory
+        self._advisor = advisor
         self._deadline_added = deadline_added
         self._live: list[Process] = []
         self._ended: collections.deque[Process] = collections.deque(maxlen=MAX_COMMANDS)
@@ -77,7 +80,7 @@ class Processes:
             )
         if is_sooner:
             self._deadline_added()
-        outcome = process.pump(channel)
+        outcome = process.pump(channel, self._advisor)
         with self._lock:
             self._live.remove(process)
             process.description = {"tag": tag}  # Forget the command line, which can be megabytes.
@@ -143,7 +146,7 @@ class Processes:
             return self._tend_by - now
 
     def _reap(self) -> None:
-        running = {process.pid: process for process in self._live if not process.reaped.is_set()}
+        running = {each.outer_pid: each for each in self._live if not each.reaped.is_set()}
         try:
             while (child := os.waitpid(-1, os.WNOHANG))[0]:
                 if process := running.pop(child[0], None):

@@ -8,6 +8,7 @@ import sys
 import termios
 from collections.abc import Sequence
 
+from . import namespace
 from .accounts import Account
 from .wire import Fault, Kind, Refusal
 
@@ -83,9 +84,9 @@ def resize(terminal: int, size: Sequence[int]) -> None:
 class Launcher:
     """Starts programs through `launch.c`."""
 
-    def __init__(self, workload: Sequence[int]) -> None:
+    def __init__(self, workload: Sequence[int], is_confined: bool) -> None:
         """Writing to the `workload` descriptors moves a process into its cgroup."""
-        self._workload = workload
+        self._workload, self._is_confined = workload, is_confined
         self._path = os.path.join(os.path.dirname(sys.executable), "launch")
         # Hold the launcher open, because the guest's root may mount over the tools disk.
         self._held = f"/proc/self/fd/{os.open(self._path, os.O_PATH)}"
@@ -94,19 +95,21 @@ class Launcher:
         self, argv: list[str], env: dict[str, str], cwd: str, account: Account, stdio: Stdio
     ) -> int:
         """Returns the child's pid. If it cannot run, the child says why and exits 126 or 127."""
-        numbers = self._workload, [stdio.is_terminal], [account.uid], [account.gid]
-        lists = (",".join(f"{n:d}" for n in each) for each in (*numbers, account.groups()))
+        singles = ([n] for n in (self._is_confined, stdio.is_terminal, account.uid, account.gid))
+        numbers = self._workload, *singles, account.groups()
+        lists = (",".join(f"{n:d}" for n in each) for each in numbers)
         directories = [""] if "/" in argv[0] else env.get("PATH", os.defpath).split(":")
         places = (os.path.join(directory, argv[0]) for directory in directories)
         moves = [*enumerate(stdio.child), *((each, each) for each in self._workload)]
         try:
-            return os.posix_spawn(
-                self._held if os.path.exists(self._held) else self._path,
-                ["launch", *lists, cwd, *places, "", *argv],
-                env,
-                file_actions=[(os.POSIX_SPAWN_DUP2, source, target) for target, source in moves],
-                setsid=True,
-            )
+            with namespace.entered_by_children():
+                return os.posix_spawn(
+                    self._held if os.path.exists("/proc/1") else self._path,
+                    ["launch", *lists, cwd, *places, "", *argv],
+                    env,
+                    file_actions=[(os.POSIX_SPAWN_DUP2, old, new) for new, old in moves],
+                    setsid=True,
+                )
         except OSError as error:
             if error.errno == errno.E2BIG:
                 raise Refusal(Fault.INVALID, "the command and its variables are too long") from None

@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterable
 
 from . import wire
+from .namespace import OUTER_PROC
 
 _SEGMENT = 32 * 1024 * 1024
 _DRAFT_PREFIX = ".space-upload-"
@@ -71,8 +72,7 @@ class Draft:
     def link(self, path: str) -> bool:
         """Gives the file a name. Returns False if the path exists or is on another mount."""
         try:
-            # Python follows the link in /proc only if `src_dir_fd` is given. Its value is ignored.
-            os.link(f"/proc/self/fd/{self.descriptor}", path, src_dir_fd=self.descriptor)
+            os.link(f"self/fd/{self.descriptor}", path, src_dir_fd=OUTER_PROC)
         except OSError:
             return False
         return True

@@ -32,7 +32,10 @@ def assemble(
     for directory in directories:
         directory.mkdir()
     lower, unmapped, own, root, mapped_tools = directories
-    linux.mount_image(disk, unmapped, "ext4", linux.MS_NOATIME, "noinit_itable")
+    # A container can read the path of each loop device's file, so that must not name the sandbox.
+    (nameless := stage / "disk").touch()
+    linux.mount(str(disk), nameless, "", linux.MS_BIND)
+    linux.mount_image(nameless, unmapped, "ext4", linux.MS_NOATIME, "noinit_itable")
     with linux.opened(f"/proc/{keeper_pid}/ns/user") as users:
         linux.bind_idmapped(template, lower, users)
         linux.bind_idmapped(tools, mapped_tools, users)

@@ -8,13 +8,14 @@ import resource
 import uuid
 from pathlib import Path
 
-from core.host import linux, uids
+from core.guest.agent.cgroup import COMMANDS
+from core.host import cgroups, linux, uids
 from core.host.cache import Artifact
-from core.host.cgroups import Limits
+from core.host.cgroups import Cgroup, Limits
 from core.machines.allocation import Allocation
 from core.machines.checkpoints.boot_cache import BootCache
 from core.machines.checkpoints.checkpoint import TEMPLATE, Checkpoint, Manifest
-from core.machines.container import keeper, own_size, rootfs, spec
+from core.machines.container import keeper, nesting, own_size, rootfs, spec
 from core.machines.container.machine import Container
 from core.machines.machine import Console
 from core.model.errors import HostError
@@ -68,12 +69,12 @@ class ContainerRuntime:
     def find(self, allocation: Allocation) -> Container | None:
         if (keeper_pid := keeper.pid_in(allocation)) is None:
             return None
-        for pid in allocation.cgroup.child("agent").pids():
-            with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-                if _is_init(pid):
-                    network = keeper.host_side_network(keeper_pid)
-                    allocation.descriptors.callback(network.close)
-                    return Container(allocation, pid, network, None)
+        if (pid := agent_pid(allocation.cgroup)) is None:
+            return None
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            network = keeper.host_side_network(keeper_pid)
+            allocation.descriptors.callback(network.close)
+            return Container(allocation, pid, network, None)
         return None
 
     def _launch(self, allocation: Allocation, manifest: Manifest, size: Size) -> Container:
@@ -85,6 +86,7 @@ class ContainerRuntime:
         workload, agent = allocation.cgroup.child("workload"), allocation.cgroup.child("agent")
         workload.create(Limits(size.cpus, size.memory_mb, processes))
         agent.create()
+        commands = workload.delegate(uid, COMMANDS) if cgroups.is_v2() else workload
         network = self.lay_out(allocation)
         if (keeper_pid := keeper.pid_in(allocation)) is None:
             raise HostError("the process that holds the sandbox's namespaces has ended")
@@ -94,24 +96,20 @@ class ContainerRuntime:
         linux.unshare_mounts()
         linux.mount("tmpfs", _STAGE, "tmpfs", options="mode=755")
         rootfs.assemble(_STAGE, template, allocation.disk, self._tools, keeper_pid, uid)
-        entry_files = [*workload.entry_files(), *agent.entry_files()]
+        entry_files = [*commands.entry_files(), *agent.entry_files()]
         cpus = own_size.prepare(_STAGE, size.cpus, uid)
-        config = spec.build(_STAGE, workload, size, cpus, keeper_pid, uid, len(entry_files))
+        (_STAGE / "boot_id").write_text(f"{uuid.uuid4()}\n")  # Programs detect reboots by it.
+        (_STAGE / "boot_id").chmod(0o444)
+        if nested := self._settings.container_nesting:
+            nesting.prepare(_STAGE)
+        config = spec.build(
+            _STAGE, workload, size, cpus, keeper_pid, uid, len(entry_files), nested=nested
+        )
         (_STAGE / "config.json").write_text(json.dumps(config))
 
         console = Console(allocation)
         console.run("runc", _runc(allocation.id, entry_files), self._settings.start_timeout)
-        container = Container(allocation, int((_STAGE / "pid").read_text()), network, console)
-        _give_boot_id(container.pid)
-        return container
-
-
-def _give_boot_id(pid: int) -> None:
-    """Mounts a new boot id, which runc refuses to do. This must be the thread's last step."""
-    (file := _STAGE / "boot_id").write_text(f"{uuid.uuid4()}\n")  # Programs detect reboots by it.
-    file.chmod(0o444)
-    with linux.opened(f"/proc/{pid}/ns/mnt") as mounts:
-        linux.bind_into(mounts, file, Path("/proc/sys/kernel/random/boot_id"))
+        return Container(allocation, int((_STAGE / "pid").read_text()), network, console)
 
 
 def _runc(container_id: str, entry_files: list[Path]) -> list[str]:
@@ -127,6 +125,13 @@ def _runc(container_id: str, entry_files: list[Path]) -> list[str]:
     ]
 
 
-def _is_init(pid: int) -> bool:
-    lines = Path(f"/proc/{pid}/status").read_bytes().split(b"\n")
-    return any(line.startswith(b"NSpid:") and line.endswith(b"\t1") for line in lines)
+def agent_pid(cgroup: Cgroup) -> int | None:
+    """Finds the outermost PID 1 in the agent's cgroup, which also has the user's PID 1."""
+    depths = {}
+    for pid in cgroup.child("agent").pids():
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            status = Path(f"/proc/{pid}/status").read_bytes()
+            pids = status.partition(b"\nNSpid:")[2].partition(b"\n")[0].split()
+            if pids[-1:] == [b"1"]:
+                depths[pid] = len(pids)
+    return min(depths, key=depths.__getitem__, default=None)

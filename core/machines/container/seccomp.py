@@ -1,7 +1,8 @@
 """The system calls that a container may make. Any other fails with ENOSYS, as on an old kernel.
 
-Left out on purpose: namespaces and mounts, io_uring, BPF, perf, userfaultfd, keyrings, modules,
-setting the clock, and socket families beyond Unix, IP and netlink (vsock leads out of the host).
+Left out on purpose: io_uring, BPF, perf, userfaultfd, keyrings, modules, setting the clock, and
+socket families beyond Unix, IP and netlink (vsock leads out of the host). So are namespaces and
+mounts, unless the operator allows nesting. `init.c` needs a few of those, and then forbids them.
 """
 
 import errno
@@ -57,23 +58,33 @@ _ALLOWED = {
         semtimedop shmat shmctl shmdt shmget
     """,
 }
-_NEW_NAMESPACES = 0x7E02_0000
+_FOR_NESTING = """
+    clone clone3 fsconfig fsmount fsopen fspick mount mount_setattr move_mount name_to_handle_at
+    open_tree pivot_root setdomainname sethostname setns umount2 unshare
+"""
+_NEW_PIDS, _OTHER_NAMESPACES = 0x2000_0000, 0x5E02_0000
 _FAMILIES = (socket.AF_UNIX, socket.AF_INET, socket.AF_INET6, 16)  # 16 is netlink.
 
 
-def _allow(names: str, **first_argument: object) -> dict[str, object]:
-    conditions = [{"index": 0, **first_argument}] if first_argument else []
-    return {"names": names.split(), "action": "SCMP_ACT_ALLOW", "args": conditions}
-
-
-PROFILE = {
-    "defaultAction": "SCMP_ACT_ERRNO",
-    "defaultErrnoRet": errno.ENOSYS,
-    "architectures": ["SCMP_ARCH_X86_64"],
-    "syscalls": [
-        _allow(" ".join(_ALLOWED.values())),
+def profile(*, nesting: bool) -> dict[str, object]:
+    confined = [
+        _allow("mount"),
         # clone3 hides its flags from the filter. C libraries fall back to clone.
-        _allow("clone", op="SCMP_CMP_MASKED_EQ", value=_NEW_NAMESPACES, valueTwo=0),
-        *(_allow("socket socketpair", op="SCMP_CMP_EQ", value=family) for family in _FAMILIES),
-    ],
-}
+        _allow("clone", op="SCMP_CMP_MASKED_EQ", value=_OTHER_NAMESPACES, valueTwo=0),
+        _allow("setns", index=1, op="SCMP_CMP_EQ", value=_NEW_PIDS),
+    ]
+    return {
+        "defaultAction": "SCMP_ACT_ERRNO",
+        "defaultErrnoRet": errno.ENOSYS,
+        "architectures": ["SCMP_ARCH_X86_64"],
+        "syscalls": [
+            _allow(" ".join(_ALLOWED.values())),
+            *([_allow(_FOR_NESTING)] if nesting else confined),
+            *(_allow("socket socketpair", op="SCMP_CMP_EQ", value=each) for each in _FAMILIES),
+        ],
+    }
+
+
+def _allow(names: str, **argument: object) -> dict[str, object]:
+    conditions = [{"index": 0, **argument}] if argument else []
+    return {"names": names.split(), "action": "SCMP_ACT_ALLOW", "args": conditions}

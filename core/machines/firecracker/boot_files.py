@@ -27,7 +27,7 @@ def gather(kit: guest_kit.GuestKit, release: Release) -> BootFiles:
 def initrd(kit: guest_kit.GuestKit) -> Artifact:
     values = {
         "TOOLS": guest_kit.TOOLS,
-        "AGENT": shlex.join(guest_kit.agent_command("firecracker", [3], [4])),
+        "INIT": shlex.join(guest_kit.init_command([3], [4], own_kernel=True)),
         "AGENT_ENV": shlex.join(f"{name}={value}" for name, value in guest_kit.AGENT_ENV.items()),
         "HOSTNAME": link.HOSTNAME,
         "HOST_ADDRESS": link.HOST_ADDRESS,

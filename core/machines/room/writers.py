@@ -20,7 +20,7 @@ _USUAL_RESERVED_BLOCKS = 4096  # Or a fiftieth of a small disk.
 class ContainerWriter:
     """Caps the disk by raising ext4's count of reserved blocks, which no process may use."""
 
-    def __init__(self, disk: Path, cgroup: Cgroup, loops: dict[str, list[Path]]) -> None:
+    def __init__(self, disk: Path, cgroup: Cgroup, loops: linux.Loops) -> None:
         self._disk, self._cgroup = disk, cgroup
         self._verdict: Verdict | None = None
         with linux.opened_loop(disk, loops) as device:

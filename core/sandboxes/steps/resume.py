@@ -14,7 +14,7 @@ from core.model.errors import (
 from core.model.sandbox import Sandbox
 from core.model.states import State, Trigger
 from core.sandboxes.steps.context import Context
-from core.sandboxes.steps.start import run_start_command
+from core.sandboxes.steps.start import after_boot
 
 
 async def resume(ctx: Context, sandbox: Sandbox, timeout: int | None, *, memory: bool) -> Sandbox:
@@ -63,7 +63,7 @@ async def _restore(ctx: Context, sandbox: Sandbox, timeout: int | None, memory: 
         await ctx.ownership.claim(sandbox)  # Again, since a download can outlast a lease.
         await ctx.node.start(sandbox, sandbox.checkpoint, ctx.environment(sandbox), memory=memory)
         if not memory:
-            await run_start_command(ctx, sandbox, must_pass=False)
+            await after_boot(ctx, sandbox, must_pass=False)
         return await ctx.record_running(sandbox, Trigger.RESUME, timeout)
     except BaseException:
         await ctx.try_to_release(sandbox)

@@ -8,9 +8,10 @@ from core.model.checkpoint_id import CheckpointId
 from core.model.errors import SpaceError
 from core.model.sandbox import Sandbox
 from core.model.states import Trigger
-from core.sandboxes.startup import start_up
+from core.sandboxes.startup import start_services, start_up
 from core.sandboxes.steps.context import Context
 from core.sandboxes.steps.delete import delete
+from core.templates.model import Template
 
 
 async def start(
@@ -23,18 +24,19 @@ async def start(
     try:
         slot = await ctx.node.start(sandbox, source, ctx.environment(sandbox), memory=memory)
         await slot.thaw()
-        if not memory:
-            await run_start_command(ctx, sandbox, must_pass=not is_copy)
+        if not memory and not isinstance(source, Template):  # `base` starts nothing.
+            await after_boot(ctx, sandbox, must_pass=not is_copy)
         return await ctx.record_running(sandbox, Trigger.START, timeout)
     except BaseException:
         await delete(ctx, sandbox, "It failed to start.")
         raise
 
 
-async def run_start_command(ctx: Context, sandbox: Sandbox, *, must_pass: bool) -> None:
-    """Follows a boot. Only a new sandbox may fail for it: in any other, the files matter more."""
+async def after_boot(ctx: Context, sandbox: Sandbox, *, must_pass: bool) -> None:
+    """Only a new sandbox may fail for what it starts: in any other, the files matter more."""
     agent = ctx.node.slot(sandbox.id).machine.agent
     try:
+        await start_services(agent, ctx.settings.start_timeout / 2)
         if startup := sandbox.defaults.startup:
             await start_up(agent, startup, sandbox.env, ctx.settings.start_timeout)
     except SpaceError as error:

@@ -61,6 +61,6 @@ async def test_the_host_says_and_understands_the_same(version, name):
 
 
 def test_every_operation_is_stored():
-    table = calls.operations(calls.Identity(), calls.Processes(None, None, None, None), None)
+    table = calls.operations(calls.Identity(), calls.Processes(*[None] * 5), None)
     assert table.keys() - CALLS.keys() == {"tunnel"}  # It leaves the protocol: see core.network.
     assert RECORDED[wire.VERSION].keys() == CALLS.keys()
