@@ -70,7 +70,7 @@ def test_a_unit_that_a_template_enables_runs_from_the_start_and_after_a_poweroff
     eventually(lambda: out(sandbox, "pgrep -cfx 'sleep infinity' || true") == "1", 60)
 
     out(sandbox, "echo kept > file; sudo systemd-run --on-active=1 systemctl poweroff")
-    eventually(lambda: sandbox.get_info().state == "paused", 600)
+    eventually(lambda: sandbox.get_info().state == "paused", 240)
 
     assert sandbox.connect().files.read("file") == "kept\n"
     eventually(lambda: out(sandbox, "pgrep -cfx 'sleep infinity' || true") == "1", 300)

@@ -22,13 +22,15 @@ static long mount(const char *source, const char *target, const char *type, long
 
 static int exists(const char *path) { return call(ACCESS, path, 0, 0) == 0; }
 
-/* Takes back the system calls that a container is allowed only for the sake of this program. */
+/* Takes back the system calls that a container is allowed only for the sake of this program.
+ * They and their like fail with EPERM, which is the one error that systemd carries on after. */
 static void forbid_mounts_and_namespaces(void) {
     enum { LOAD = 0x20, IF_EQUAL = 0x15, IF_ANY_OF = 0x45, RETURN = 0x06 };
     enum { NUMBER = 0, FIRST_ARGUMENT = 16, ALLOW = 0x7FFF0000, FAIL_WITH = 0x50000 };
     enum { PR_SET_SECCOMP = 22, FILTER = 2 };
     static struct { short code; char skip_if_so, skip_if_not; unsigned value; } steps[] = {
         {LOAD, 0, 0, NUMBER},
+        {IF_EQUAL, 8, 0, REBOOT},
         {IF_EQUAL, 7, 0, MOUNT},
         {IF_EQUAL, 6, 0, UMOUNT},
         {IF_EQUAL, 5, 0, PIVOT_ROOT},
@@ -37,7 +39,7 @@ static void forbid_mounts_and_namespaces(void) {
         {LOAD, 0, 0, FIRST_ARGUMENT},
         {IF_ANY_OF, 1, 0, ANY_NAMESPACE},
         {RETURN, 0, 0, ALLOW},
-        {RETURN, 0, 0, FAIL_WITH | EPERM}, /* On this error, systemd runs a service unconfined. */
+        {RETURN, 0, 0, FAIL_WITH | EPERM},
     };
     long program[2];
     program[0] = sizeof steps / sizeof *steps, program[1] = (long)steps;

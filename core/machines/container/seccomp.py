@@ -60,7 +60,7 @@ _ALLOWED = {
 }
 _FOR_NESTING = """
     clone clone3 fsconfig fsmount fsopen fspick mount mount_setattr move_mount name_to_handle_at
-    open_tree pivot_root setdomainname sethostname setns umount2 unshare
+    open_tree pivot_root reboot setdomainname sethostname setns umount2 unshare
 """
 _NEW_PIDS, _OTHER_NAMESPACES = 0x2000_0000, 0x5E02_0000
 _FAMILIES = (socket.AF_UNIX, socket.AF_INET, socket.AF_INET6, 16)  # 16 is netlink.
