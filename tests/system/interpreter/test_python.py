@@ -61,6 +61,18 @@ def test_images_html_and_unknown_types(sandbox):
     assert other.extra == {"text/csv": "a,b"}
 
 
+def test_a_dict_or_a_list_is_json_too(sandbox):
+    for code, expected in {
+        '{"a": [1, 2]}': {"a": [1, 2]},
+        "import numpy; [numpy.arange(2), {3: float('nan')}]": [[0, 1], {"3": None}],
+        "loop = []; loop.append(loop); loop": None,
+        "(1, 2)": None,
+    }.items():
+        execution = sandbox.run_code(code)
+        assert (execution.results[0].json, execution.logs.stderr) == (expected, [])
+        assert execution.text
+
+
 def test_a_data_frame_is_columns_of_strict_json(sandbox):
     (result,) = sandbox.run_code("""
         import pandas as pd

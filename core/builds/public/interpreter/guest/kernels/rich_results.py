@@ -1,4 +1,4 @@
-"""Adds results for data frames (as columns), figures (as charts) and saved images.
+"""Adds results for data frames (as columns), figures (as charts), lists, dicts and saved images.
 
 pandas and matplotlib take seconds to import, so they are used only after a cell has imported them.
 """
@@ -10,7 +10,7 @@ import math
 import sys
 from typing import Any
 
-from IPython.core.formatters import BaseFormatter
+from IPython.core.formatters import BaseFormatter, JSONFormatter
 from IPython.display import display
 from PIL import Image
 
@@ -21,6 +21,7 @@ def install(shell: Any) -> None:
     formatters = shell.display_formatter.formatters
     formatters[events.DATA_TYPE] = _FrameFormatter(parent=shell.display_formatter)
     formatters[events.CHART_TYPE] = _ChartFormatter(parent=shell.display_formatter)
+    formatters["application/json"] = _JsonFormatter(parent=shell.display_formatter)
     save = Image.Image.save
 
     @functools.wraps(save)
@@ -30,6 +31,16 @@ def install(shell: Any) -> None:
             display(image)
 
     Image.Image.save = save_and_display
+
+
+class _JsonFormatter(JSONFormatter):
+    def __call__(self, value: Any) -> Any:
+        if not isinstance(value, list | dict) or hasattr(value, "_repr_json_"):
+            return super().__call__(value)
+        try:
+            return _plain(value)
+        except RecursionError:  # It contains itself, and still has its text.
+            return None
 
 
 class _FrameFormatter(BaseFormatter):
