@@ -112,6 +112,14 @@ def container(internet):
 
 
 @pytest.fixture(scope="session")
+def nested(internet):
+    """A running container server whose sandboxes may mount and make namespaces."""
+    with serving(ThisMachine(), "container", "--container-nesting", "on") as server:
+        server.give_back_spare_disk()
+        yield server
+
+
+@pytest.fixture(scope="session")
 def unpooled(internet):
     """A running container server on whose host a test can account for everything."""
     with serving(ThisMachine(), "container", *NO_POOLS) as server:

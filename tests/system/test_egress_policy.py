@@ -14,8 +14,13 @@ import pytest
 from core.network import link
 from tests.harness.guests import EVERYTHING, curl, get, only, run, send
 from tests.harness.internet import BANNER, ECHO, PRIVATE, RESOLVER, A, B
-from tests.harness.marks import slow_on_firecracker
+from tests.harness.marks import NESTED, slow_unless_plain
 from tests.harness.servers import eventually
+
+
+@pytest.fixture(params=["container", NESTED, "firecracker"])
+def runtime(request):
+    return request.param
 
 
 @pytest.fixture(scope="module")
@@ -48,7 +53,7 @@ def datagram(box, address, text, seconds=3):
     return run(box, f"exec 3<> /dev/udp/{address}/{ECHO}; printf {text} >&3; {listen}")
 
 
-@slow_on_firecracker
+@slow_unless_plain
 def test_a_forged_dns_answer_opens_nothing(box, internet):
     forged = dns.message.make_response(dns.message.make_query("a.test", "A"))
     forged.answer.append(dns.rrset.from_text("a.test.", 3600, "IN", "A", B))
@@ -62,7 +67,7 @@ def test_a_forged_dns_answer_opens_nothing(box, internet):
     assert hosts_asked(internet) == [(A, "a.test")]
 
 
-@slow_on_firecracker
+@slow_unless_plain
 def test_an_edited_hosts_file_opens_nothing(box, internet):
     run(
         box,
@@ -77,14 +82,14 @@ def test_an_edited_hosts_file_opens_nothing(box, internet):
     assert internet.at(B) == []
 
 
-@slow_on_firecracker
+@slow_unless_plain
 def test_an_allowed_name_at_another_address(box, internet):
     assert "200" in send(box, get("a.test"), B, tls_name="a.test")
     assert internet.at(B) == []
     assert hosts_asked(internet) == [(A, "a.test")]
 
 
-@slow_on_firecracker
+@slow_unless_plain
 @pytest.mark.parametrize("version", ["--http1.1", "--http2"])
 def test_an_allowed_sni_with_another_host(box, internet, version):
     # shared.test is served from the same address.
@@ -94,7 +99,7 @@ def test_an_allowed_sni_with_another_host(box, internet, version):
     assert internet.requests()[0].kind == {"--http1.1": "HTTP/1.1", "--http2": "HTTP/2"}[version]
 
 
-@slow_on_firecracker
+@slow_unless_plain
 @pytest.mark.parametrize("tls_name", [None, "a.test"])
 def test_a_second_request_on_a_kept_alive_connection(box, internet, tls_name):
     requests = (
@@ -105,7 +110,7 @@ def test_a_second_request_on_a_kept_alive_connection(box, internet, tls_name):
     assert [each.detail for each in internet.requests()] == ["GET /1", "GET /2"]
 
 
-@slow_on_firecracker
+@slow_unless_plain
 def test_ambiguous_framing_and_other_ways_to_name_a_second_host(box, internet):
     hidden = get("shared.test", "/hidden")
     for request in (
@@ -126,7 +131,7 @@ def test_ambiguous_framing_and_other_ways_to_name_a_second_host(box, internet):
     assert "upgrade" not in internet.requests()[0].headers
 
 
-@slow_on_firecracker
+@slow_unless_plain
 def test_traffic_with_no_name_never_passes_on_a_name_rule(box, internet):
     run(box, "getent hosts a.test")  # The gateway now knows that A is a.test's address.
     assert "access denied" in send(box, get("a.test"), A, tls_name="")
@@ -136,9 +141,9 @@ def test_traffic_with_no_name_never_passes_on_a_name_rule(box, internet):
     assert "200" in send(box, get("a.test"), A, tls_name="")
 
 
-@slow_on_firecracker
-def test_an_allowed_name_that_turns_to_a_private_address(box, internet, server):
-    name = f"turns-{server.runtime}.a.test"
+@slow_unless_plain
+def test_an_allowed_name_that_turns_to_a_private_address(box, internet, runtime):
+    name = f"turns-{runtime}.a.test"
     assert "200" in send(box, get(name), A)
     internet.names[name] = PRIVATE
     eventually(lambda: "closed range 10.0.0.0/8" in send(box, get(name), A), seconds=60)
@@ -158,7 +163,7 @@ def test_the_server_and_its_host_are_closed(box, server):
     assert "received" in curl(box, f"http://{B}/")
 
 
-@slow_on_firecracker
+@slow_unless_plain
 def test_data_in_dns_names_goes_nowhere(box, internet):
     ask = (
         "echo nameserver {} > /etc/resolv.conf; getent hosts stolen.b.test; getent hosts dns.a.test"
@@ -171,7 +176,7 @@ def test_data_in_dns_names_goes_nowhere(box, internet):
     assert internet.at(B) == []
 
 
-@slow_on_firecracker
+@slow_unless_plain
 def test_a_dns_server_that_the_tenant_names_is_open(box, internet):
     box.update_network(only("a.test", dns_servers=[B]))
     ask = f"cp /etc/resolv.conf /tmp/r; echo nameserver {B} > /etc/resolv.conf; getent hosts b.test"
@@ -200,9 +205,9 @@ def test_a_forged_source_is_dropped(box, internet):
     assert [each.detail for each in internet.at(A)] == [link.GUEST_ADDRESS]
 
 
-def test_ipv6_does_not_leave(box, internet, server):
+def test_ipv6_does_not_leave(box, internet, runtime):
     box.update_network({})
-    if server.runtime == "firecracker":  # A microVM's root can give itself what a container lacks.
+    if runtime != "container":  # Root can give itself what a plain container lacks.
         run(
             box,
             "sysctl -w net.ipv6.conf.eth0.disable_ipv6=0;"
@@ -216,7 +221,7 @@ def test_ipv6_does_not_leave(box, internet, server):
     assert {each.address for each in internet.seen} == {A}
 
 
-@slow_on_firecracker
+@slow_unless_plain
 def test_narrowing_the_policy_closes_open_connections(box, internet):
     box.update_network(only("a.test", "b.test", B))
 
@@ -246,7 +251,7 @@ def test_internet_off_and_deny_by_address(box, internet):
     assert internet.at(B) == []
 
 
-@slow_on_firecracker
+@slow_unless_plain
 def test_nothing_leaves_while_the_gateway_is_stopped_and_a_dead_one_is_replaced(
     box, internet, server
 ):

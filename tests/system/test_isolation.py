@@ -8,10 +8,14 @@ from e2b import CommandExitException, Sandbox
 
 from core.guest.agent import trust, wire
 from core.network import link
-from tests.harness.hosts import ThisMachine
-from tests.harness.servers import serving
+from tests.harness.marks import NESTED
 
 CAP_SYS_ADMIN = 21
+
+
+@pytest.fixture(params=["container", NESTED, "firecracker"])
+def runtime(request):
+    return request.param
 
 
 def test_a_sandboxs_namespace_has_one_link(server, create):
@@ -74,21 +78,21 @@ def test_a_containers_root_is_nobody_on_the_host(container, create):
     assert [each & 1 << CAP_SYS_ADMIN for each in held] == [0] * 10
 
 
-def test_with_nesting_it_still_is(internet):
-    with serving(ThisMachine(), "container", "--container-nesting", "on") as server:
-        sandbox, neighbour = server.create(), server.create()
-        for script in (
-            "mknod /tmp/disk b 7 0",
-            "mount -o remount,rw /run/space && touch /run/space/file",
-            "cat /proc/sys/kernel/panic > /tmp/same && cat /tmp/same > /proc/sys/kernel/panic",
-            "cd /sys/fs/cgroup; mount -o remount,rw pids; echo max > $(ls pids.max pids/pids.max)",
-            "python3 -c 'import socket; socket.socket(socket.AF_PACKET, socket.SOCK_RAW)'",
-            "date --set now",
-        ):
-            with pytest.raises(CommandExitException):
-                sandbox.commands.run(script, user="root")
-        look = "umount /sys/devices/virtual/block && cat /sys/block/loop*/loop/backing_file"
-        assert neighbour.sandbox_id not in sandbox.commands.run(look, user="root").stdout
+@pytest.mark.slow
+def test_with_nesting_it_still_is(nested, create):
+    sandbox, neighbour = create(nested), create(nested)
+    for script in (
+        "mknod /tmp/disk b 7 0",
+        "mount -o remount,rw /run/space && touch /run/space/file",
+        "cat /proc/sys/kernel/panic > /tmp/same && cat /tmp/same > /proc/sys/kernel/panic",
+        "cd /sys/fs/cgroup; mount -o remount,rw pids; echo max > $(ls pids.max pids/pids.max)",
+        "python3 -c 'import socket; socket.socket(socket.AF_PACKET, socket.SOCK_RAW)'",
+        "date --set now",
+    ):
+        with pytest.raises(CommandExitException):
+            sandbox.commands.run(script, user="root")
+    look = "umount /sys/devices/virtual/block && cat /sys/block/loop*/loop/backing_file"
+    assert neighbour.sandbox_id not in sandbox.commands.run(look, user="root").stdout
 
 
 def test_a_team_sees_only_its_own(container, create):

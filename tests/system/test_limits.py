@@ -9,22 +9,33 @@ from e2b import CommandExitException, NotEnoughSpaceException, RateLimitExceptio
 from tests.harness import disks
 from tests.harness.guests import curl
 from tests.harness.hosts import ThisMachine
-from tests.harness.marks import slow_on_firecracker
+from tests.harness.marks import slow_unless_plain
 from tests.harness.servers import serving
 
 DISK_MB, PROCESSES = 256, 200
 
 
+def small(*flags):
+    limits = ("--disk", str(DISK_MB), "--max-processes", str(PROCESSES), "--max-sandboxes", "3")
+    return serving(ThisMachine(), "container", "--cpus", "1", "--memory", "256", *limits, *flags)
+
+
 @pytest.fixture(scope="module")
 def small_containers():
-    limits = ("--disk", str(DISK_MB), "--max-processes", str(PROCESSES), "--max-sandboxes", "3")
-    with serving(ThisMachine(), "container", "--cpus", "1", "--memory", "256", *limits) as server:
+    with small() as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def small_nested():
+    with small("--container-nesting", "on") as server:
         yield server
 
 
 @pytest.fixture
 def server(request, runtime):
-    return request.getfixturevalue("small_containers" if runtime == "container" else runtime)
+    names = {"container": "small_containers", "nested": "small_nested"}
+    return request.getfixturevalue(names.get(runtime, runtime))
 
 
 @contextlib.contextmanager
@@ -43,7 +54,7 @@ def harming_nobody(server):
         assert server.pids(greedy) == []
 
 
-@slow_on_firecracker
+@slow_unless_plain
 def test_filling_memory(server):
     with harming_nobody(server) as greedy:
         with pytest.raises(CommandExitException) as stopped:
@@ -53,7 +64,7 @@ def test_filling_memory(server):
         greedy.commands.run("while :; do tail /dev/zero; done", background=True, timeout=0)
 
 
-@slow_on_firecracker
+@slow_unless_plain
 def test_filling_the_disk(server):
     with harming_nobody(server) as greedy:
         greedy.files.write("precious", "kept")
@@ -72,7 +83,7 @@ def test_filling_the_disk(server):
         assert greedy.files.read("precious") == "kept"
 
 
-@slow_on_firecracker
+@slow_unless_plain
 def test_filling_the_process_table(server):
     fork_until_refused = """exec perl -e '$| = 1; $n = 0;
         while (defined($pid = fork)) { $pid or do { sleep 900; exit }; last if ++$n > 999 }
@@ -83,7 +94,7 @@ def test_filling_the_process_table(server):
         assert greedy.commands.run("echo alive", timeout=240).stdout == "alive\n"
 
 
-@slow_on_firecracker
+@slow_unless_plain
 def test_a_fork_bomb(server):
     with harming_nobody(server) as greedy:
         bomb = "exec perl -e '$| = 1; while (1) { defined fork or $said++ or print qq(full\\n) }'"
