@@ -6,6 +6,7 @@ host                  checking and preparing this machine
 wiring                building the engine and the APIs from their parts
 server, cluster       the server of a single machine, and the two roles of a cluster
 app                   telling apart the kinds of request that arrive on the one port
-port, protocol, tls   listening on that port
+port, tls             listening on that port
+protocol, http2       the two versions of HTTP that it speaks
 migration             the report of `space run`
 """

@@ -1,5 +1,6 @@
 """uvicorn's HTTP/1.1, with limits on a request's head and a future for a lost connection.
 
+A connection that opens with HTTP/2's preface is handed to `http2`.
 This overrides private methods of uvicorn, which is why pyproject.toml caps its version.
 """
 
@@ -11,6 +12,7 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 from core.model.errors import InvalidRequest
 from core.network.streams import CHUNK, Stream
 from e2b_compat.errors import error_response
+from space import http2
 
 MAX_HEAD = 64 * 1024
 HEAD_SECONDS = 60
@@ -32,6 +34,9 @@ class BoundedHttp(HttpToolsProtocol):
         self.lost.set_result(None)
 
     def data_received(self, data: bytes) -> None:
+        if self.cycle is None and self._head_bytes == 0 and data.startswith(http2.PREFACE):
+            self._switch_to_http2(data)
+            return
         if self._head_bytes is None:
             self._parse(data)
             return
@@ -48,6 +53,12 @@ class BoundedHttp(HttpToolsProtocol):
                 )
             else:
                 self.data_received(data[room:])
+
+    def _switch_to_http2(self, data: bytes) -> None:
+        self._stop_timer()
+        self.connections.discard(self)
+        self.transport.set_protocol(successor := http2.Http2(self))
+        successor.data_received(data)
 
     def _parse(self, data: bytes) -> None:
         self._unset_keepalive_if_required()

@@ -54,6 +54,12 @@ def own_context(settings: Settings) -> ssl.SSLContext | None:
         context.load_cert_chain(settings.tls_cert, settings.tls_key, password=lambda: b"")
     except OSError as error:
         raise HostError(f"Cannot use --tls-cert and --tls-key: {error}.") from None
+    return _with_protocols(context)
+
+
+def _with_protocols(context: ssl.SSLContext) -> ssl.SSLContext:
+    """HTTP/1.1 is the faster here, so only a client that lacks it, as gRPC's do, gets HTTP/2."""
+    context.set_alpn_protocols(["http/1.1", "h2"])
     return context
 
 
@@ -70,7 +76,7 @@ def _from_local_authority(data: DataDir, host: str, domain: str) -> ssl.SSLConte
 
     @functools.lru_cache(1024)
     def issue(name: str, day: int) -> ssl.SSLContext:
-        return server_context(authority.issue(name))
+        return _with_protocols(server_context(authority.issue(name)))
 
     def choose(connection: ssl.SSLObject | ssl.SSLSocket, asked: str | None, _: object) -> None:
         # One certificate for each name, because clients reject the wildcard *.localhost.
@@ -78,7 +84,7 @@ def _from_local_authority(data: DataDir, host: str, domain: str) -> ssl.SSLConte
         is_ours = name in names or name.endswith(f".{domain}")
         connection.context = issue(name if is_ours else host, int(time.time() // 86400))
 
-    context = server_context(authority.issue(host))
+    context = _with_protocols(server_context(authority.issue(host)))
     context.sni_callback = choose
     return context
 

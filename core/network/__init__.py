@@ -1,5 +1,6 @@
 """A sandbox's network: one `link`, whose host end is alone in a `namespace` that has no uplink.
 
 The host reaches a guest from a socket inside that namespace, and never changes its own firewall or
-routes. `streams`, `splicing` and `http1` carry traffic, and `authority` issues TLS certificates.
+routes. `streams`, `splicing`, `http1` and `http2` carry traffic, and `authority` issues TLS
+certificates.
 """

@@ -1,5 +1,6 @@
 """One end of an HTTP/1.1 connection: h11 on a stream."""
 
+import abc
 import asyncio
 from collections.abc import AsyncIterator, Iterable
 
@@ -12,7 +13,24 @@ MAX_HEAD = 64 * 1024
 Headers = list[tuple[bytes, bytes]]
 
 
-class Http1:
+class Peer(abc.ABC):
+    """The other end of an exchange, in either version of HTTP."""
+
+    stream: Stream
+
+    @abc.abstractmethod
+    async def receive(self) -> h11.Event: ...
+
+    @abc.abstractmethod
+    async def send(self, *events: h11.Event) -> None: ...
+
+    async def body(self) -> AsyncIterator[bytes]:
+        """Yields the chunks of the message's body, and drops any trailers."""
+        while isinstance(event := await self.receive(), h11.Data):
+            yield bytes(event.data)
+
+
+class Http1(Peer):
     def __init__(self, stream: Stream, role: type[h11.CLIENT] | type[h11.SERVER]) -> None:
         self.stream = stream
         self.state = h11.Connection(role, max_incomplete_event_size=MAX_HEAD)
@@ -28,11 +46,6 @@ class Http1:
         if not isinstance(event, h11.Event):
             raise h11.RemoteProtocolError("the peer has left HTTP")
         return event
-
-    async def body(self) -> AsyncIterator[bytes]:
-        """Yields the chunks of the message's body, and drops any trailers."""
-        while isinstance(event := await self.receive(), h11.Data):
-            yield bytes(event.data)
 
     async def send(self, *events: h11.Event) -> None:
         await self.stream.send(b"".join(self.state.send(event) or b"" for event in events))

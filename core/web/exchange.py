@@ -2,7 +2,7 @@
 
 import contextlib
 import dataclasses
-from collections.abc import AsyncGenerator, Mapping
+from collections.abc import AsyncGenerator, Mapping, Sequence
 
 from starlette.requests import Request
 from starlette.responses import Response
@@ -51,8 +51,9 @@ class Exchange:
         """Waits for as long as the client is too slow to take more."""
         await self._send({"type": "http.response.body", "body": data, "more_body": True})
 
-    async def finish(self, data: bytes = b"") -> None:
-        await self._send({"type": "http.response.body", "body": data})
+    async def finish(self, data: bytes = b"", trailers: Sequence[tuple[bytes, bytes]] = ()) -> None:
+        """Only a client that speaks HTTP/2 gets the trailers."""
+        await self._send({"type": "http.response.body", "body": data, "trailers": trailers})
 
     async def _start(self, status: int, headers: Headers) -> None:
         self.status = status

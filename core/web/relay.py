@@ -9,13 +9,19 @@ import h11
 from starlette.requests import Request
 
 from core.model.errors import InvalidRequest
-from core.network.http1 import Headers, Http1, values, without
+from core.network.http1 import Headers, Http1, Peer, values, without
 from core.network.streams import copy, together
 from core.web import http
 from core.web.exchange import Exchange
 
 _HOP_BY_HOP = (b"connection", b"keep-alive", b"proxy-connection", b"te", b"upgrade", b"expect")
 _MAX_INTERIM = 16
+
+
+def is_grpc(request: Request) -> bool:
+    """gRPC needs HTTP/2 all the way. All else goes on in HTTP/1.1, which every server knows."""
+    kind = re.split("[+;]", request.headers.get("content-type", ""))[0]
+    return kind == "application/grpc" and request.scope["http_version"] == "2"
 
 
 def onward_headers(request: Request, headers: Iterable[tuple[bytes, bytes]]) -> Headers:
@@ -33,28 +39,30 @@ def onward_head(request: Request, headers: Headers) -> h11.Request:
 
 
 class Relay(Exchange):
-    async def carry(self, peer: Http1, idle: float | None = http.BODY_IDLE_SECONDS) -> None:
+    async def carry(self, peer: Peer, idle: float | None = http.BODY_IDLE_SECONDS) -> None:
         """Sends the request's body while it passes the answer back. The head is already sent."""
         both = self._send_body(peer, idle), self.answer(peer)
         await together(*both, until=asyncio.FIRST_COMPLETED)
 
-    async def answer(self, peer: Http1, first: h11.Event | None = None) -> None:
+    async def answer(self, peer: Peer, first: h11.Event | None = None) -> None:
         for _ in range(_MAX_INTERIM):
             head, first = first or await peer.receive(), None
             if isinstance(head, h11.Response):
                 return await self._pass_response(peer, head)
             if isinstance(head, h11.InformationalResponse) and head.status_code == 101:
+                if not isinstance(peer, Http1) or self.request.scope["http_version"] == "2":
+                    break
                 return await self._pass_websocket(peer, head)
         raise ConnectionError
 
-    async def _send_body(self, peer: Http1, idle: float | None) -> None:
+    async def _send_body(self, peer: Peer, idle: float | None) -> None:
         with contextlib.suppress(ConnectionError):  # The peer's answer says why it stopped.
             async for chunk in http.body_chunks(self.request, idle):
                 await peer.send(h11.Data(chunk))
             await peer.send(h11.EndOfMessage())
         await asyncio.Event().wait()
 
-    async def _pass_response(self, peer: Http1, head: h11.Response) -> None:
+    async def _pass_response(self, peer: Peer, head: h11.Response) -> None:
         if head.status_code > 599:
             raise ConnectionError
         headers = without(head.headers, *_HOP_BY_HOP, b"transfer-encoding", b"date", http.RETRY)
@@ -63,9 +71,9 @@ class Relay(Exchange):
         if any(re.search(rb"[\x00-\x08\x0a-\x1f\x7f]", value) for _, value in headers):
             raise ConnectionError
         await self._start(head.status_code, headers)
-        async for chunk in peer.body():
-            await self.write(chunk)
-        await self.finish()
+        while isinstance(event := await peer.receive(), h11.Data):
+            await self.write(bytes(event.data))
+        await self.finish(trailers=event.headers if isinstance(event, h11.EndOfMessage) else ())
 
     async def _pass_websocket(self, peer: Http1, head: h11.InformationalResponse) -> None:
         self.status = head.status_code

@@ -1,4 +1,4 @@
-"""A reverse proxy to a service in a sandbox, for HTTP and WebSockets. Nothing is buffered."""
+"""A reverse proxy to a service in a sandbox, for HTTP, WebSockets and gRPC. Nothing is buffered."""
 
 import asyncio
 import contextlib
@@ -12,12 +12,13 @@ from core.builds.public.interpreter import template as interpreter
 from core.model import tokens
 from core.model.errors import Forbidden, GuestUnreachable, InvalidRequest, Unauthorized
 from core.network.http1 import Headers, Http1, values, without
+from core.network.http2 import Http2Call
 from core.network.streams import Stream, TlsStream
 from core.sandboxes.index import Reachable
 from core.sandboxes.traffic import Traffic
 from core.teams.store import Teams
 from core.web import http
-from core.web.relay import Relay, onward_head, onward_headers
+from core.web.relay import Relay, is_grpc, onward_head, onward_headers
 from e2b_compat.errors import error_response
 
 _TRAFFIC_TOKEN = "e2b-traffic-access-token"
@@ -29,9 +30,7 @@ class IngressPlane:
     def __init__(self, traffic: Traffic, teams: Teams) -> None:
         self._traffic = traffic
         self._teams = teams
-        # The link leads to the one guest and nowhere else, so there is no one to impersonate it.
-        self._unverified = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        self._unverified.check_hostname, self._unverified.verify_mode = False, ssl.CERT_NONE
+        self._tls, self._tls_for_grpc = _unverified("http/1.1"), _unverified("h2")
 
     async def serve(self, relay: Relay, sandbox_id: str | None, port: int) -> None:
         try:
@@ -43,7 +42,8 @@ class IngressPlane:
             raise
         except Exception as error:
             if isinstance(error, OSError | h11.ProtocolError):
-                error = GuestUnreachable(f"the service on port {port} did not answer in HTTP")
+                spoken = "gRPC" if is_grpc(relay.request) else "HTTP"
+                error = GuestUnreachable(f"the service on port {port} did not answer in {spoken}")
             await relay.fail(error_response(error, sandboxId=sandbox_id, port=port))
 
     async def _proxy(self, relay: Relay, sandbox: Reachable, port: int) -> None:
@@ -53,11 +53,16 @@ class IngressPlane:
         ports = await self._traffic.ports(sandbox.id)
         async with ports.connect(port, loopback=options.loopback) as socket:
             stream: Stream = socket
-            if port in options.https_ports:
+            if has_tls := port in options.https_ports:
+                context = self._tls_for_grpc if is_grpc(request) else self._tls
                 async with asyncio.timeout(60):
-                    stream = await TlsStream.over(stream, self._unverified, None)
-            await (service := Http1(stream, h11.CLIENT)).send(head)
-            await relay.carry(service)
+                    stream = await TlsStream.over(stream, context, None)
+            if is_grpc(request):
+                await (call := Http2Call(stream, b"https" if has_tls else b"http")).send(head)
+                await relay.carry(call, idle=None)  # A stream of messages may rest for hours.
+            else:
+                await (service := Http1(stream, h11.CLIENT)).send(head)
+                await relay.carry(service)
 
     async def _head(self, request: Request, sandbox: Reachable, port: int) -> h11.Request:
         scope, host = request.scope, request.headers.get("host", "").encode("latin-1")
@@ -82,6 +87,14 @@ class IngressPlane:
                 await self._teams.authenticate(key.decode())
                 ours.append(key)
         return [(name, value) for name, value in headers if not any(s in value for s in ours)]
+
+
+def _unverified(protocol: str) -> ssl.SSLContext:
+    """The link leads to the one guest and nowhere else, so there is no one to impersonate it."""
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    context.set_alpn_protocols([protocol])
+    return context
 
 
 def _check_tokens(request: Request, sandbox: Reachable, port: int) -> None:

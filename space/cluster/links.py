@@ -20,6 +20,7 @@ from core.model.errors import Elsewhere, SpaceError
 from core.model.settings import Settings
 from core.network.authority import Authority, load_identity
 from core.network.http1 import Http1, without
+from core.network.http2 import Http2Call
 from core.network.streams import SocketStream, TlsStream
 from core.sandboxes.cluster.members import Member
 from core.sandboxes.traffic import Traffic
@@ -76,6 +77,15 @@ class Links:
                 self._idle[node.id].append(link)
             else:
                 link.tcp.abort()
+
+    @contextlib.asynccontextmanager
+    async def for_grpc_to(self, node: Member) -> AsyncIterator[Http2Call]:
+        self._busy[link := await self._dial(node)] = node.id
+        try:
+            yield Http2Call(link.stream, b"https")
+        finally:
+            self._busy.pop(link, None)
+            link.tcp.abort()
 
     def cut(self, node_id: str) -> None:
         """Also ends the requests that wait on a node which takes bytes and never answers."""

@@ -11,12 +11,12 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from core.model.errors import Unavailable
-from core.network.http1 import Http1, values, without
+from core.network.http1 import Peer, values, without
 from core.sandboxes.cluster.members import Member
 from core.sandboxes.cluster.watch import Watch
 from core.web import http
 from core.web.dispatch import Api
-from core.web.relay import Relay, onward_head, onward_headers
+from core.web.relay import Relay, is_grpc, onward_head, onward_headers
 from core.web.routing import EachOwner, To
 from e2b_compat import cors
 from e2b_compat.envd.plane import failure_response
@@ -102,7 +102,8 @@ class Router:
 
     async def _offer(self, node: Member, relay: Relay, plan: Plan) -> _Refusal | None:
         is_guess = bool(plan.sandbox_id and self._destinations.must_guess(plan.sandbox_id))
-        async with self._links.to(node) as link:
+        connect = self._links.for_grpc_to if is_grpc(relay.request) else self._links.to
+        async with connect(node) as link:
             first = await _ask(link, relay.request, plan, is_guess=is_guess)
             if isinstance(first, h11.Response) and (why := values(first.headers, http.RETRY)):
                 refusal = _Refusal(await _body(link), first.status_code, None, "application/json")
@@ -131,7 +132,7 @@ class Router:
         return http.json_response({to.key: {k: v for part in parts for k, v in part.items()}})
 
 
-async def _ask(link: Http1, request: Request, plan: Plan, *, is_guess: bool = False) -> h11.Event:
+async def _ask(link: Peer, request: Request, plan: Plan, *, is_guess: bool = False) -> h11.Event:
     """Sends the request. A body that cannot be sent twice waits until the node asks for it."""
     headers = onward_headers(request, without(request.headers.raw, SCHEME, GUESS, b"host"))
     headers.append((b"host", request.headers.get("host", "").encode("latin-1")))
@@ -148,5 +149,5 @@ async def _ask(link: Http1, request: Request, plan: Plan, *, is_guess: bool = Fa
     return await link.receive()
 
 
-async def _body(link: Http1) -> bytes:
+async def _body(link: Peer) -> bytes:
     return b"".join([chunk async for chunk in link.body()])

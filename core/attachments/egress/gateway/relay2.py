@@ -1,7 +1,7 @@
 """Relays HTTP/2. A stream has the same id on the guest's and the origin's connections.
 
 Data is acknowledged to its sender only after it has been sent on. Each side's flow control
-therefore reaches the other, and the relay never buffers more than the windows below.
+therefore reaches the other, and the relay never buffers more than its windows.
 """
 
 import asyncio
@@ -17,18 +17,16 @@ from h2.config import H2Configuration
 from h2.connection import H2Connection
 from h2.errors import ErrorCodes
 from h2.exceptions import H2Error, ProtocolError
-from h2.settings import SettingCodes
 
 from core.attachments.egress.gateway.masking import Masker
 from core.attachments.egress.gateway.requests import Checker, explanation
 from core.attachments.egress.gateway.tenant import Refused
-from core.network.http1 import MAX_HEAD, Headers, values, without
+from core.network import http2
+from core.network.http1 import Headers, values, without
 from core.network.streams import Stream, together
 
-MAX_STREAMS = 100
-_STREAM_WINDOW, _CONNECTION_WINDOW = 256 * 1024, 1024 * 1024
+_CONNECTION_WINDOW = 1024 * 1024
 _GOAWAY = b"\0\0\x08\x07" + bytes(5)  # The frame's header.
-_PIECE = 16 * 1024  # The most that is parsed before yielding to the event loop.
 
 
 class _Connection(H2Connection):
@@ -56,16 +54,7 @@ class _Side:
         self._goaway = b""
         self.outboxes: dict[int, _Outbox] = {}  # What is waiting to go to this side.
         self.h2 = _Connection(H2Configuration(client_side=is_origin, header_encoding=None))
-        self.h2.initiate_connection()
-        self.h2.update_settings(
-            {
-                SettingCodes.ENABLE_PUSH: 0,
-                SettingCodes.INITIAL_WINDOW_SIZE: _STREAM_WINDOW,
-                SettingCodes.MAX_CONCURRENT_STREAMS: MAX_STREAMS,
-                SettingCodes.MAX_HEADER_LIST_SIZE: MAX_HEAD,
-            }
-        )
-        self.h2.increment_flow_control_window(_CONNECTION_WINDOW)
+        http2.begin(self.h2, _CONNECTION_WINDOW)
 
     def queue_goaway(self) -> None:
         """Queues a hand-built GOAWAY, because h2's own would stop open streams from finishing."""
@@ -96,8 +85,8 @@ class Relay:
     async def _read(self, source: _Side, target: _Side) -> None:
         with contextlib.suppress(OSError):
             while data := await source.stream.receive():
-                for offset in range(0, len(data), _PIECE):
-                    for event in source.h2.receive_data(data[offset : offset + _PIECE]):
+                for offset in range(0, len(data), http2.PIECE):
+                    for event in source.h2.receive_data(data[offset : offset + http2.PIECE]):
                         await self._handle(event, source, target)
                     self._forward(source, target)
                     self._forward(target, source)
@@ -206,7 +195,7 @@ def _send_what_fits(h2: H2Connection, number: int, outbox: _Outbox) -> bool:
                 h2.end_stream(number)
                 return True
             case bytes(data) if data:
-                room = max(0, min(h2.local_flow_control_window(number), h2.max_outbound_frame_size))
+                room = http2.room_to_send(h2, number)
                 if len(data) > room:
                     outbox.queue.appendleft(data[room:])
                 if not room:
