@@ -15,7 +15,7 @@ from core.host.cache import Cache
 from core.storage.postgres import Postgres
 from core.storage.sqlite import Sqlite
 from space import settings
-from tests.harness import interpreter, registry, stores
+from tests.harness import interpreter, registry, releases, stores, unsealed
 from tests.harness.hosts import ThisMachine
 from tests.harness.internet import running_internet
 from tests.harness.ledger import NO_POOLS
@@ -72,6 +72,14 @@ def registry_program(request):
 
 
 @pytest.fixture(scope="session")
+def released_bases(outside):
+    """Puts each release's own `base` in the cache, since its server cannot build it in the seal."""
+    for commit in releases.RELEASES:
+        unsealed.call(outside, releases.base_of, commit)
+    return list(map(releases.base_of, releases.RELEASES))
+
+
+@pytest.fixture(scope="session")
 def internet():
     """The tests' own DNS server, origins and proxies: all that a sandbox can ever reach."""
     with running_internet() as running:
@@ -84,9 +92,13 @@ def firecracker_host(request, outside, internet):
     """This machine where KVM works, and the lab otherwise."""
     if request.config.stash[NEEDS_LAB]:
         lab_images = images.obtain(outside)
+        in_the_lab = [x for x in request.session.items if x.get_closest_marker("firecracker")]
         # The running lab would take many minutes to receive 2 GiB, so it boots with them.
         if any("interpreter_root" in item.fixturenames for item in request.session.items):
             lab_images = lab_images.with_entry(request.getfixturevalue("interpreter_root"))
+        if any("released_bases" in item.fixturenames for item in in_the_lab):
+            for entry in request.getfixturevalue("released_bases"):
+                lab_images = lab_images.with_entry(entry)
         with vm.running(lab_images) as lab:
             internet.connect(lab)
             yield lab

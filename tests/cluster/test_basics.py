@@ -62,6 +62,7 @@ def test_each_replica_serves_each_nodes_sandboxes(cluster, one_on_each):
             assert httpx.get(cluster.url + signed.raw_path.decode()).content == content
 
 
+@pytest.mark.slow
 def test_grpc_passes_through_a_replica_and_a_node(cluster, outside):
     with cluster.create() as sandbox, grpc_service.channel(cluster.url, sandbox) as channel:
         grpc_service.start(sandbox, outside)

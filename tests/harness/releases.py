@@ -4,9 +4,13 @@ import base64
 import contextlib
 import copy
 import shlex
+import sys
+import tempfile
 from pathlib import Path
 
 from core.host import programs
+from core.host.cache import Entry
+from tests.harness.cache import CACHE_DIR
 
 RELEASES = ("21a1c6c",)  # Oldest first.
 
@@ -15,6 +19,12 @@ PACKAGES = ("core", "e2b_compat", "conformance")
 _LATER_FLAGS = {"21a1c6c": {"--dedicated-disk"}}  # A host may give its servers these.
 _PIECE = 100_000  # A script is one argument, and Linux limits that to 128 KiB.
 _LIBRARIES = "import msgspec, os; print(os.path.dirname(msgspec.__path__[0]))"
+_BUILD_BASE = """
+import pathlib, sys
+from core.host.cache import Cache
+from core.templates.base import base_template
+print(base_template(Cache(pathlib.Path(sys.argv[1]))).image.path)
+"""
 
 
 def archive(commit, *paths):
@@ -22,6 +32,14 @@ def archive(commit, *paths):
     # The tests run as root, who may not own the checkout.
     git = ("git", "-c", f"safe.directory={_PROJECT}", "-C", _PROJECT)
     return programs.run(*git, "archive", "--format=tar.gz", commit, *paths)
+
+
+def base_of(commit):
+    """The cache's entry for that commit's `base`. The first call needs Debian's archive."""
+    with tempfile.TemporaryDirectory() as source:
+        programs.run("tar", "-xzC", source, stdin=archive(commit, *PACKAGES))
+        image = programs.run(sys.executable, "-c", _BUILD_BASE, CACHE_DIR, cwd=Path(source))
+    return Entry(Path(image.decode().strip()).parent)
 
 
 @contextlib.contextmanager

@@ -23,7 +23,7 @@ NO_PIDS = {
 
 
 @pytest.fixture(scope="module")
-def cluster(outside, internet, plane, engine):
+def cluster(outside, internet, plane, engine, released_bases):
     released = image.build_released(engine, RELEASE)
     with (
         engine.saved(image.IMAGE, released) as archive,

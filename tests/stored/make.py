@@ -51,7 +51,7 @@ def hollow(host, files):
         done""")
 
 
-def make_data_directory_and_backup(internet):
+def make_data_directory_and_backup(internet, released_bases):
     with (
         on_btrfs(HERE) as host,
         released(host, RELEASE) as old,
@@ -69,7 +69,7 @@ def make_data_directory_and_backup(internet):
         server.space("backup", str(backup))
 
 
-def make_cluster(outside, internet):
+def make_cluster(outside, internet, released_bases):
     with contextlib.ExitStack() as stack:
         old = stack.enter_context(released(HERE, RELEASE))
         postgres = stack.enter_context(stores.postgres(outside))
@@ -100,7 +100,7 @@ def make_cluster(outside, internet):
             HERE.sh(f"{TAR} -f {place('cluster/bucket.tar.xz')} -C {objects} .")
 
 
-def make_microvm_checkpoint(firecracker_host):
+def make_microvm_checkpoint(firecracker_host, released_bases):
     with (
         released(firecracker_host, RELEASE) as old,
         serving(old, "firecracker", *FLAGS) as server,

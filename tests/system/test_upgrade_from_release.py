@@ -17,7 +17,7 @@ IN_THE_LAB = (pytest.mark.slow, pytest.mark.firecracker, pytest.mark.timeout(720
 
 
 @pytest.fixture(scope="module", params=RELEASES)
-def release(request):
+def release(request, released_bases):
     return request.param
 
 
