@@ -15,10 +15,14 @@ _SYSTEM_PATH = {"PATH": "/usr/bin:/bin"}
 
 async def start_services(guest: Guest, timeout: float) -> None:
     """Boots systemd if a unit is enabled. A unit that fails or hangs is the user's to look into."""
-    if await guest.has_enabled_units():
-        waiting = ["systemctl", "is-system-running", "--wait"]
-        async for _ in guest.start(Command(waiting, _SYSTEM_PATH, "/", "root", lifetime=timeout)):
-            pass
+    waiting = ["systemctl", "is-system-running", "--wait"]
+    command = Command(waiting, _SYSTEM_PATH, "/", "root", lifetime=timeout)
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(timeout):
+            if await guest.has_enabled_units():
+                async with contextlib.aclosing(guest.start(command)) as events:
+                    async for _ in events:
+                        pass
 
 
 async def start_up(
