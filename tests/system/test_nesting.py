@@ -82,7 +82,7 @@ def test_a_template_builds_from_an_image_with_the_flag(registry_program, interne
 
 @pytest.mark.slow
 def test_a_loop_mount_in_a_microvm(firecracker, create):
-    script = """/run/space/bin/busybox mke2fs $(truncate --size 8M image; echo image) >&2
+    script = """truncate --size 8M image && /run/space/bin/busybox mke2fs -F image >&2
         sudo mount -o loop image /mnt && findmnt -no SOURCE /mnt"""
     assert out(create(firecracker), script) == "/dev/loop0"
 
