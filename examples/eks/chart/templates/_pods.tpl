@@ -76,9 +76,9 @@ so that the next one still has the node's sandboxes.
 {{- define "space.probes" -}}
 startupProbe:
   httpGet: { path: /health, port: status }
-  periodSeconds: 2
+  periodSeconds: 1
   timeoutSeconds: 2
-  failureThreshold: {{ div (add1 .) 2 }}
+  failureThreshold: {{ int . }}
 readinessProbe:
   httpGet: { path: /health, port: status }
   periodSeconds: 5
