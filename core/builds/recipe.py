@@ -3,18 +3,18 @@
 import dataclasses
 import posixpath
 import re
-from collections import ChainMap
 from collections.abc import Mapping
 from typing import Literal
 
 from msgspec import Struct
 
-from core.builds.variables import expand
+from core.builds.variables import count_patterns, expand
 from core.guest.model import check_environment
 from core.model.errors import InvalidRequest
 from core.model.template import Defaults
 
 MAX_STEPS = MAX_VARIABLES = 1000
+MAX_PATTERNS = 100
 DIGEST = r"[A-Za-z0-9_-]{1,128}"
 DEFAULT_READY = "sleep 20"
 
@@ -73,6 +73,9 @@ class Recipe(Struct, frozen=True):
             registry_reference(self.image)
         if len(self.steps) > MAX_STEPS:
             raise InvalidRequest(f"a build may have {MAX_STEPS} steps")
+        expanded = (text for step in self.steps if step.kind != "RUN" for text in step.args)
+        if sum(map(count_patterns, expanded)) > MAX_PATTERNS:
+            raise InvalidRequest(f"a build may match variables against {MAX_PATTERNS} patterns")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -122,8 +125,9 @@ def plan(step: Step, before: Defaults) -> tuple[Action | None, Defaults]:
 
 
 def _with_variables(before: Defaults, pairs: list[str]) -> dict[str, str]:
+    """As in Docker and on E2B, a value does not see the others that the same step sets."""
     env = dict(before.build_env)
-    known, size = ChainMap(env, _known(before)), sum(map(len, (*env, *env.values())))
+    known, size = _known(before), sum(map(len, (*env, *env.values())))
     for name, value in zip(pairs[::2], pairs[1::2], strict=True):
         env[name] = expand(value, known)
         check_environment({name: env[name]})
