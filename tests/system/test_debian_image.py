@@ -16,6 +16,8 @@ pytestmark = [pytest.mark.slow, pytest.mark.timeout(1800)]
 
 IMAGE = f"{registry.LOCAL}/debian"
 USUAL = ["sudo", "curl", "git", "jq", "socat", "ss", "pgrep", "systemctl"]
+USUAL += ["ssh", "less", "patch", "killall"]
+DEAD_SOURCE = registry.member("etc/apt/sources.list.d/dead.list", b"deb file:/gone ./\n")
 BUILD = f"""
 from e2b import Template
 
@@ -31,7 +33,7 @@ def image(outside, registry_program, internet, tmp_path):
     make = ["mmdebstrap", "--quiet", "--mode=root", "--variant=minbase", debian.SUITE, str(layer)]
     ThisMachine().sh(shlex.join([*outside, "unshare", "--mount", *make]))
     with registry.running(registry_program, internet):
-        registry.push("debian", [layer.read_bytes()])
+        registry.push("debian", [layer.read_bytes(), registry.archive(DEAD_SOURCE)])
         layer.unlink()
         yield IMAGE
 
@@ -61,3 +63,7 @@ def test_debian_gains_user_sudo_and_the_usual_programs_once_apt_can_fetch_them(i
             assert out(f"command -v {' '.join(USUAL)}") == [f"/usr/bin/{name}" for name in USUAL]
             assert out("command -v python3 python || echo none") == ["none"]
             assert out("curl -fsS https://a.test/ > /dev/null; echo $?") == ["0"]
+            assert out("cat /etc/machine-id /var/lib/dbus/machine-id || true") == []
+            assert out("set -e; echo logging out; exit 0") == ["logging", "out"]
+            frontend = "echo get debconf/frontend | sudo debconf-communicate"
+            assert out(frontend) == ["0", "Noninteractive"]

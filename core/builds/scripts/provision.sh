@@ -12,8 +12,13 @@ has() { # `command -v` would find this shell's own applets.
 incomplete=75 status=0 packages_of_ss=iproute2 packages_of_pgrep=procps for_trust=ca-certificates
 programs='bash sudo curl git jq socat ss pgrep' packages_of_systemctl='systemd dbus'
 if has apt-get; then
-    programs="$programs systemctl" for_trust='ca-certificates p11-kit-modules'
-    refresh() { apt-get update -qq; }
+    # A step that installs git or procps expects what they recommend, but would find them installed.
+    programs="$programs systemctl ssh less patch killall"
+    packages_of_ssh=openssh-client packages_of_killall=psmisc
+    for_trust='ca-certificates p11-kit-modules'
+    # Nobody can answer a package's questions, and tzdata would wait for ever.
+    echo 'debconf debconf/frontend select Noninteractive' | debconf-set-selections || true
+    refresh() { apt-get update -qq || true; } # One source that is gone need not stop the others.
     add() { DEBIAN_FRONTEND=noninteractive apt-get install -qqy --no-install-recommends "$@"; }
 elif has apk; then
     refresh() { :; }
@@ -61,7 +66,14 @@ chmod -R a+rwX /usr/local /code
 
 mkdir -p /etc/space
 touch /etc/space/use-systemd
-if [ -f /etc/machine-id ]; then : > /etc/machine-id; fi # So that each sandbox makes up its own.
+# Each sandbox makes up a machine id of its own, unless systemd finds one in either of these.
+if [ -f /etc/machine-id ]; then : > /etc/machine-id; fi
+rm -f /var/lib/dbus/machine-id
+
+# clear_console fails without a console. After `set -e`, that would become the status of `exit 0`.
+for file in /etc/skel/.bash_logout /root/.bash_logout /home/*/.bash_logout; do
+    if [ -f "$file" ]; then sed -i 's/clear_console -q$/& || true/' "$file"; fi
+done
 
 # Every command runs in a login shell, and most profiles would replace the image's PATH.
 if [ -s /etc/profile ]; then
