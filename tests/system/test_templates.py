@@ -210,6 +210,21 @@ def test_from_a_dockerfile_and_from_another_template(builder, create, tmp_path, 
     assert out(sandbox, "stat -c '%U %a' mine; stat -c %U /renamed") == ["user", "600", "user"]
 
 
+def test_the_directories_that_a_copy_makes_belong_to_its_owner(builder, create, tmp_path, name):
+    (tmp_path / "tree").mkdir()
+    (tmp_path / "tree/file").touch()
+    dockerfile = """
+        FROM tiny
+        USER user
+        COPY --chown=user:user tree/file /opt/one/deep/file
+        COPY --chown=user:user tree /opt/two/../three/deep
+        RUN mkdir /opt/one/beside /opt/three/beside
+    """
+    build(builder, Template(file_context_path=tmp_path).from_dockerfile(dockerfile), name)
+    owners = out(create(builder, template=name), "stat -c %U /opt /opt/one/deep /opt/three/deep")
+    assert owners == ["root", "user", "user"]
+
+
 def test_base_stands_in_for_the_default_image(builder, create, name):
     for _ in range(2):
         log = build(builder, Template().from_base_image().run_cmd("python -V > version"), name)

@@ -42,11 +42,19 @@ merge() {
     fi
 }
 
+# As in Docker, each directory that is new belongs to the owner of the copies.
+make() {
+    if [ ! -d "$1" ]; then
+        make "$(dirname "$1")"
+        if [ ! -d "$1" ]; then mkdir "$1"; chown "$uid:$gid" "$1"; fi # It may end in "..".
+    fi
+}
+
 if [ -d "$source" ] && [ ! -L "$source" ]; then
-    if [ ! -d "$target" ]; then mkdir -p "$target" && chown "$uid:$gid" "$target"; fi
+    make "$target"
 elif [ -d "$target" ] || [ "${target%/}" != "$target" ]; then
     target=${target%/}/${source##*/}
 fi
-mkdir -p "$(dirname "$target")"
+make "$(dirname "$target")"
 merge "$source" "$target"
 rm -rf /.upload /.unpacked
