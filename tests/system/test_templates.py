@@ -225,6 +225,21 @@ def test_the_directories_that_a_copy_makes_belong_to_its_owner(builder, create, 
     assert owners == ["root", "user", "user"]
 
 
+def test_a_user_given_by_number_keeps_its_home_and_groups(builder, create, name):
+    dockerfile = """
+        FROM tiny
+        RUN echo app:x:1234:77::/srv/app:/bin/sh >> /etc/passwd
+        RUN printf 'video:x:44:user,app\\naudio:x:29:apple\\n' >> /etc/group
+        USER 4321
+        RUN echo $(id -u) $HOME > /tmp/stranger
+        USER 1234
+    """
+    build(builder, Template().from_dockerfile(dockerfile), name)
+    sandbox = create(builder, template=name)
+    assert out(sandbox, "id -un; id -G; echo $HOME") == ["app", "77", "44", "/srv/app"]
+    assert out(sandbox, "cat /tmp/stranger") == ["4321", "/home/4321"]
+
+
 def test_base_stands_in_for_the_default_image(builder, create, name):
     for _ in range(2):
         log = build(builder, Template().from_base_image().run_cmd("python -V > version"), name)

@@ -4,6 +4,17 @@ name=$1
 has() { cut -d: -f"$2" "$1" | grep -qxF -- "$3"; }
 if has /etc/passwd 1 "$name"; then exit 0; fi
 
+# A number that is an account's id becomes a second name for it, with the same home and groups.
+known=$(awk -F: -v id="$name" '$3 == id "" { print; exit }' /etc/passwd)
+if [ -n "$known" ]; then
+    echo "$name:${known#*:}" >> /etc/passwd
+    if [ -f /etc/shadow ]; then echo "$name:!:20000::::::" >> /etc/shadow; fi
+    groups=$(awk -F: -v old="${known%%:*}" -v new="$name" \
+        '{ print $0 (index("," $4 ",", "," old ",") ? "," new : "") }' /etc/group)
+    echo "$groups" > /etc/group
+    exit 0
+fi
+
 case $name in
     *[!0-9]*)
         id=1000
