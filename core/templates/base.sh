@@ -2,6 +2,8 @@
 # $nameserver set.
 set -eu
 
+# clear_console fails without a console. After `set -e`, that would become the status of `exit 0`.
+sed -i 's/clear_console -q$/& || true/' /etc/skel/.bash_logout
 useradd --create-home --shell /bin/bash --groups sudo,systemd-journal user
 chmod 755 /home/user
 echo 'user ALL=(ALL:ALL) NOPASSWD: ALL' > /etc/sudoers.d/user

@@ -46,6 +46,10 @@ def test_a_kill_for_lack_of_memory_is_named(server, create):
     eventually(lambda: server.sandbox_log(sandbox).count("Out of memory") == 2, 120)
 
 
+def test_a_script_that_exits_with_0_succeeds(sandbox):
+    assert sandbox.commands.run("set -e; exit 0").exit_code == 0
+
+
 def test_a_service_can_read_which_sandbox_it_is_in(sandbox):
     assert sandbox.files.read("/run/e2b/.E2B_SANDBOX_ID") == sandbox.sandbox_id
 
