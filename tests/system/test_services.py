@@ -3,8 +3,8 @@
 import pytest
 from e2b import CommandExitException, Template
 
-from core.host import cgroups
-from tests.harness import debs
+from core.host import cgroups, programs
+from tests.harness import debs, registry
 from tests.harness.marks import slow_except
 from tests.harness.servers import eventually, serving
 
@@ -92,6 +92,30 @@ def test_postgresql_from_apt_runs_and_survives_a_fork(server, outside):
     eventually(lambda: "accepting" in out(fork, "pg_isready || true"), 300)
     assert out(fork, "systemctl is-active postgresql@17-main") == "active"
     assert sql(fork, "TABLE kept") == sql(sandbox, "TABLE kept") == "42"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("runtime", ["container"])
+def test_a_start_command_uses_the_older_systemd_of_an_image(
+    server, outside, registry_program, internet, tmp_path
+):
+    layer = tmp_path / "layer.tar"
+    make = ["mmdebstrap", "--quiet", "--variant=apt", "--include=systemd,dbus,sudo", "bookworm"]
+    programs.run(*outside, "unshare", "--mount", *make, layer)
+    template = (
+        Template()
+        .from_image(f"{registry.REMOTE}/old", **registry.LOGIN)
+        .run_cmd(f"cat > /etc/systemd/system/mine.service <<'END'{UNIT}END", user="root")
+        .run_cmd("echo kept > /tmp/file")
+        .set_start_cmd("sudo systemctl start mine", "systemctl is-active mine")
+    )
+    with registry.running(registry_program, internet):
+        registry.push("old", [layer.read_bytes()])
+        Template.build(template, "old", cpu_count=1, on_build_logs=print, **server.options)
+
+    sandbox = server.create(template="old")
+    assert out(sandbox, "systemctl is-system-running --wait || systemctl --failed") == "running"
+    assert out(sandbox, "systemctl is-active mine; cat /tmp/file").split() == ["active", "kept"]
 
 
 def test_on_this_host_systemd_answers_or_the_failure_names_the_cause(container, create):
