@@ -63,7 +63,7 @@ class LabImages:
             shutil.copytree(self.older_firecracker, work / "older-firecracker")
             for entry in self.cache_entries:
                 shelf = work / "cache" / entry.parent.name
-                shelf.mkdir(parents=True)
+                shelf.mkdir(parents=True, exist_ok=True)
                 programs.run("cp", "--archive", entry, shelf)
         finally:
             programs.run("umount", work)
