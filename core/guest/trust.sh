@@ -2,13 +2,12 @@
 # Runs as root while an image is built. Its arguments are more JDKs or Pythons, by their directories.
 set -eu
 
-mkdir -p /etc/sudoers.d /etc/uv
+mkdir -p /etc/sudoers.d
 cat > /etc/sudoers.d/space-trust <<'SUDOERS'
 Defaults env_keep += "SSL_CERT_FILE REQUESTS_CA_BUNDLE CURL_CA_BUNDLE PIP_CERT NODE_EXTRA_CA_CERTS"
 Defaults env_keep += "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH DENO_CERT"
 SUDOERS
 chmod 440 /etc/sudoers.d/space-trust
-[ -e /etc/uv/uv.toml ] || echo 'native-tls = true' > /etc/uv/uv.toml
 
 # NSS, and so Chromium, loads its authorities as a library. p11-kit's stand-in reads the system's.
 # The diversion also holds if NSS is installed later. Its name is one that ldconfig passes over.

@@ -29,6 +29,7 @@ class Get {
         HttpClient.newHttpClient().send(request, HttpResponse.BodyHandlers.discarding());
     }
 }"""
+UV = "/usr/local/bin/uv pip install --no-cache -p /tmp/venv -i https://HOST/PATH nothing"
 RAW = r"printf 'GET /PATH HTTP/1.1\r\nHost: HOST\r\nConnection: close\r\n\r\n'"
 
 
@@ -53,7 +54,8 @@ INSTALLED_LATER = {
     "requests": f"""{PYTHON} 'import requests; requests.get("https://HOST/PATH")'""",
     "httpx-in-a-venv": """/tmp/venv/bin/python -c 'import httpx; httpx.get("https://HOST/PATH")'""",
     "grpc": f"{PYTHON} '{GRPC}'",
-    "rust": "/usr/local/bin/uv pip install --no-cache -p /tmp/venv -i https://HOST/PATH nothing",
+    "cargo": "cargo info --index sparse+https://HOST/PATH/ nothing",
+    "rustls": f"{UV} --system-certs",
     "java": "java /tmp/Get.java https://HOST/PATH",
     "nss": piped_to("tstclnt -D -b -h HOST -p 443"),
     "chromium": f"chromium --user-data-dir=$(mktemp -d) {BROWSE}",
@@ -65,7 +67,7 @@ from e2b import Sandbox
 sandbox = Sandbox.create(timeout=3600, memory_mb=2048)
 sandbox.commands.run('''set -e
     sudo apt-get update
-    sudo apt-get install --yes --no-install-recommends default-jre-headless
+    sudo apt-get install --yes --no-install-recommends default-jre-headless cargo
     sudo apt-get install --yes --no-install-recommends libnss3-tools chromium{,-headless-shell}
     pip install grpcio requests uv
     python -m venv /tmp/venv && /tmp/venv/bin/pip install httpx
@@ -110,6 +112,8 @@ def test_the_clients_in_base(server, create, internet):
 def test_clients_that_are_installed_later(equipped, internet):
     equipped.update_network(guests.only("a.test"))
     assert failures(equipped, internet, INSTALLED_LATER) == {}
+    # uv has authorities of its own, and no setting against that which all of its releases accept.
+    assert failures(equipped, internet, {"uv": UV}).keys() == {"uv/empty"}
 
 
 @pytest.mark.slow
