@@ -55,7 +55,8 @@ def test_a_canary_reaches_its_origin_and_is_found_nowhere_else(
     # A value that the guest does hold shows that each search can find one.
     decoy = f"decoy-{uuid.uuid4().hex}"
     box.files.write("/root/decoy", decoy)
-    box.commands.run(f"x={decoy}; sync; read y", background=True, stdin=True, timeout=0)
+    holder = box.commands.run(f"x={decoy}; echo; read y", background=True, stdin=True, timeout=0)
+    next(iter(holder))  # It has no child from here on, so no process ends during the search.
     run(box, "sync")
     pids = " ".join(map(str, server.pids(box)))
     disk = f"{server.data_dir}/store/sandboxes/{box.sandbox_id}/disk.ext4"
