@@ -14,10 +14,10 @@ def clones(firecracker):
 
 def test_the_guest_has_a_kernel_of_its_own(firecracker, clones):
     # In the lab both kernels are the same Debian build, so the version would prove nothing.
-    script = "cat /proc/cmdline /proc/sys/kernel/random/boot_id; pgrep -x kthreadd"
-    command_line, boot_id, kthreadd = clones[0].commands.run(script).stdout.splitlines()
+    script = "cat /proc/cmdline /proc/sys/kernel/random/boot_id; ls /sys/bus/virtio/devices -m"
+    command_line, boot_id, devices = clones[0].commands.run(script).stdout.splitlines()
     assert "reboot=k" in command_line
-    assert kthreadd == "2"
+    assert "virtio0" in devices
     assert boot_id != firecracker.host.sh("cat /proc/sys/kernel/random/boot_id")
 
     clones[0].commands.run("sudo sysctl vm.swappiness=17 && sudo ip tuntap add t0 mode tun")
