@@ -49,15 +49,12 @@ def build(engine, outside, *, cached=False):
 
 
 def build_released(engine, commit):
-    """Lays that commit's source and its `base` over the image, and returns the new image's name."""
+    """Lays that commit's source over the image, and returns the new image's name."""
     (context := engine.home / commit).mkdir()
     (context / "source.tar.gz").write_bytes(releases.archive(commit, *releases.PACKAGES))
-    base = releases.base_of(commit).path
-    programs.run("cp", "--archive", base, context / "base")
     (context / "Dockerfile").write_text(f"""
         FROM localhost/{IMAGE}
         COPY source.tar.gz /
-        COPY base /var/cache/space/base/{base.name}
         RUN cd /opt/space/lib/python3*/site-packages \\
             && rm -r space {" ".join(releases.PACKAGES)} && tar -xzf /source.tar.gz \\
             && python3 -m compileall -q core e2b_compat \\

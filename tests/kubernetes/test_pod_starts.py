@@ -32,10 +32,10 @@ def cluster(outside, internet, plane, engine, released_bases):
         yield cluster
 
 
-def fill_cache(directory):
+def fill_cache(directory, base):
     """The first release would build these from Debian's archive, which is out of reach."""
-    for entry in image.cache_entries():
-        (directory / entry.parent.name).mkdir(parents=True)
+    for entry in (*image.cache_entries(), base.path):
+        (directory / entry.parent.name).mkdir(parents=True, exist_ok=True)
         programs.run("cp", "--archive", entry, directory / entry.parent.name)
 
 
@@ -44,7 +44,7 @@ def test_an_upgrade_from_the_first_release_keeps_what_was_stored(cluster, tmp_pa
     programs.run("tar", "-xzC", tmp_path, stdin=archive)
     monkeypatch.setattr(helm, "CHART", tmp_path / "examples/eks/chart")
     for machine in cluster.machines:
-        fill_cache(machine.disk / "space/cache")
+        fill_cache(machine.disk / "space/cache", releases.base_of(RELEASE))
     cluster.helm("install", {"image": {"tag": RELEASE}})
     Template.build(
         Template().from_template("base").run_cmd("echo built > note"), "t", **cluster.options
