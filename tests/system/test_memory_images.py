@@ -9,6 +9,7 @@ from e2b import Sandbox, SandboxException
 
 from tests.harness import counter, guests
 from tests.harness.internet import BANNER, A
+from tests.harness.marks import slow_except
 from tests.harness.servers import eventually
 
 
@@ -18,7 +19,8 @@ def suspend(server, sandbox):
     return f"{server.data_dir}/store/suspended/{sandbox.sandbox_id}"
 
 
-def test_a_counter_survives_a_suspend_and_a_restart_and_goes_on_in_five_forks(firecracker, create):
+@pytest.mark.parametrize("count", slow_except([2, 5], 2))
+def test_a_counter_survives_a_suspend_and_a_restart_and_forks(firecracker, create, count):
     sandbox = create(firecracker, network=guests.only(A))
     counter.start(sandbox)
     assert counter.add(sandbox, 1) == 1
@@ -43,19 +45,19 @@ def test_a_counter_survives_a_suspend_and_a_restart_and_goes_on_in_five_forks(fi
     asleep.kill()
 
     with contextlib.ExitStack() as stack:
-        forks = [stack.enter_context(fork) for fork in sandbox.fork(count=5, timeout=900)]
+        forks = [stack.enter_context(fork) for fork in sandbox.fork(count=count, timeout=900)]
         assert counter.add(sandbox, 1) == 5
         sandbox.kill()
         totals = [counter.add(fork, 100 * n) for n, fork in enumerate(forks)]
-        assert totals == [4, 104, 204, 304, 404]
+        assert totals == [4, 104, 204, 304, 404][:count]
 
         script = "echo $E2B_SANDBOX_ID; head -c 16 /dev/urandom | base64; echo x >> own; cat own"
         ids, random, own = zip(*(f.commands.run(script).stdout.split() for f in forks), strict=True)
         assert list(ids) == [fork.sandbox_id for fork in forks]
-        assert len(set(random)) == 5
+        assert len(set(random)) == count
         assert set(own) == {"x"}
         details = [firecracker.api.get(f"/sandboxes/{each}").json() for each in ids]
-        assert len({detail["envdAccessToken"] for detail in details}) == 5
+        assert len({detail["envdAccessToken"] for detail in details}) == count
         assert all(detail["network"]["allowOut"] == [A] for detail in details)
 
 

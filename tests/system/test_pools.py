@@ -106,6 +106,7 @@ def test_a_built_template_is_pooled_and_a_rebuild_replaces_its_slots(pooled):
     assert Template.delete(name, **pooled.options)
 
 
+@pytest.mark.slow
 def test_a_slot_that_has_died_is_replaced(pooled_container):
     server = pooled_container
     from_the_pool(server).kill()

@@ -143,6 +143,7 @@ def test_a_step_may_remove_the_working_directory(builder, create, name):
     ]
 
 
+@pytest.mark.slow
 def test_a_rebuild_runs_only_what_changed_and_disturbs_nothing(builder, create, name):
     def version(last):
         steps = tiny().run_cmd("echo $RANDOM$RANDOM > first").run_cmd(f"echo {last} > last")
