@@ -14,7 +14,8 @@ from starlette.types import Message, Receive, Scope, Send
 from core.api.plane import NativeApi
 from core.console import site
 from core.host import logs
-from core.web.access import Access
+from core.teams.credentials import Credentials
+from core.web import access
 from core.web.dispatch import Api, Services
 from core.web.exchange import Exchange
 from core.web.relay import Relay
@@ -32,8 +33,8 @@ _ENVD_PATHS = ("/files", "/process.Process/", "/filesystem.Filesystem/")
 class Apis:
     """The two tables of routes, which a server dispatches by and an API replica forwards by."""
 
-    def __init__(self, access: Access) -> None:
-        self.native, self.control = NativeApi(access, site.routes), ControlApi(access)
+    def __init__(self, credentials: Credentials) -> None:
+        self.native, self.control = NativeApi(credentials, site.routes), ControlApi(credentials)
 
     def of(self, request: Request) -> Api | None:
         """None means that the request is traffic into a sandbox."""
@@ -55,6 +56,7 @@ class App:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         exchange = Exchange(request := Request(scope, receive), send, cors.RESPONSE)
+        access.begin_as_a_stranger(request)
         port, sandbox_id = addressee(request)
         request_id = request.headers.get(logs.REQUEST_ID, "")
         with (

@@ -56,6 +56,7 @@ def prepared(settings: Settings) -> Iterator[Host]:
         # Together, too, sandboxes must leave the host its reserve.
         spare_mb = linux.meminfo_mb("MemTotal") - settings.reserved_memory
         data.cgroup.create(Limits(memory_mb=max(spare_mb, MIN_MEMORY_MB)))
+        data.cgroup.share_disks()
         yield Host(settings, runtime, listener, data, images, store)
 
 

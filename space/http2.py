@@ -21,6 +21,7 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from core.network import http2
 from core.network.http1 import values
+from core.teams import budget
 
 log = logging.getLogger(__name__)
 
@@ -58,6 +59,7 @@ class Http2(asyncio.Protocol):
 
     def connection_lost(self, _: Exception | None) -> None:
         self._connections.discard(self)
+        budget.idle_connections.discard(self._close)
         if self._idle_timer:
             self._idle_timer.cancel()
         for stream in self._streams.values():
@@ -113,6 +115,7 @@ class Http2(asyncio.Protocol):
             with contextlib.suppress(H2Error):  # The client may have reset it already.
                 self.h2.reset_stream(event.stream_id, ErrorCodes.REFUSED_STREAM)
             return
+        budget.idle_connections.discard(self._close)
         if self._idle_timer:
             self._idle_timer.cancel()
         stream = _Stream(self, event.stream_id, self._scope_of(event))
@@ -157,6 +160,7 @@ class Http2(asyncio.Protocol):
         if not self._transport.is_closing():
             seconds = 0 if self._is_leaving else self._first.timeout_keep_alive
             self._idle_timer = self._loop.call_later(seconds, self._close)
+            budget.idle_connections.add(self._close)
 
     def _wake_all(self) -> None:
         for stream in self._streams.values():

@@ -17,6 +17,7 @@ from space.protocol import BoundedHttp
 
 _IDLE_CONNECTION_SECONDS = 620  # Longer than the SDKs keep theirs, or a request could race a close.
 _BACKLOG = 2048
+_MOST_UNSENT = 256 * 1024
 
 
 class Signals:
@@ -56,6 +57,8 @@ def bind(address: Address, flag: str = "--listen") -> Iterator[socket.socket]:
         # A client that vanishes without closing must not block a command's output for ever.
         listener.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, 120)
+        # Otherwise the kernel would hold megabytes for each client that does not read.
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, _MOST_UNSENT)
         try:
             listener.bind(address)
         except OSError as error:

@@ -11,6 +11,7 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from core.model.errors import InvalidRequest
 from core.network.streams import CHUNK, Stream
+from core.teams import budget
 from e2b_compat.errors import error_response
 from space import http2
 
@@ -26,10 +27,12 @@ class BoundedHttp(HttpToolsProtocol):
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
         self.lost: asyncio.Future[None] = self.loop.create_future()
+        budget.idle_connections.add(self._cut_if_idle)
         self._start_timer()
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._stop_timer()
+        budget.idle_connections.discard(self._cut_if_idle)
         super().connection_lost(exc)
         self.lost.set_result(None)
 
@@ -57,6 +60,7 @@ class BoundedHttp(HttpToolsProtocol):
     def _switch_to_http2(self, data: bytes) -> None:
         self._stop_timer()
         self.connections.discard(self)
+        budget.idle_connections.discard(self._cut_if_idle)
         self.transport.set_protocol(successor := http2.Http2(self))
         successor.data_received(data)
 
@@ -89,12 +93,18 @@ class BoundedHttp(HttpToolsProtocol):
     def on_headers_complete(self) -> None:
         self._head_bytes = None
         self._stop_timer()
+        budget.idle_connections.discard(self._cut_if_idle)
         self.scope["state"]["target"] = self.url  # The path and query would lose a bare "?".
         super().on_headers_complete()
 
     def on_message_complete(self) -> None:
         self._head_bytes = 0
         super().on_message_complete()
+
+    def on_response_complete(self) -> None:
+        super().on_response_complete()
+        if not self.lost.done():
+            budget.idle_connections.add(self._cut_if_idle)
 
     def send_400_response(self, msg: str) -> None:
         """Answers in JSON, because anything else crashes the SDK's parser."""
@@ -115,6 +125,10 @@ class BoundedHttp(HttpToolsProtocol):
         self._stop_timer()
         self.flow.resume_reading()
         return _TakenOver(self.transport)
+
+    def _cut_if_idle(self) -> None:
+        if self.cycle is None or self.cycle.response_complete:
+            self.transport.abort()
 
     def _start_timer(self) -> None:
         if self._head_timer is None:
@@ -145,7 +159,8 @@ class _TakenOver(Stream):
         if self._writer.is_closing():
             raise ConnectionResetError
         self._writer.write(data)
-        await self._writer.drain()
+        with budget.stalled_writes.watching(self._writer.transport.abort):
+            await self._writer.drain()
 
     async def send_eof(self) -> None:
         self.close()

@@ -1,48 +1,39 @@
-"""Where a deployment's records and keys are: in a data directory, or in a cluster's settings."""
+"""Opens a deployment's records and keys for a command, whether or not a server is running."""
 
 import asyncio
 import contextlib
 from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
-from core.admin.keys import Keys, derive, first_api_key
+from core.admin.keys import open_credentials
+from core.model.clock import Clock
 from core.model.settings import Settings
-from core.sandboxes.cluster import members
 from core.storage.data_dir import DataDir
 from core.storage.database import Database
 from core.storage.postgres import Postgres
 from core.storage.sqlite import Sqlite
-from core.teams.store import Teams
+from core.teams.credentials import Credentials
 
 T = TypeVar("T")
 
 
-def keys_of(settings: Settings) -> Keys:
-    """Blocks."""
-    if settings.database_url:
-        return Keys.derived(settings)
-    return Keys.stored_in(DataDir(settings.data_dir))
-
-
-async def join_cluster(database: Database, settings: Settings, runtime: str | None = None) -> None:
-    """The first process sets each fact, and one that differs is refused before it does harm."""
-    facts = {"--cluster-key": derive(settings, "fingerprint").hex()}
-    if runtime:
-        facts |= {"--runtime": runtime, "--bucket": settings.bucket or ""}
-    await database.run(lambda db: members.agree(db, facts))
-    await Teams(database).add_first_key(first_api_key(settings))
-
-
 def with_database(settings: Settings, work: Callable[[Database], Coroutine[Any, Any, T]]) -> T:
-    """Runs one of the operator's operations on the records, whether or not a server is running."""
+    return with_credentials(settings, lambda database, _: work(database))
 
+
+def with_credentials(
+    settings: Settings, work: Callable[[Database, Credentials], Coroutine[Any, Any, T]]
+) -> T:
     async def run(database: Database) -> T:
-        if settings.database_url:
-            await join_cluster(database, settings)
-        return await work(database)
+        return await work(database, await open_credentials(settings, database, Clock()))
 
     with contextlib.closing(_open(settings)) as database:
         return asyncio.run(run(database))
+
+
+def credentials_of(settings: Settings) -> Credentials:
+    """For reading the server's keys. The database is closed again."""
+    return with_credentials(settings, lambda _, credentials: asyncio.sleep(0, credentials))
 
 
 def _open(settings: Settings) -> Database:

@@ -8,7 +8,8 @@ from urllib.parse import urlsplit
 import uvloop
 from starlette.types import ASGIApp
 
-from core.host import files
+from core.admin.keys import open_credentials
+from core.host import files, scheduler
 from core.model.clock import Clock
 from core.model.errors import HostError
 from core.model.settings import Settings
@@ -20,10 +21,11 @@ from core.teams.store import Teams
 from e2b_compat import environment
 from space import port, tls, wiring
 from space.host import Host, prepared
+from space.parts import Parts
 
-Announce = Callable[[dict[str, str]], None]
+Announce = Callable[[dict[str, str], bool], None]  # Clients' variables, and whether the key is new.
 # Gives the application to serve, and is left once clients are gone but the engine still works.
-Around = Callable[[ASGIApp, wiring.Parts], contextlib.AbstractAsyncContextManager[ASGIApp]]
+Around = Callable[[ASGIApp, Parts], contextlib.AbstractAsyncContextManager[ASGIApp]]
 
 
 def serve(
@@ -43,8 +45,10 @@ async def _run(
     host: Host, database: Database, clock: Clock, announce: Announce, around: Around
 ) -> None:
     settings, data = host.settings, host.data
-    parts = await wiring.connect(host, database, clock, None)
-    await parts(Teams).make_first_key(data.first_api_key)
+    scheduler.install()
+    is_first = await Teams(database).make_first_key(data.first_api_key)
+    credentials = await open_credentials(settings, database, clock)
+    parts = await wiring.connect(host, database, clock, credentials, None)
     url = port.client_url(settings, host.listener.getsockname()[:2])
     domain = environment.domain(url)
     hosts = (urlsplit(each).hostname or "" for each in (url, f"//{domain}"))
@@ -59,7 +63,7 @@ async def _run(
         async with around(wiring.app(parts, domain), parts) as app:
             signals = port.Signals()
             async with port.serving(app, host.listener, accept):
-                announce(environment.for_client(url, key, data.client_ca_bundle))
+                announce(environment.for_client(url, key, data.client_ca_bundle), is_first)
                 await signals.next()
 
 

@@ -21,6 +21,7 @@ from core.model.settings import Settings
 from core.network.authority import Authority, server_context
 from core.network.streams import SocketStream
 from core.storage.data_dir import DataDir
+from core.teams import budget
 from e2b_compat.environment import TRUST_VARIABLES
 
 log = logging.getLogger(__name__)
@@ -121,8 +122,12 @@ async def _accept(context: ssl.SSLContext, listener: socket.socket, protocol: _P
     async def greet(sock: socket.socket, peer: str) -> None:
         with contextlib.suppress(OSError), contextlib.ExitStack() as on_failure:
             stream = on_failure.enter_context(contextlib.closing(SocketStream(sock)))
-            async with asyncio.timeout(_FIRST_BYTE_SECONDS):
-                is_tls = await stream.peek() == b"\x16"
+            budget.idle_connections.add(stream.close)
+            try:
+                async with asyncio.timeout(_FIRST_BYTE_SECONDS):
+                    is_tls = await stream.peek() == b"\x16"
+            finally:
+                budget.idle_connections.discard(stream.close)
             if is_tls or ipaddress.ip_address(peer).is_loopback:
                 on_failure.pop_all()
                 await loop.connect_accepted_socket(protocol, sock, ssl=context if is_tls else None)

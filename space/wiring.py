@@ -3,14 +3,16 @@
 import asyncio
 import concurrent.futures
 import contextlib
+import functools
 import logging
+import socket
 from collections.abc import AsyncIterator
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import NamedTuple
 
 from starlette.responses import Response
 
-from core.admin import nodes
-from core.admin.keys import operator_key
+from core.admin import encrypting, keys, nodes
+from core.admin.teams import Removal
 from core.api.routes.operator import Deployment
 from core.attachments.attachment import Attachment
 from core.attachments.egress.attachment import Egress
@@ -23,7 +25,7 @@ from core.builds.service import Builds
 from core.builds.uploads import SharedUploads, Uploads
 from core.console.site import Console
 from core.host import periodic
-from core.host.periodic import Job
+from core.host.periodic import Job, in_bulk
 from core.machines.admission import Admission
 from core.machines.checkpoints.boot_cache import BootCache
 from core.machines.checkpoints.objects import ObjectStore
@@ -33,9 +35,10 @@ from core.machines.container.runtime import ContainerRuntime
 from core.machines.firecracker.runtime import FirecrackerRuntime
 from core.machines.launcher import Launcher, Runtime
 from core.model.clock import Clock
-from core.model.errors import NotFound, Unavailable
+from core.model.errors import DiskFull, NotFound, Unavailable
 from core.model.sandbox import Size
 from core.model.settings import Settings
+from core.sandboxes import stored
 from core.sandboxes.clones import Clones
 from core.sandboxes.cluster.ownership import LeasedOwnership, LeasedRecords
 from core.sandboxes.create import Creator
@@ -45,6 +48,7 @@ from core.sandboxes.events import Events
 from core.sandboxes.index import Index
 from core.sandboxes.journal import Journal
 from core.sandboxes.locks import Locks
+from core.sandboxes.meter import Meter
 from core.sandboxes.metrics import Metrics
 from core.sandboxes.node import Node
 from core.sandboxes.ownership import Ownership
@@ -55,25 +59,27 @@ from core.sandboxes.scratch import Scratch
 from core.sandboxes.steps.context import Context
 from core.sandboxes.traffic import Traffic
 from core.sandboxes.transcripts import Transcripts
+from core.sandboxes.weights import Weights
 from core.secrets.store import Secrets
 from core.storage.database import Database
-from core.teams.store import Teams
+from core.teams import budget
+from core.teams.credentials import Credentials
+from core.teams.keyring import KMS_INTERVAL, Keyring
+from core.teams.usage import Ledger
 from core.templates.catalog import Catalog
 from core.templates.listing import Listing
-from core.templates.model import Status
+from core.templates.model import SHARED_TEAM, Status
 from core.templates.registry import Registry
-from core.web.access import Access
 from core.web.routing import Domain
 from e2b_compat import environment
 from e2b_compat.envd.plane import EnvdPlane
 from e2b_compat.ingress.plane import IngressPlane
 from space.app import Apis, App
 from space.host import Host
-from space.records import keys_of
+from space.parts import Parts, of_records
 
 log = logging.getLogger(__name__)
 
-T = TypeVar("T")
 
 ATTACHMENTS: list[type[Attachment]] = [Egress]  # The kinds that `connect` makes, for API replicas.
 _BLOCKING_THREADS = 96
@@ -84,30 +90,21 @@ class Cluster(NamedTuple):
     object_store: ObjectStore
 
 
-class Parts(dict[Any, Any]):
-    """Each part under its type. A route's handler gets one by annotating a parameter with that."""
-
-    def add(self, part: T, kind: type[T] | None = None) -> T:
-        self[kind or type(part)] = part
-        return part
-
-    def __call__(self, kind: type[T]) -> T:
-        return cast(T, self[kind])
-
-
-async def connect(host: Host, database: Database, clock: Clock, cluster: Cluster | None) -> Parts:
+async def connect(
+    host: Host, database: Database, clock: Clock, credentials: Credentials, cluster: Cluster | None
+) -> Parts:
     threads = concurrent.futures.ThreadPoolExecutor(_BLOCKING_THREADS)
     asyncio.get_running_loop().set_default_executor(threads)
-    parts, images, node_id = Parts(), host.images, cluster.node_id if cluster else None
+    settings, images, node_id = host.settings, host.images, cluster.node_id if cluster else None
+    parts, keyring = of_records(settings, database, clock, credentials), credentials.keyring
     add = parts.add
 
     # What needs only the keys and the database.
-    settings, keys = add(host.settings), await asyncio.to_thread(keys_of, host.settings)
-    add(Access(add(Teams(database)), operator_key(settings, add(keys.tokens))))
-    secrets = add(Secrets(database, keys.vault))
-    events = add(Events(database))
+    secrets, events = add(Secrets(database, keyring)), add(Events(database))
+    meter = add(Meter(database, clock, node_id))
+    await meter.open()
     add(await asyncio.to_thread(Console.load, images.xterm))
-    journal, audit = add(Journal(database, clock)), add(AuditLog(database))
+    journal, audit = add(Journal(database, clock, keyring)), add(AuditLog(database))
     for each in (audit, journal.backlog):
         await each.open(host.data.backlog, node_id)
 
@@ -115,28 +112,33 @@ async def connect(host: Host, database: Database, clock: Clock, cluster: Cluster
     boot_cache = BootCache(host.store)
     runtime = await asyncio.to_thread(_runtime, host, boot_cache)
     saves, largest_upload = runtime.saves_memory, settings.max_template_size
-    index = Index(clock, keys.tokens, settings.pause_grace if saves else None)
+    index = Index(clock, settings.pause_grace if saves else None)
     if cluster:
         shared = add(SharedCheckpointStore(host.store, cluster.object_store))
-        leased = LeasedRecords(database, node_id, can_suspend=saves)
+        leased = LeasedRecords(database, keyring, node_id, can_suspend=saves)
         ownership: Ownership = LeasedOwnership(leased, shared, index, journal)
         uploads: Uploads = SharedUploads(host.store, largest_upload, cluster.object_store)
     else:
-        ownership = Ownership(Records(database, can_suspend=saves), CheckpointStore(host.store))
+        local = Records(database, keyring, can_suspend=saves)
+        ownership = Ownership(local, CheckpointStore(host.store))
         uploads = Uploads(host.store, largest_upload)
     checkpoints, records = ownership.checkpoints, add(ownership.records, Records)
-    attachments = [Egress(settings, clock, host.data, keys.gateway, secrets, audit, journal.note)]
+    authority = await asyncio.to_thread(keys.gateway_authority, settings, keyring)
+    reports = audit, journal.note, meter.note_traffic
+    attachments = [Egress(settings, clock, host.data, authority, secrets, *reports)]
     launcher = Launcher(runtime, checkpoints, boot_cache)
     admission = Admission(settings, host.store, saves)
     machines = host.store, launcher, admission, checkpoints
-    node = add(Node(settings, *machines, attachments, journal, events))
+    has_several = functools.partial(_has_several_teams, credentials)
+    node = add(Node(settings, *machines, attachments, journal, events, meter, has_several))
+    stored_bytes = add(stored.StoredBytes(database, clock, ownership, credentials))
 
     # The operations on sandboxes, and the builds that use them.
     advice = {**not_built.TEMPLATES, interpreter.NAME: interpreter.ADVICE}
-    listing = Listing(database)
-    catalog = add(Catalog(images.base, Registry(database), listing, checkpoints.remove, advice))
-    ctx = add(Context(settings, clock, ownership, index, node, journal, environment.for_sandbox))
-    drafts = Drafts(settings, clock, keys.tokens, catalog, attachments)
+    registry, announce = Registry(database, keyring), environment.for_sandbox
+    catalog = add(Catalog(images.base, registry, Listing(database), checkpoints.remove, advice))
+    ctx = add(Context(settings, clock, ownership, index, node, journal, stored_bytes, announce))
+    drafts = Drafts(settings, clock, catalog, attachments)
     pool = add(Pool(settings, node, drafts))
     reconciler = add(Reconciler(ctx, pool))
     creator = add(Creator(ctx, drafts, pool, reconciler))
@@ -146,10 +148,17 @@ async def connect(host: Host, database: Database, clock: Clock, cluster: Cluster
     add(Metrics(node, index))
 
     starting = Scratch(ctx, reconciler), add(ctx.locks), runtime, checkpoints, host.store
-    caches = images.puller, add(Layers(database, clock)), uploads
-    add(Builds(Dependencies(settings, catalog, drafts, *starting, *caches), database, node_id))
+    caches = images.puller, add(Layers(database, clock)), uploads, stored_bytes
+    deps = Dependencies(settings, catalog, drafts, *starting, *caches)
+    builds = add(Builds(deps, database, node_id))
 
-    status = add(nodes.NodeStatus(node, pool, records, listing))
+    # What the operator sees and sets off.
+    add(Removal(database, credentials, engine, builds, journal.backlog))
+    sealers = [each.seal_the_plain for each in (records, registry, secrets)]
+    object_store = cluster.object_store if cluster else None
+    add(encrypting.Encrypting(database, keyring, sealers, object_store))
+    name = settings.node_name or socket.gethostname()
+    status = add(nodes.NodeStatus(database, node, pool, records, name, reports_usage=not cluster))
     if cluster:
         add(Deployment(host.runtime, lambda: nodes.in_cluster(database), _scrape_elsewhere))
     else:
@@ -159,8 +168,9 @@ async def connect(host: Host, database: Database, clock: Clock, cluster: Cluster
 
 def app(parts: Parts, domain: str) -> App:
     traffic, services = parts(Traffic), {**parts, Domain: domain}
-    ingress = IngressPlane(traffic, parts(Teams))
-    return App(Apis(parts(Access)), services, EnvdPlane(traffic), ingress)
+    credentials = parts(Credentials)
+    planes = EnvdPlane(traffic, credentials), IngressPlane(traffic, credentials)
+    return App(Apis(credentials), services, *planes)
 
 
 @contextlib.asynccontextmanager
@@ -176,10 +186,11 @@ async def running(parts: Parts, *more_jobs: Job) -> AsyncIterator[None]:
         (pool.plan, 1),
         (parts(Metrics).tick, 1),
         (parts(Transcripts).prune, 1),
-        (journal.backlog.flush, 1),
+        (in_bulk(journal.backlog.flush), 1),
         (parts(Events).number, 5),
-        (journal.prune, 600),
+        (in_bulk(journal.prune), 600),
         (node.launcher.collect, 600),
+        *_jobs_for_teams(parts),
     ]
     try:
         layers, ready = await builds.open(), await catalog.registry.with_status(Status.READY)
@@ -191,6 +202,8 @@ async def running(parts: Parts, *more_jobs: Job) -> AsyncIterator[None]:
     finally:
         await parts(Locks).drain()
         await pool.empty()
+        with contextlib.suppress(Unavailable, DiskFull):
+            await node.meter.write()
         await node.close()
         with contextlib.suppress(Unavailable):
             await journal.backlog.flush()
@@ -201,6 +214,25 @@ async def running(parts: Parts, *more_jobs: Job) -> AsyncIterator[None]:
                 "start. `space destroy` ends them.",
                 left,
             )
+
+
+def _jobs_for_teams(parts: Parts) -> list[Job]:
+    return [
+        *parts(Credentials).jobs(),
+        (parts(Keyring).consult_kms, KMS_INTERVAL),
+        (budget.stalled_writes.cut_the_surplus, 1),
+        (Weights(parts(Node)).adjust, 1),
+        (parts(nodes.NodeStatus).follow_mode, 1),
+        (parts(Meter).tick, 1),
+        (in_bulk(parts(stored.StoredBytes).count), stored.INTERVAL),
+        (in_bulk(lambda: parts(Ledger).prune(parts(Clock).now())), 3600),
+        (in_bulk(parts(Removal).carry_on), 1),
+        (in_bulk(parts(encrypting.Encrypting).carry_on), encrypting.INTERVAL),
+    ]
+
+
+def _has_several_teams(credentials: Credentials) -> bool:
+    return sum(team.name != SHARED_TEAM for team in credentials.teams.values()) > 1
 
 
 def _runtime(host: Host, cache: BootCache) -> Runtime:

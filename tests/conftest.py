@@ -1,10 +1,12 @@
 """Fixtures that give a running server. Nothing here skips: what is missing fails."""
 
+import asyncio
 import contextlib
 import functools
 import logging
 import os
 import signal
+from concurrent.futures import ThreadPoolExecutor
 
 import hypothesis
 import pytest
@@ -15,10 +17,11 @@ from core.host.cache import Cache
 from core.storage.postgres import Postgres
 from core.storage.sqlite import Sqlite
 from space import settings
-from tests.harness import interpreter, registry, releases, stores, unsealed
+from tests.harness import interpreter, key_service, registry, releases, stores, unsealed
 from tests.harness.hosts import ThisMachine
 from tests.harness.internet import running_internet
 from tests.harness.ledger import NO_POOLS
+from tests.harness.records import new_keyring
 from tests.harness.seal import seal
 from tests.harness.servers import serving
 from tests.lab import binaries, images, vm
@@ -187,6 +190,18 @@ def open_database(request, tmp_path):
 def database(open_database):
     with contextlib.closing(open_database()) as opened:
         yield opened
+
+
+@pytest.fixture
+def keyring(database):
+    with ThreadPoolExecutor(1) as thread:  # The test may have an event loop of its own, or none.
+        return thread.submit(asyncio.run, new_keyring(database)).result()
+
+
+@pytest.fixture(scope="session")
+def kms(outside):
+    with key_service.running(outside) as running:
+        yield running
 
 
 @pytest.fixture

@@ -13,8 +13,9 @@ _CONFORMANCE = "system/test_conformance.py::test_all_of_it_on_firecracker"
 _CRASHES = "system/test_crashes.py::"
 _ROOM = "system/test_room.py::"
 _COMMANDS = ("backup", "bench", "cli", "install", "run", "users_packages", "wire_faults")
+_TEAMS = [f"system/test_{each}.py" for each in ("keys", "neighbours", "usage")]
 
-QUICK = {"quick-system": ["system/"], "quick-rest": [""]}
+QUICK = {"quick-system": ["system/"], "quick-rest": ["", *_TEAMS]}
 QUICK_ON_FIRECRACKER = {"quick-firecracker": [""]}
 SLOW = {
     "system": [""],

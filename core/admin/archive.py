@@ -1,26 +1,33 @@
-"""A backup's file format: a sparse tar archive in zstd, whose first member is a `Header`.
+"""A backup's file format: a line that names its key, and then an encrypted archive.
 
-zstd's checksum covers the whole file. tar keeps hard links, holes, modes and times. It does not
-keep reflinks, so `core/storage/sharing.py` records which blocks are shared.
+The archive is a sparse tar in zstd, whose first member is a `Header`. The first release wrote that
+archive alone. tar keeps hard links, holes, modes and times. It does not keep reflinks, so
+`core/storage/sharing.py` records which blocks are shared.
 """
 
 import contextlib
 import fcntl
 import os
+import shutil
 import signal
 import subprocess
 import tarfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import IO, Any
 
 import msgspec
+from cryptography.exceptions import InvalidTag
 
 from core.host import programs
 from core.model.errors import HostError
+from core.storage import cipher
+from core.teams.keyring import fingerprint
 
 FORMAT = 2  # Format 1 had no list of shared blocks.
 
+_ENCRYPTED = b"SPACE backup, in Cobblestone-256 under the key "  # A fingerprint ends the line.
 _HEADER = "space-backup.json"
 _MOST_HEADER_BYTES = 65536
 _PIPE_BYTES = 2**20
@@ -43,22 +50,33 @@ class _Version(msgspec.Struct):
     format: int
 
 
-def pack(directory: Path, header: Header, file: Path, on_progress: OnProgress) -> None:
+def pack(directory: Path, header: Header, file: Path, key: bytes, on_progress: OnProgress) -> None:
     members = sorted(child.name for child in directory.iterdir())
     (directory / _HEADER).write_bytes(msgspec.json.encode(header))
     tar = [*_TAR, "--create", "--format=gnu", "--sparse", "--warning=no-file-changed"]
     with (
         file.open("wb") as output,
+        ThreadPoolExecutor(1) as thread,
         _Program([*tar, f"--directory={directory}", _HEADER, *members]) as reader,
-        _Program(["zstd", "-1", "--check", "--threads=0"], stdout=output) as writer,
+        _Program(["zstd", "-1", "--check", "--threads=0"]) as writer,
     ):
+        encrypted = thread.submit(_encrypt, writer, key, output)
         _pump(reader, writer, on_progress)
+        encrypted.result()
         if failure := writer.failure() or reader.failure(_TAR_SAW_CHANGES):
             raise HostError(f"The backup could not be written: {failure}")
 
 
-def read_header(file: Path) -> Header:
-    with file.open("rb") as source, _Program(_UNZSTD, stdin=source) as reader:
+def fingerprint_in(file: Path) -> str | None:
+    """Of the key that the backup is encrypted with, if it is."""
+    with file.open("rb") as source:
+        line = source.readline(len(_ENCRYPTED) + 100)
+    _, is_encrypted, rest = line.partition(_ENCRYPTED)
+    return rest.strip().decode("latin-1") if is_encrypted else None
+
+
+def read_header(file: Path, key: bytes | None) -> Header:
+    with _decompressing(file, key) as reader:
         try:
             with tarfile.open(fileobj=reader.stdout, mode="r|") as members:
                 first = members.next()
@@ -74,15 +92,11 @@ def read_header(file: Path) -> Header:
             ) from None
 
 
-def unpack(file: Path, directory: Path, on_progress: OnProgress) -> None:
+def unpack(file: Path, key: bytes | None, directory: Path, on_progress: OnProgress) -> None:
     """Damage may show only at the very end, so use nothing before this returns."""
     tar = [*_TAR, "--extract", "--no-same-owner", "--warning=no-timestamp"]
     tar += [f"--directory={directory}", "--anchored", f"--exclude={_HEADER}"]
-    with (
-        file.open("rb") as source,
-        _Program(_UNZSTD, stdin=source) as reader,
-        _Program(tar) as writer,
-    ):
+    with _decompressing(file, key) as reader, _Program(tar) as writer:
         _pump(reader, writer, on_progress)
         if damage := reader.failure(-signal.SIGPIPE):
             raise HostError(f"{file} is damaged or cut short. Use another copy. {damage}")
@@ -93,22 +107,18 @@ def unpack(file: Path, directory: Path, on_progress: OnProgress) -> None:
 class _Program(subprocess.Popen[bytes]):
     """One end of a pipeline. It is killed if it is still running when its block ends."""
 
-    def __init__(
-        self,
-        command: Sequence[str],
-        stdin: int | IO[bytes] = subprocess.PIPE,
-        stdout: int | IO[bytes] = subprocess.PIPE,
-    ) -> None:
+    def __init__(self, command: Sequence[str]) -> None:
         # Errors go to memory, because nobody would drain a pipe and the disk may be full.
         self._errors = os.fdopen(os.memfd_create("errors"), errors="replace")
-        environment = programs.bare_environment()
-        super().__init__(command, stdin=stdin, stdout=stdout, stderr=self._errors, env=environment)
+        pipe, environment = subprocess.PIPE, programs.bare_environment()
+        super().__init__(command, stdin=pipe, stdout=pipe, stderr=self._errors, env=environment)
 
     def __exit__(self, *exception: Any) -> None:
         self.kill()
         self.wait()
         self._errors.close()
-        super().__exit__(*exception)
+        with contextlib.suppress(BrokenPipeError):
+            super().__exit__(*exception)
 
     def failure(self, *harmless: int) -> str | None:
         """Waits for the program. If it failed, returns its first error, which is the cause."""
@@ -116,6 +126,32 @@ class _Program(subprocess.Popen[bytes]):
             return None
         self._errors.seek(0)
         return self._errors.readline().strip() or f"status {status}"
+
+
+def _encrypt(compressor: _Program, key: bytes, output: IO[bytes]) -> None:
+    assert compressor.stdout
+    with compressor.stdout as source:  # If writing fails, closing this ends the pipeline.
+        output.write(_ENCRYPTED + f"{fingerprint(key)}\n".encode())
+        sink = cipher.Encrypting(key, output)
+        while data := source.read(_PIPE_BYTES):
+            sink.write(data)
+        sink.finish()
+
+
+@contextlib.contextmanager
+def _decompressing(file: Path, key: bytes | None) -> Iterator[_Program]:
+    """Yields zstd, whose output is the tar. Damage stops the decryption, and zstd then says so."""
+
+    def feed(source: IO[bytes], sink: IO[bytes]) -> None:
+        with contextlib.suppress(BrokenPipeError, InvalidTag, ValueError), sink:
+            if key:
+                source.readline()
+            shutil.copyfileobj(cipher.decrypting(key, source) if key else source, sink, _PIPE_BYTES)
+
+    with file.open("rb") as source, ThreadPoolExecutor(1) as thread, _Program(_UNZSTD) as zstd:
+        assert zstd.stdin
+        thread.submit(feed, source, zstd.stdin)
+        yield zstd
 
 
 def _pump(reader: _Program, writer: _Program, on_progress: OnProgress) -> None:

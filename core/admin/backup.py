@@ -16,7 +16,7 @@ import sqlite3
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from core.admin import archive
+from core.admin import archive, backup_key
 from core.host import checks, files, linux, programs, progress
 from core.machines import trimming
 from core.machines.checkpoints.checkpoint import DISK, MANIFEST, Checkpoint
@@ -51,14 +51,17 @@ def back_up(data: DataDir, file: Path) -> None:
         size = int(programs.run("du", "--summarize", "--block-size=1", copy.path).split()[0])
         header = archive.Header(archive.FORMAT, runtime, size)
         with progress.step(f"Writing {file}") as report:
-            archive.pack(copy.path, header, draft, lambda done: report(_share(done, size)))
+            key = backup_key.current(data.backup_key)
+            archive.pack(copy.path, header, draft, key, lambda done: report(_share(done, size)))
         _check_destination(data, file)
 
 
-def restore(file: Path, data: DataDir, *, dedicated_disk: bool) -> None:
+def restore(file: Path, data: DataDir, key_file: Path, *, dedicated_disk: bool) -> None:
     checks.require_root()
     checks.require_programs()
-    header = archive.read_header(file)
+    wanted = archive.fingerprint_in(file)
+    key = backup_key.find(key_file, wanted) if wanted else None
+    header = archive.read_header(file, key)
     with data.restoring(header.runtime), progress.step(f"Restoring {file}") as report:
         store = Store(data, dedicated_disk=dedicated_disk)
         if (room := store.room.left()) < header.size:
@@ -73,11 +76,13 @@ def restore(file: Path, data: DataDir, *, dedicated_disk: bool) -> None:
 
         data.database.parent.mkdir()
         linux.overwrite_in_place(data.database.parent)
-        archive.unpack(file, data.path, keep_ahead)
+        archive.unpack(file, key, data.path, keep_ahead)
         Sqlite(data.database).close()  # Opening them refuses the records of a later release.
         if header.format > 1:
             sharing.put_together(data.store)
         data.restored.touch()
+        if key and not data.backup_key.exists():  # Later backups then open with the same file.
+            files.write(data.backup_key, key_file.read_bytes())
         for directory in (data.store, data.path):
             with linux.opened(directory) as descriptor:
                 linux.sync_file_system(descriptor)
@@ -129,6 +134,8 @@ def _gather(data: DataDir, copy: DataDir, live: Path) -> None:
         writer.execute("BEGIN IMMEDIATE")  # The server waits from here, so do only quick work.
         records.execute("BEGIN")  # This transaction sees the records as they are now.
         _link_recorded(records, data.store, copy.store, live)
+        for key_file in data.key_files():  # A rotation changes them under this same lock.
+            shutil.copy2(key_file, copy.path)
         writer.execute("ROLLBACK")
         with _connect(copy.database, "rwc") as target:
             records.backup(target)
@@ -139,8 +146,6 @@ def _gather(data: DataDir, copy: DataDir, live: Path) -> None:
         if not blob.suffix:  # A blob with a suffix is being added or removed.
             with contextlib.suppress(FileNotFoundError):
                 _link(blob, copy.store / "blobs" / blob.name, os.listdir(blob))
-    for key_file in data.key_files():
-        shutil.copy2(key_file, copy.path)
 
 
 def _link_recorded(records: sqlite3.Connection, store: Path, copy: Path, live: Path) -> None:

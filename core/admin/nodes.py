@@ -2,7 +2,8 @@
 
 import asyncio
 import contextlib
-import socket
+import dataclasses
+import enum
 from collections.abc import Mapping
 from typing import Annotated
 
@@ -14,8 +15,16 @@ from core.model.errors import Unavailable
 from core.sandboxes import node, pool
 from core.sandboxes.cluster.members import Members, Phase
 from core.sandboxes.records import Records
+from core.storage import facts
 from core.storage.database import Database
+from core.teams.usage import Ledger
 from core.templates.listing import Listing
+
+
+class Mode(enum.StrEnum):
+    OPEN = "open"
+    CORDONED = "cordoned"  # It keeps its sandboxes, and takes no more.
+    DRAINED = "drained"  # In a cluster, it also sends them to other nodes.
 
 
 class Pool(Struct):
@@ -31,20 +40,32 @@ class Node(Struct):
     vacancies: int
     load: Annotated[float, Meta(description="How full it is, from 0 to 1.")]
     pools: list[Pool]
+    mode: Mode = Mode.OPEN
 
 
+@dataclasses.dataclass
 class NodeStatus:
     """What this machine can say of itself."""
 
-    def __init__(self, node: node.Node, pool: pool.Pool, records: Records, names: Listing) -> None:
-        self._node, self._pool, self._records, self._names = node, pool, records, names
+    _database: Database
+    _node: node.Node
+    _pool: pool.Pool
+    _records: Records
+    name: str
+    reports_usage: bool  # In a cluster the replicas do, since it is not one node's.
+    mode: Mode = Mode.OPEN
+
+    async def follow_mode(self) -> None:
+        """Call each second."""
+        self.mode = await mode_of(self._database, self.name)
+        self._node.is_cordoned = self.mode is not Mode.OPEN
 
     async def report(self) -> list[Node]:
         census, cpu_model = await self._records.census(), await asyncio.to_thread(linux.cpu_model)
         (vacancies, load), warm = await self._node.capacity(), self._pool.stock()
         held = census["running"] + census["paused"]
-        pools = _pools(warm, await self._names.names_of(warm))
-        return [Node(socket.gethostname(), Phase.READY, cpu_model, held, vacancies, load, pools)]
+        pools = _pools(warm, await Listing(self._database).names_of(warm))
+        return [Node(self.name, Phase.READY, cpu_model, held, vacancies, load, pools, self.mode)]
 
     async def metrics(self) -> Response:
         reading, (vacancies, load) = telemetry.Reading(), await self._node.capacity()
@@ -54,6 +75,8 @@ class NodeStatus:
         with contextlib.suppress(Unavailable):  # The other gauges matter most in an outage.
             census = await self._records.census()
             reading.add_each("space_sandboxes", "Its sandboxes.", "state", census)
+            if self.reports_usage:
+                reading.add_usage(await Ledger(self._database).totals())
         return await reading.page()
 
 
@@ -64,9 +87,20 @@ async def in_cluster(database: Database) -> list[Node]:
         Node(
             *(each.name, each.phase, each.cpu_model, counts.get(each.id, 0)),
             *(each.vacancies, each.load, _pools(each.warm, names)),
+            await mode_of(database, each.name),
         )
         for each in members
     ]
+
+
+async def mode_of(database: Database, name: str) -> Mode:
+    mode = await database.read(lambda db: facts.get(db, f"mode of {name}"))
+    return Mode(mode or Mode.OPEN)
+
+
+async def set_mode(database: Database, name: str, mode: Mode) -> None:
+    """It stays with the name, through restarts."""
+    await database.run(lambda db: facts.put(db, f"mode of {name}", mode.value))
 
 
 def _pools(warm: Mapping[str, int], names: Mapping[str, str]) -> list[Pool]:

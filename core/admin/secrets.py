@@ -6,8 +6,8 @@ import re
 from core.model.errors import InvalidRequest, NotFound
 from core.secrets.model import Content, Scope, Secret
 from core.secrets.store import Secrets
-from core.secrets.vault import Vault
 from core.storage.database import Database
+from core.teams.keyring import Keyring
 from core.teams.store import Teams
 from core.templates.base import BASE
 from core.templates.names import ID, Name
@@ -17,9 +17,9 @@ NamedScope = tuple[str | None, str | None, str | None]  # A team, a template and
 
 
 class AllSecrets:
-    def __init__(self, database: Database, vault: Vault) -> None:
-        self._store = Secrets(database, vault)
-        self._teams, self._registry = Teams(database), Registry(database)
+    def __init__(self, database: Database, keyring: Keyring) -> None:
+        self._store = Secrets(database, keyring)
+        self._teams, self._registry = Teams(database), Registry(database, keyring)
 
     async def put(self, scope: NamedScope, name: str, content: Content) -> Secret:
         return await self._store.put(await self._find(*scope), name, content)

@@ -66,7 +66,7 @@ def build_images(settings: Settings, runtime: str, *, refresh: bool = False) -> 
 
 def destroy(data: DataDir) -> None:
     """Needs only the path, so it also cleans up after a directory that was deleted by hand."""
-    if not data.is_ours() and data.path.exists() and any(data.path.iterdir()):
+    if not data.is_ours() and data.path.exists() and data.has_other_files():
         raise HostError(f"{data.path} is not a SPACE data directory, so it was left alone.")
     with data.locked():
         release(data)

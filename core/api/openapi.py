@@ -10,12 +10,14 @@ import msgspec
 from core.api import errors
 from core.api.streams import Broken, Download, EventStream
 from core.web.access import TEAM_HEADER
+from core.web.json_lists import JsonList
 from core.web.routing import Route
 
 PATH = "/v1/openapi.json"
 
 _Json = dict[str, Any]
 _BYTES = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
+_CSV = {"text/csv": {"schema": {"type": "string"}}}
 _KEYS = {
     "header": {"type": "apiKey", "in": "header", "name": "X-API-Key"},
     "bearer": {"type": "http", "scheme": "bearer"},
@@ -92,8 +94,12 @@ def _success(route: Route, schemas: _Schemas) -> _Json:
         return {"204": {"description": "Done."}}
     if result is Download:
         return {"200": {"description": "The bytes.", "content": _BYTES}}
+    if typing.get_origin(result) is JsonList:
+        (result,) = typing.get_args(result)
     if typing.get_origin(result) is not EventStream:
-        return {str(route.status): {"description": "Done.", "content": schemas.json(result)}}
+        has_csv = "format" in getattr(route.types.get("query"), "__struct_fields__", ())
+        forms = schemas.json(result) | (_CSV if has_csv else {})
+        return {str(route.status): {"description": "Done.", "content": forms}}
     # OpenAPI 3.1 has no word for the type of each event, so the schema is that of one.
     data = {
         "type": "string",

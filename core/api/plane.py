@@ -17,8 +17,8 @@ from core.api import errors, openapi
 from core.api.routes import ROUTES, operator
 from core.api.streams import EventStream
 from core.model.errors import Exhausted, InvalidRequest, NotFound, SpaceError
-from core.web import http
-from core.web.access import Access, Caller
+from core.teams.credentials import Caller, Credentials
+from core.web import access, http
 from core.web.dispatch import Api
 from core.web.routing import ANY_METHOD, Match, Route, Routes, Strict, To, Who
 
@@ -40,7 +40,7 @@ async def description() -> Response:
     return await asyncio.to_thread(_description)
 
 
-@_pages("* /metrics", To.ANY_NODE, who=Who.OPERATOR)
+@_pages("* /metrics", To.ANY_NODE, who=Who.SCRAPER)
 async def metrics(deployment: operator.Deployment) -> Response:
     return await deployment.metrics()
 
@@ -49,17 +49,17 @@ class NativeApi(Api):
     error_response = staticmethod(errors.error_response)
     headers = _HEADERS
 
-    def __init__(self, access: Access, pages: Iterable[Route]) -> None:
+    def __init__(self, credentials: Credentials, pages: Iterable[Route]) -> None:
         """`pages` are more routes to serve outside /v1, such as the console's."""
-        super().__init__(access)
+        super().__init__(credentials)
         self.routes = [*ROUTES, *_pages, *pages]
         self._streams: collections.Counter[str] = collections.Counter()
 
     def claims(self, request: Request) -> bool:
         return f"{http.path_of(request)}/".startswith("/v1/") or self.find(request) is not None
 
-    async def authenticate(self, headers: Headers) -> Caller:
-        return await self.access.caller(headers)
+    async def authenticate(self, headers: Headers, who: Who) -> Caller:
+        return await access.caller_of(self.credentials, headers, who)
 
     async def parse_url(self, match: Match, request: Request) -> dict[str, object]:
         route, parts = match

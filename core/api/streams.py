@@ -7,8 +7,9 @@ from typing import Annotated, Generic, TypeVar
 
 import msgspec
 from starlette.requests import Request
+from starlette.responses import Response
 
-from core.api.errors import Error, describe
+from core.api.errors import Error
 from core.web.exchange import Streamed
 from core.web.http import parse_integer
 
@@ -47,6 +48,9 @@ class EventStream(Streamed, Generic[E]):
         headers = {"content-type": "text/event-stream", "x-accel-buffering": "no"}
         super().__init__(headers, self._frames(events))
 
+    def last_words(self, failure: Response) -> bytes:
+        return _frame(Broken(msgspec.json.decode(failure.body, type=Error)))
+
     async def _frames(
         self, events: AsyncGenerator[tuple[int, E], None]
     ) -> AsyncGenerator[bytes, None]:
@@ -60,9 +64,6 @@ class EventStream(Streamed, Generic[E]):
                 finally:
                     coming.cancel()
                     await asyncio.gather(coming, return_exceptions=True)
-                if error := coming.exception():
-                    yield _frame(Broken(describe(error)[1]))
-                    return
                 if (numbered := coming.result()) is None:
                     return
                 yield b"id: %d\n%b" % (numbered[0], _frame(numbered[1]))

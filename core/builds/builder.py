@@ -21,6 +21,7 @@ from core.sandboxes.drafts import Drafts
 from core.sandboxes.locks import Locks
 from core.sandboxes.scratch import Scratch
 from core.sandboxes.startup import start_services, start_up
+from core.sandboxes.stored import StoredBytes
 from core.storage.store import Store
 from core.templates.catalog import Catalog
 from core.templates.model import Build, Entry, Status, Template
@@ -41,6 +42,7 @@ class Dependencies:
     puller: Template
     layers: Layers
     uploads: Uploads
+    stored_bytes: StoredBytes
 
 
 class Builder:
@@ -154,8 +156,8 @@ class Builder:
         title = f"Starting: {(defaults.startup and defaults.startup.start) or 'no command'}"
         layer = await self._layer(title, key, start_afresh, memory=runtime.saves_memory)
         with full_disk_named():
-            publishing = self._deps.checkpoints.publish(layer.checkpoint, self._build.checkpoint)
-            await self._deps.locks.finish(publishing)
+            places = layer.checkpoint, self._build.checkpoint
+            await self._deps.locks.finish(self._deps.checkpoints.publish(*places, self._team_id))
         return dataclasses.replace(
             self._build,
             status=Status.READY,

@@ -58,6 +58,11 @@ class Layers:
         ids = await self._database.run(lambda db: db.scalars(select(_column.id)).all())
         return [Layer(each).checkpoint for each in ids]
 
+    async def forget(self, team_id: str) -> list[CheckpointId]:
+        statement = build_layers.delete().where(_column.team_id == team_id).returning(_column.id)
+        ids = await self._database.run(lambda db: db.scalars(statement).all())
+        return [Layer(each).checkpoint for each in ids]
+
     async def prune(self, retention: int) -> list[CheckpointId]:
         def prune(db: Connection) -> list[str]:
             stale = _column.used_at < self._clock.now() - retention * 1000

@@ -69,7 +69,7 @@ class BuildLog:
             query = query.where(_column.time <= start if newest_first else _column.time >= start)
         query = query.order_by(_column.id.desc() if newest_first else _column.id)
         query = query.offset(offset).limit(limit)
-        return await self._database.run(lambda db: [Line(*row) for row in db.execute(query)])
+        return await self._database.read(lambda db: [Line(*row) for row in db.execute(query)])
 
     def _add_output(self, raw: bytes, mark_warnings: bool = False) -> None:
         # A progress bar redraws its line. The last drawing is the one to keep.

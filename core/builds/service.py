@@ -60,7 +60,7 @@ class Builds:
         return await self._deps.layers.checkpoints()
 
     def jobs(self) -> list[periodic.Job]:
-        return [(self._stop_the_deleted, 1), (self._prune, 60)]
+        return [(self._stop_the_deleted, 1), (periodic.in_bulk(self._prune), 60)]
 
     async def aclose(self) -> None:
         self._cancel(self._running)
@@ -78,6 +78,7 @@ class Builds:
         """Records a build. It waits for `start`, so that the client can upload files first."""
         settings = self._settings
         name, labels = self._catalog.new_name(reference, labels)
+        await self._deps.stored_bytes.check_quota(team_id)
         if free_disk_mb is not None:
             check_range("free disk", free_disk_mb, 0, settings.disk, "MiB (the server's --disk)")
         # Nothing can enlarge a disk that a guest has written, so it starts at its full size.
@@ -114,6 +115,14 @@ class Builds:
         """Deletes a template or one of its builds, and stops any deleted build that is running."""
         await self._deps.locks.finish(self._catalog.delete(team_id, reference))
         await self._stop_the_deleted()
+
+    async def delete_all_of(self, team_id: str) -> None:
+        """Deletes a team's templates, snapshots, cached steps and uploads."""
+        for entry in await self._registry.entries_of(team_id):
+            await self._catalog.clear(await self._registry.delete(entry, None))
+        await self._stop_the_deleted()
+        await self._catalog.clear(await self._deps.layers.forget(team_id))
+        await asyncio.to_thread(self.uploads.forget, team_id)
 
     async def _stop_the_deleted(self) -> None:
         if begun := set(self._running):

@@ -49,7 +49,7 @@ class Uploads:
                         checked = size
                         await asyncio.to_thread(self._check_room)
                     await asyncio.to_thread(file.write, chunk)
-            await self._keep(name, stage)
+            await self._keep(team_id, name, stage)
 
     async def read(self, team_id: str, digest: str) -> AsyncIterator[bytes]:
         try:
@@ -67,11 +67,16 @@ class Uploads:
             if age > (600 if path.suffix == ".partial" else retention):
                 path.unlink(missing_ok=True)
 
+    def forget(self, team_id: str) -> None:
+        """Deletes a team's archives from this host. This blocks."""
+        for path in self._directory.glob(f"{team_id}_*"):
+            path.unlink(missing_ok=True)
+
     def _check_room(self) -> None:
         if self._store.room.left() < _LEFT_FREE:
             raise DiskFull("the host's disk has less than 2 GiB free")
 
-    async def _keep(self, name: str, stage: Path) -> None:
+    async def _keep(self, team_id: str, name: str, stage: Path) -> None:
         await asyncio.to_thread(files.publish, stage, self._directory / name)
 
     @contextlib.asynccontextmanager
@@ -98,8 +103,8 @@ class SharedUploads(Uploads):
         name = _name(team_id, digest)
         return bool(await self._object_store.objects.find(UPLOADS, name, RETENTION))
 
-    async def _keep(self, name: str, stage: Path) -> None:
-        await self._object_store.put(UPLOADS, name, [Part(stage)], RETENTION)
+    async def _keep(self, team_id: str, name: str, stage: Path) -> None:
+        await self._object_store.put(team_id, UPLOADS, name, [Part(stage)], RETENTION)
 
     @contextlib.asynccontextmanager
     async def _local_copy(self, name: str) -> AsyncIterator[Path]:

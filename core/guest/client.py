@@ -15,6 +15,7 @@ from collections.abc import (
     Awaitable,
     Callable,
     Mapping,
+    Sequence,
 )
 from types import NoneType
 from typing import Any, Literal, TypeVar
@@ -23,13 +24,15 @@ from msgspec.structs import asdict
 
 from core.guest import model
 from core.guest.agent.wire import Kind
-from core.guest.connection import TIMEOUT, Pool, decode, protocol_error
+from core.guest.connection import Pool, decode, protocol_error
 from core.model.errors import GuestError, SpaceError, TooLarge
 
 T = TypeVar("T")
 
 PROTOCOLS = (1, 2)  # Every released version, because a snapshot keeps the agent that made it.
-MAX_LISTING_BYTES = 32 * 1024 * 1024  # About 150,000 files.
+MAX_LISTING_BYTES = 256 * 1024 * 1024  # About a million files.
+_LONG_LISTING = "the listing is over the limit of 256 MiB: ask for less at once"
+_ITEMS_PER_STEP = 50
 _MOST_FREE_SPANS = 2**20
 _CLOCK_TOLERANCE = 0.2
 _STREAMS: dict[Kind, Literal["stdout", "stderr", "terminal"]] = {
@@ -43,6 +46,7 @@ class Guest:
     def __init__(self, pool: Pool) -> None:
         self._pool = pool
         self.report: Callable[[str], None] = lambda _: None  # Logs each command's start and end.
+        self.report_failure: Callable[[str, int, Sequence[str]], Awaitable[None]] | None = None
         self.report_oom_kills: Callable[[int], Awaitable[None]] | None = None
 
     # The sandbox as a whole
@@ -208,17 +212,18 @@ class Guest:
     async def _listing(
         self, op: str, batch_shape: Any, **arguments: object
     ) -> AsyncGenerator[Any, None]:
-        size, deadline = 0, time.monotonic() + TIMEOUT
+        size = 0
         async with self._pool.call(op, **arguments) as call:
-            while batch := await call.until_done(Kind.EVENT, deadline - time.monotonic()):
+            while batch := await call.until_done(Kind.EVENT):
                 if (size := size + len(batch)) > MAX_LISTING_BYTES:
-                    raise TooLarge("the listing is over the limit of 32 MiB: ask for less at once")
-                yield decode(batch, batch_shape)
-                await asyncio.sleep(0)
+                    self.report(f"A response was cut short, because {_LONG_LISTING}.")
+                    raise TooLarge(_LONG_LISTING)
+                items = decode(batch, batch_shape)
+                for first in range(0, len(items), _ITEMS_PER_STEP):
+                    await asyncio.sleep(0)
+                    yield items[first : first + _ITEMS_PER_STEP]
 
-    async def _follow(
-        self, op: str, **arguments: object
-    ) -> AsyncGenerator[model.ProcessEvent, None]:
+    async def _follow(self, op: str, **arguments: Any) -> AsyncGenerator[model.ProcessEvent, None]:
         async with self._pool.call(op, **arguments) as call:
             pid = await call.expect(Kind.EVENT, model.Pid)
             if op == "start":
@@ -229,7 +234,11 @@ class Guest:
             if frame[0] is not Kind.DONE:
                 raise protocol_error(f"{frame[0].name} among a process's output")
             ended = decode(frame[1], model.Ended)
-        self.report(f"Process {pid} ended with status {ended.status}.")
+        message = f"Process {pid} ended with status {ended.status}."
+        if ended.status and self.report_failure:
+            await self.report_failure(message, ended.status, arguments.get("argv", ()))
+        else:
+            self.report(message)
         if ended.out_of_memory:
             with contextlib.suppress(SpaceError):  # The command's end matters more.
                 await self.collect_oom_kills()

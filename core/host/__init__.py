@@ -3,5 +3,8 @@
 The kernel's interfaces are `linux`, `cgroups`, `uids`, `btrfs` and `files`. `programs` runs
 host programs, such as those behind `ext4` and `debian`, whose images go in the `cache`. `checks`
 finds what a host lacks, and `packages` installs it. `logs`, `progress` and `telemetry` report to
-the operator, and `periodic` repeats background work on the event loop.
+the operator.
+
+Three modules are for the event loop: `periodic` repeats background work, `scheduler` divides the
+loop's time between teams, and `shares` divides what else is scarce.
 """

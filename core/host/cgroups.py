@@ -13,6 +13,7 @@ from core.model.errors import HostError
 
 ROOT = Path("/sys/fs/cgroup")
 CONTROLLERS = ("cpu", "memory", "pids")
+FULL_WEIGHT = 1000
 _PERIOD = 100_000
 _EMPTYING_TIMEOUT = 120
 _MOST_DELEGATED = 128  # A whole host can have only 65,535 cgroups that count memory.
@@ -82,6 +83,25 @@ class Cgroup:
                 self._set("memory.swap.max", 0, "memory.memsw.limit_in_bytes", size)
         if limits.processes:
             self._file("pids.max").write_text(str(limits.processes))
+
+    def share_disks(self) -> None:
+        """Gives this cgroup's children weights for disk I/O too, if the kernel offers them."""
+        if is_v2() and "io" in self._file("cgroup.controllers").read_text().split():
+            self._file("cgroup.subtree_control").write_text("+io")
+
+    def set_weight(self, weight: int) -> None:
+        """Sets its claim on CPUs and disks beside its siblings, up to `FULL_WEIGHT`.
+
+        With 0 it gives a CPU up the moment that a sibling wants it, from Linux 5.15.
+        """
+        if (idle := self._file("cpu.idle")).exists():
+            idle.write_text("0" if weight else "1")
+        if not weight:
+            return
+        self._set("cpu.weight", weight, "cpu.shares", 10 * weight)
+        for name in ("io.weight", "io.bfq.weight") if is_v2() else ():
+            if (file := self._file(name)).exists():
+                file.write_text(str(weight))
 
     def delegate(self, uid: int, leaf: str) -> "Cgroup":
         """Lets a user make cgroups below this one, whose limits stay ours. Needs v2.

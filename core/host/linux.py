@@ -30,6 +30,7 @@ _SYSCALLS = {
     "fallocate": 285,
     "syncfs": 306,
     "setns": 308,
+    "sched_setattr": 314,
     "open_tree": 428,
     "move_mount": 429,
     "fsopen": 430,
@@ -175,6 +176,17 @@ def filesystem_identity(uid: int) -> Iterator[None]:
         _call("setfsuid", 0)
         _call("setfsgid", 0)
         _call("prctl", set_securebits, 0, 0, 0, 0)
+
+
+def shorten_time_slice() -> None:
+    """Lets this thread take a busy CPU as soon as it wakes, from Linux 6.12. Its share is the same.
+
+    No child inherits this, because a long job that is cut into short slices waits more often.
+    """
+    if os.sched_getscheduler(0) == os.SCHED_OTHER:
+        reset_on_fork, nice, nanoseconds = 1, os.getpriority(os.PRIO_PROCESS, 0), 200_000
+        attributes = struct.pack("IIQiIQQQ", 48, 0, reset_on_fork, nice, 0, nanoseconds, 0, 0)
+        _call("sched_setattr", 0, attributes, 0)
 
 
 def reset_reserved_signals() -> None:

@@ -3,11 +3,16 @@
 import asyncio
 import contextlib
 import logging
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable
+from contextvars import Context
+from typing import Generic, TypeVar
 
+from core.host import scheduler
 from core.model.errors import Unavailable
 
 log = logging.getLogger(__name__)
+T = TypeVar("T")
 
 Job = tuple[Callable[[], Awaitable[object]], float]  # The work, and the seconds between its runs.
 
@@ -33,3 +38,36 @@ async def repeat(work: Callable[[], Awaitable[object]], interval: float) -> None
             log.exception("Housekeeping failed, and will be tried again.")
             await asyncio.sleep(5)
         await asyncio.sleep(interval)
+
+
+def in_bulk(work: Callable[[], Awaitable[object]]) -> Callable[[], Awaitable[object]]:
+    """Makes a job take turns with the teams. Any other job goes ahead of them."""
+
+    async def taking_turns() -> None:
+        scheduler.act_for(scheduler.HOUSEKEEPING)
+        await work()
+
+    return taking_turns
+
+
+class Coalesced(Generic[T]):
+    """Gives each caller the result of a run that began after its call. Many callers share one."""
+
+    def __init__(self, work: Callable[[], Awaitable[T]], least_interval: float = 0) -> None:
+        self._work, self._least_interval = work, least_interval
+        self._next: asyncio.Task[T] | None = None
+        self._running = asyncio.Lock()
+        self._began = -least_interval
+
+    async def __call__(self) -> T:
+        if self._next is None:
+            self._next = asyncio.create_task(self._run(), context=Context())  # It has no team.
+            self._next.add_done_callback(lambda task: task.cancelled() or task.exception())
+        return await asyncio.shield(self._next)
+
+    async def _run(self) -> T:
+        async with self._running:
+            if (wait := self._began + self._least_interval - time.monotonic()) > 0:
+                await asyncio.sleep(wait)
+            self._next, self._began = None, time.monotonic()
+            return await self._work()

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 
 import prometheus_client
 from prometheus_client import REGISTRY, CollectorRegistry, Counter, Histogram
-from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from starlette.responses import Response
 
 _CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
@@ -60,7 +60,7 @@ class Reading:
     """The gauges of one scrape."""
 
     def __init__(self) -> None:
-        self._gauges: list[GaugeMetricFamily] = []
+        self._gauges: list[Metric] = []
 
     def add(self, name: str, about: str, value: float) -> None:
         self._gauges.append(GaugeMetricFamily(name, about, value))
@@ -70,7 +70,16 @@ class Reading:
         for key, value in values.items():
             gauge.add_metric([key], value)
 
-    def collect(self) -> Iterable[GaugeMetricFamily]:
+    def add_usage(self, totals: Mapping[str, Mapping[str, float]]) -> None:
+        """Takes each team's amounts. The operator names the teams."""
+        counters: dict[str, CounterMetricFamily] = {}
+        for team, amounts in totals.items():
+            for name, amount in amounts.items():
+                new = CounterMetricFamily(f"space_team_{name}", "A team's usage.", labels=["team"])
+                counters.setdefault(name, new).add_metric([team], amount)
+        self._gauges += counters.values()
+
+    def collect(self) -> Iterable[Metric]:
         return self._gauges
 
     async def page(self) -> Response:

@@ -7,7 +7,7 @@ import contextlib
 from pathlib import Path
 
 from core.host import files, uids
-from core.host.cgroups import UNLIMITED, Limits
+from core.host.cgroups import FULL_WEIGHT, UNLIMITED, Limits
 from core.machines.checkpoints.checkpoint import DISK, MANIFEST, Checkpoint, Manifest
 from core.model.errors import NotFound, Unrestorable
 from core.network.namespace import NetworkNamespace
@@ -51,6 +51,7 @@ class Allocation:
         """Makes the cgroup, and returns the first of the sandbox's user ids. May be repeated."""
         self.directory.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.cgroup.create(limits)
+        self.cgroup.set_weight(FULL_WEIGHT)
         self._uid = self._uid or uids.claim(self.directory)
         return self._uid
 

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import json
+import socket
 from collections.abc import AsyncIterator
 
 from core.guest.agent import wire
@@ -65,6 +66,8 @@ class Ports:
         if self._closed:
             raise self._closed()
         stream = SocketStream(self._network.tcp_socket())
+        for buffer in (socket.SO_SNDBUF, socket.SO_RCVBUF):  # Or each would grow to megabytes.
+            stream.socket.setsockopt(socket.SOL_SOCKET, buffer, wire.CHUNK)
         self._open.add(stream)
         owner.callback(self._open.remove, stream)
         owner.callback(stream.abort)

@@ -41,7 +41,10 @@ class Slot:
         """A guest gets `timeout` seconds for a step that is work, and a fifth of that to answer."""
         self.id, self.allocation, self.phase = allocation.id, allocation, phase
         self.step_timeout, self.answer_timeout = timeout, timeout / 5
+        self.team_id = ""  # A slot in the warm pool has none.
         self.warn: Callable[[str], None] = lambda _: None  # Writes to the sandbox's own log.
+        self.report_peak_memory: Callable[[int], None] | None = None  # As its machine ends.
+        self.lacks_attachments = False  # It was adopted while its record could not be decrypted.
         self.announced = Verdict.FREE  # The guard's last verdict that its clients were told of.
         self.trimmer = Trimmer()
         self.background: dict[str, asyncio.Task[None]] = {}  # By what each task does.
@@ -104,6 +107,13 @@ class Slot:
         except (TimeoutError, SpaceError):
             return no_room() if machine.is_held else Busy("the sandbox's agent does not answer")
         return None
+
+    async def peak_memory(self) -> int:
+        """The most bytes that its machine has used, with the cache of its files. 0 if unknown."""
+        with contextlib.suppress(OSError):
+            peak = await asyncio.to_thread(self.allocation.cgroup.peak_memory)
+            return min(peak or 0, self.size.memory_mb * 2**20)
+        return 0
 
     async def drain_clients(self) -> None:
         """Before a move: new requests wait, and those under way get a moment to end."""
@@ -210,6 +220,9 @@ class Slot:
     async def _detach(self) -> None:
         self._mark_stopped()
         self.let_go()
+        report, self.report_peak_memory = self.report_peak_memory, None
+        if report and (peak := await self.peak_memory()):
+            report(peak)
         await self._on_stop()
 
     def _mark_stopped(self) -> None:

@@ -30,6 +30,10 @@ class Forbidden(SpaceError):
     """The key or token that was sent does not allow this."""
 
 
+class KeyWithdrawn(Forbidden):
+    """The team has withdrawn the key that its data is encrypted under."""
+
+
 class NotFound(SpaceError):
     """No such sandbox, template, snapshot, key, secret, path, process or watcher."""
 
@@ -64,6 +68,10 @@ class Elsewhere(Unavailable):
 
 class Exhausted(SpaceError):
     """A limit was reached. The same request may succeed later."""
+
+
+class RateLimited(Exhausted):
+    """The team has sent more requests in a second than its quota allows."""
 
 
 class OverQuota(Exhausted):

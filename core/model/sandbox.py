@@ -4,13 +4,13 @@ import dataclasses
 import re
 import secrets
 import string
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, Literal
 
 import msgspec
 
 from core.model.checkpoint_id import CheckpointId
-from core.model.errors import InvalidRequest
+from core.model.errors import InvalidRequest, SpaceError
 from core.model.states import State, Trigger, next_state
 from core.model.template import Defaults
 
@@ -73,6 +73,22 @@ class Ingress(msgspec.Struct, frozen=True):
             raise InvalidRequest("the mask for the request's host must be a host or host:port")
 
 
+class Withheld(Mapping[str, Any]):
+    """Stands for values that are still encrypted. Any use of them raises the reason."""
+
+    def __init__(self, reason: SpaceError) -> None:
+        self._reason = reason
+
+    def __getitem__(self, _: str) -> Any:
+        raise self._reason
+
+    def __iter__(self) -> Iterator[str]:
+        raise self._reason
+
+    def __len__(self) -> int:
+        raise self._reason
+
+
 @dataclasses.dataclass(frozen=True)
 class Sandbox:
     id: str
@@ -87,7 +103,6 @@ class Sandbox:
     attachments: Mapping[str, Any] = dataclasses.field(repr=False)  # As JSON, by their names.
     ingress: Ingress
     lifecycle: Lifecycle
-    token_key: int
     started_at: int  # When it was started, or last resumed.
     ends_at: int  # Its deadline while it runs. Otherwise, when it was paused.
     pause: Pause | None = None

@@ -31,3 +31,7 @@ class Defaults:
     env: Mapping[str, str] = dataclasses.field(default_factory=dict, repr=False)
     build_env: Mapping[str, str] = dataclasses.field(default_factory=dict, repr=False)  # For steps.
     startup: Startup | None = None
+
+    def blanked(self) -> "Defaults":
+        """What is left in the clear when the rest is encrypted."""
+        return Defaults(self.user, self.cwd)

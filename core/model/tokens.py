@@ -1,8 +1,19 @@
-"""Sandboxes' tokens. Each derives from a server key and the id, so none is stored."""
+"""Sandboxes' tokens. None is stored: each is signed with one of the server's token keys.
+
+A token names its sandbox, the API key that it was given to, and the number of its token key. So it
+leads straight to its sandbox, and it stops working when that API key does.
+"""
 
 import hmac
+import re
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Literal, NamedTuple
+
+Use = Literal["access", "traffic", "upload"]
+
+SHARED = "shared"  # Stands for the API key in a token of the first release, which names nothing.
+SHARED_PATTERN = re.compile(r"[0-9a-f]{64}")
+PATTERN = re.compile(r"i[a-z0-9]{20}-[a-z]{1,8}_[0-9a-f]{12}-[0-9]{1,9}-[0-9a-f]{40}")
 
 
 class Tokens(NamedTuple):
@@ -13,21 +24,41 @@ class Tokens(NamedTuple):
         return "Tokens(...)"
 
 
+class Grant(NamedTuple):
+    """To whom a token was given, and which token key signed it."""
+
+    key_id: str
+    number: int
+
+
 class TokenKeys:
     def __init__(self, keys: Mapping[int, bytes]) -> None:
-        self._keys = keys
-        self.current = max(self._keys)
+        self.keys, self.current = keys, max(keys)
 
-    def tokens(self, key: int, sandbox_id: str) -> Tokens:
-        messages = (f"{purpose}:{sandbox_id}".encode() for purpose in Tokens._fields)
-        return Tokens(*(hmac.digest(self._keys[key], text, "sha256").hex() for text in messages))
+    def sign(self, use: Use, subject: str, grant: Grant) -> str:
+        """The subject is a sandbox's id, or what an upload link allows."""
+        key = self.keys[grant.number]
+        if grant.key_id == SHARED:
+            return hmac.digest(key, f"{use}:{subject}".encode(), "sha256").hex()
+        claim = f"{grant.key_id}-{grant.number}"
+        signature = hmac.digest(key, f"{use} {subject} {claim}".encode(), "sha256").hex()[:40]
+        return f"{use if use == 'upload' else subject}-{claim}-{signature}"
 
-    def derive(self, use: str) -> str:
-        """From the first key, so that it stays the same."""
-        return hmac.digest(self._keys[min(self._keys)], f"key:{use}".encode(), "sha256").hex()
+    def is_signed(self, use: Use, subject: str, token: str) -> bool:
+        grant = grant_in(token)
+        return grant.number in self.keys and matches(token, self.sign(use, subject, grant))
 
-    def sign_upload(self, grant: str) -> str:
-        return hmac.digest(self._keys[self.current], f"upload:{grant}".encode(), "sha256").hex()
+
+def grant_in(token: str) -> Grant:
+    """What a token claims, which is true only if its signature is."""
+    match token.rsplit("-", 3):
+        case [_, key_id, number, _] if re.fullmatch("[0-9]{1,9}", number):
+            return Grant(key_id, int(number))
+    return Grant(SHARED, 1)
+
+
+def sandbox_in(token: str) -> str | None:
+    return token.partition("-")[0] if PATTERN.fullmatch(token) else None
 
 
 def matches(given: str, token: str) -> bool:

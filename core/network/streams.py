@@ -124,7 +124,13 @@ class SocketStream(Stream):
         loop = asyncio.get_running_loop()
         wait = self._waits[writing] = loop.create_future()
         watch = loop.add_writer if writing else loop.add_reader
-        watch(self.socket.fileno(), lambda: None if wait.done() else wait.set_result(None))
+
+        def wake() -> None:
+            """Stops watching at once, because the task may have to wait for its team's turn."""
+            if not self._stop_waiting(writing).done():
+                wait.set_result(None)
+
+        watch(self.socket.fileno(), wake)
         try:
             await wait
         finally:
@@ -192,6 +198,22 @@ class TlsStream(Stream):
     async def _flush(self) -> None:
         if self._outgoing.pending:
             await self._inner.send(self._outgoing.read())
+
+
+async def readable(sock: socket.socket) -> None:
+    loop, descriptor = asyncio.get_running_loop(), sock.fileno()
+    ready = loop.create_future()
+
+    def wake() -> None:
+        loop.remove_reader(descriptor)
+        if not ready.done():
+            ready.set_result(None)
+
+    loop.add_reader(descriptor, wake)
+    try:
+        await ready
+    finally:
+        loop.remove_reader(descriptor)
 
 
 async def copy(source: Stream, target: Stream, edit: Callable[[bytes], bytes] = bytes) -> None:

@@ -50,6 +50,7 @@ class Clones:
 
         async def take(source: Sandbox) -> Snapshot:
             build = self._build_of(require_running(source, NotFound), memory)
+            await ctx.stored_bytes.check_quota(team_id)
             await catalog.registry.rehearse(team_id, name, tags, build)
             async with snapshot.captured(ctx, source, build.checkpoint, memory=build.has_memory):
                 await snapshot.share(ctx, source, build.checkpoint, memory=True)

@@ -41,6 +41,7 @@ class Creator:
     async def start(self, draft: Draft, timeout: int | None = None) -> Sandbox:
         ctx, began = self._ctx, time.monotonic()
         timeout = timeout or draft.sandbox.lifecycle.timeout
+        await ctx.stored_bytes.check_quota(draft.sandbox.team_id)
         await self._reconciler.make_room()
         with self._pool.holding_back(), self._pool.claim(draft) as draft:
             async with ctx.locks.of(draft.sandbox.id):

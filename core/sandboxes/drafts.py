@@ -13,7 +13,6 @@ from core.model.sandbox import Ingress, Lifecycle, Sandbox, Size, check_range, n
 from core.model.settings import MIN_MEMORY_MB, Settings
 from core.model.states import State
 from core.model.template import Defaults
-from core.model.tokens import TokenKeys
 from core.sandboxes.requests import NewSandbox
 from core.templates.catalog import Catalog
 from core.templates.model import Entry, Inheritance, Template
@@ -36,7 +35,6 @@ class Draft(NamedTuple):
 class Drafts:
     settings: Settings
     clock: Clock
-    token_keys: TokenKeys
     catalog: Catalog
     attachments: Sequence[Attachment]
 
@@ -126,10 +124,9 @@ class Drafts:
 
     def _fresh(self) -> dict[str, Any]:
         now = self.clock.now()
-        identity = {"id": new_id(), "token_key": self.token_keys.current}
         unasked = {"request_key": None, "request_digest": None}
         unborn = {"state": State.STARTING, "version": 0, "generation": 0, "stored": None}
-        return {**identity, **unasked, **unborn, "started_at": now, "ends_at": now}
+        return {"id": new_id(), **unasked, **unborn, "started_at": now, "ends_at": now}
 
 
 def _with(memory: bool) -> str:

@@ -3,16 +3,16 @@
 import asyncio
 import dataclasses
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from typing import Any, TypeVar
 
 from core.model.errors import Conflict, HostFull, InvalidRequest, NotFound, SandboxGone
 from core.model.sandbox import Sandbox
 from core.model.states import State
-from core.model.tokens import Tokens
 from core.sandboxes.drafts import Drafts
 from core.sandboxes.pool import Pool
 from core.sandboxes.reconciler import Reconciler
+from core.sandboxes.records import Found
 from core.sandboxes.requests import Query, Resume
 from core.sandboxes.steps import delete, move, pause, resume, salvage
 from core.sandboxes.steps.context import Context
@@ -29,11 +29,14 @@ class Engine:
     async def get(self, team_id: str, sandbox_id: str) -> Sandbox:
         return _visible(await self._ctx.records.get(sandbox_id), team_id, sandbox_id)
 
-    async def search(self, team_id: str, query: Query) -> list[Sandbox]:
+    async def search(self, team_id: str, query: Query) -> list[Found]:
         return await self._ctx.records.search(team_id, query)
 
-    def tokens(self, sandbox: Sandbox) -> Tokens:
-        return self._drafts.token_keys.tokens(sandbox.token_key, sandbox.id)
+    def load(
+        self, found: Sequence[Found], query: Query, *, with_variables: bool = False
+    ) -> AsyncGenerator[list[Sandbox], None]:
+        """Yields a search's sandboxes in small batches, less those that have left its states."""
+        return self._ctx.records.load(found, query.states, with_variables=with_variables)
 
     async def set_timeout(self, team_id: str, sandbox_id: str, timeout: int) -> Sandbox:
         """Moves the deadline to `timeout` seconds from now, even if that is sooner."""

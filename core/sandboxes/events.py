@@ -17,16 +17,16 @@ from sqlalchemy import Connection, func, select
 from core.model import clock
 from core.model.sandbox import Sandbox
 from core.model.states import State
-from core.storage.database import Database, as_dict
+from core.storage.database import BATCH, Database, as_dict
 from core.storage.schema import new_events, sandbox_events
 
 KEPT_PER_TEAM = 10_000
 _INTERVAL = 0.25
-_PAGE, _BATCH = 100, 1000
+_PAGE = 100
 
 _column = sandbox_events.c
 _NOTE = new_events.insert()
-_OLDEST_NEW = select(new_events).order_by(new_events.c.id).limit(_BATCH)
+_OLDEST_NEW = select(new_events).order_by(new_events.c.id).limit(BATCH)
 
 
 class Event(NamedTuple):
@@ -80,7 +80,7 @@ class Events:
         query = select(*(_column[name] for name in Event._fields))
         query = query.where(_column.team_id == team_id, _column.number > after)
         query = query.order_by(_column.number).limit(_PAGE)
-        return await self._database.run(lambda db: [Event(*row) for row in db.execute(query)])
+        return await self._database.read(lambda db: [Event(*row) for row in db.execute(query)])
 
 
 def note(db: Connection, old: Sandbox, state: State) -> None:
@@ -103,7 +103,7 @@ def _number(db: Connection) -> bool:
         db.execute(sandbox_events.insert(), numbered)
         too_old = _column.number <= numbered[-1]["number"] - KEPT_PER_TEAM
         db.execute(sandbox_events.delete().where(_column.team_id == team_id, too_old))
-    return len(rows) == _BATCH
+    return len(rows) == BATCH
 
 
 def _latest(db: Connection, team_id: str) -> int:

@@ -16,12 +16,20 @@ from core.machines.machine import Machine
 from core.machines.room.supervisor import GuardSupervisor
 from core.machines.slot import Phase, Slot
 from core.model.checkpoint_id import CheckpointId
-from core.model.errors import HostError, HostFull, SandboxGone, SpaceError
+from core.model.errors import (
+    HostError,
+    HostFull,
+    KeyWithdrawn,
+    SandboxGone,
+    SpaceError,
+    Unavailable,
+)
 from core.model.sandbox import Sandbox, Size, new_id
 from core.model.settings import Settings
 from core.sandboxes import oom
 from core.sandboxes.events import Events
-from core.sandboxes.journal import Journal
+from core.sandboxes.journal import Journal, Kind
+from core.sandboxes.meter import Meter
 from core.storage.store import Store
 from core.templates.model import Template
 
@@ -38,13 +46,16 @@ class Node:
     attachments: Sequence[Attachment]
     journal: Journal
     events: Events
+    meter: Meter
+    has_several_teams: Callable[[], bool]
 
     def __post_init__(self) -> None:
         self.slots: dict[str, Slot] = {}
         self.guard = GuardSupervisor(self.store, self.slots)
         self.saves_memory = self.launcher.runtime.saves_memory
         self.on_death: Callable[[str], object] = lambda _: None
-        self.is_draining = False
+        self.is_draining = self.is_cordoned = False
+        self.meter.is_alive = self.is_alive
 
     def slot(self, sandbox_id: str) -> Slot:
         if sandbox_id not in self.slots:
@@ -58,7 +69,8 @@ class Node:
         return sandbox_id in self.slots and self.slots[sandbox_id].is_awake
 
     def vacancies(self) -> int:
-        return 0 if self.is_draining else self.settings.max_sandboxes - self._taken()
+        is_closed = self.is_draining or self.is_cordoned
+        return 0 if is_closed else self.settings.max_sandboxes - self._taken()
 
     async def capacity(self) -> tuple[int, float]:
         """How many more sandboxes this host would take, and how full it is from 0 to 1."""
@@ -97,12 +109,14 @@ class Node:
         if (slot := self.slots.get(sandbox.id)) and not slot.is_pooled:
             await self.release(sandbox.id)  # An earlier release of it has failed.
             slot = None
+        self._check_share(sandbox.team_id)
         try:
             self._check_count()  # Again, for starts that passed `check_room` together.
         finally:
             if slot:
                 slot.phase = Phase.STARTING
         slot = slot or self._add(sandbox.id, Phase.STARTING)
+        slot.team_id = sandbox.team_id
         if slot.has_machine:
             await slot.proceed()
         else:
@@ -143,10 +157,18 @@ class Node:
             elif machine := await asyncio.to_thread(self.launcher.runtime.find, slot.allocation):
                 machine.halted, slot.phase = True, Phase.FROZEN  # For all that we know.
                 slot.hold(machine, live[name].size, self.on_death)
-                await self._attach(live[name], slot)
+                slot.team_id, slot.lacks_attachments = live[name].team_id, True
+                await self.attach_if_lacking(live[name])
         for checkpoint in await self.checkpoints.others_than(saved):
             with retried_at_next_start(checkpoint.name):
                 await self.checkpoints.remove(checkpoint)
+
+    async def attach_if_lacking(self, sandbox: Sandbox) -> None:
+        """An adopted sandbox has no network for as long as its team's data key cannot be had."""
+        if (slot := self.slots.get(sandbox.id)) and slot.lacks_attachments and slot.is_alive:
+            with contextlib.suppress(KeyWithdrawn, Unavailable):
+                await self._attach(sandbox, slot)
+                slot.lacks_attachments = False
 
     async def close(self) -> None:
         """Lets go of every sandbox. They run on, for the next server to adopt."""
@@ -163,6 +185,7 @@ class Node:
         async def detach() -> None:
             for attachment in reversed(self.attachments):
                 await attachment.detach(sandbox_id)
+            self.meter.forget(sandbox_id)
 
         allocation = Allocation(sandbox_id, self.store)
         self.slots[sandbox_id] = Slot(allocation, phase, self.settings.start_timeout, detach)
@@ -182,19 +205,31 @@ class Node:
         return list(filter(None, warnings))
 
     async def _attach(self, sandbox: Sandbox, slot: Slot) -> None:
-        slot.warn = functools.partial(self.journal.say, sandbox, level=logging.WARNING)
-        slot.machine.guest.report = functools.partial(self.journal.note, sandbox.team_id, slot.id)
-        for each in (slot.machine.guest, slot.machine.agent):
-            each.report_oom_kills = functools.partial(
-                oom.report, self.journal, self.events, sandbox
-            )
+        journal, guest, who = self.journal, slot.machine.guest, (sandbox.team_id, slot.id)
+        outline = dataclasses.replace(sandbox, metadata={}, env={}, attachments={})  # It is kept.
+        slot.warn = functools.partial(journal.say, outline, level=logging.WARNING)
+        slot.report_peak_memory = lambda n: journal.note(*who, "", kind=Kind.PEAK_MEMORY, amount=n)
+        guest.report = functools.partial(journal.note, *who, kind=Kind.PROCESS)
+        guest.report_failure = functools.partial(journal.note_failure, *who)
+        for each in (guest, slot.machine.agent):
+            each.report_oom_kills = functools.partial(oom.report, journal, self.events, outline)
         for attachment in self.attachments:
             await attachment.attach(sandbox, slot.machine)
 
     def _taken(self) -> int:
         return sum(not slot.is_pooled for slot in self.slots.values())
 
+    def _check_share(self, team_id: str) -> None:
+        """Where there are several teams, the last tenth of the places is for those who have few."""
+        reserve = self.settings.max_sandboxes // 10
+        if 0 < self.vacancies() <= reserve and self.has_several_teams():
+            own = sum(slot.team_id == team_id for slot in self.slots.values())
+            if own >= reserve:
+                raise HostFull(f"your team has {own}, and the last {reserve} are for other teams")
+
     def _check_count(self) -> None:
+        if self.is_cordoned:
+            raise HostFull("the operator has cordoned its machine")
         if self.is_draining:
             raise HostFull("its node is shutting down")
         if self.vacancies() <= 0:

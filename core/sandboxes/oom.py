@@ -5,7 +5,7 @@ import logging
 from core.host import telemetry
 from core.model.sandbox import Sandbox
 from core.sandboxes.events import Events
-from core.sandboxes.journal import Journal
+from core.sandboxes.journal import Journal, Kind
 
 
 async def report(journal: Journal, events: Events, sandbox: Sandbox, count: int) -> None:
@@ -15,5 +15,6 @@ async def report(journal: Journal, events: Events, sandbox: Sandbox, count: int)
         f"Out of memory: the kernel killed {victims}. "
         f"The sandbox has {sandbox.size.memory_mb} MiB, so give it more with memory_mb."
     )
-    journal.note(sandbox.team_id, sandbox.id, message, logging.WARNING)
+    columns = {"kind": Kind.OUT_OF_MEMORY, "amount": count}
+    journal.note(sandbox.team_id, sandbox.id, message, logging.WARNING, **columns)
     await events.add(sandbox, "out_of_memory")

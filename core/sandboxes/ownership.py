@@ -5,9 +5,11 @@ cluster has `cluster.ownership.LeasedOwnership` instead. The rest of the lifecyc
 other, and never whether there is a cluster.
 """
 
+import asyncio
+
 from core.machines.checkpoints.store import CheckpointStore
 from core.model.sandbox import Sandbox
-from core.sandboxes.records import Records
+from core.sandboxes.records import Records, Stored
 
 
 class Ownership:
@@ -30,6 +32,13 @@ class Ownership:
 
     async def publish_log(self) -> None:
         """Makes the log of a sandbox that leaves this host readable from any other."""
+
+    async def stored(self, team_id: str | None) -> list[Stored]:
+        """The size of each checkpoint that the team keeps, or that any team does."""
+        kept = await self.records.checkpoints(team_id)
+        return await asyncio.to_thread(
+            lambda: [Stored(*owners, self.checkpoints.size_of(each)) for each, owners in kept]
+        )
 
     async def left_behind(self) -> list[Sandbox]:
         """Sandboxes that were taken from this process, but whose latest disks it may still have."""

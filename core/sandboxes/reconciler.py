@@ -48,12 +48,13 @@ class Reconciler:
         """Makes the host agree with the records, whatever the last server was in the middle of."""
         ownership = self._ctx.ownership
         recorded, left = await ownership.records.own(), await ownership.left_behind()
-        live = {s.id: s for s in recorded if s.state.has_machine} | {s.id: s for s in left}
+        outlines = (*(s for s in recorded if s.state.has_machine), *left)
+        live = {s.id: await ownership.records.get(s.id) or s for s in outlines}
         saved = {s.checkpoint for s in recorded if s.state is State.SUSPENDED}
         await self._node.open(live, {*saved, *others})
         unsettled = []
         for sandbox in (*recorded, *left):
-            self._ctx.note(sandbox)
+            self._ctx.note(live.get(sandbox.id, sandbox))
             if self._node.is_alive(sandbox.id):  # A guest that is slow must not delay the start.
                 self._locks.begin(self.reconcile(sandbox.id, adopting=True))
             elif sandbox.id in live or sandbox.state is not State.SUSPENDED:
@@ -97,6 +98,7 @@ class Reconciler:
                     self._index.forget(sandbox_id)
                     return
                 ctx.note(sandbox)
+                await self._node.attach_if_lacking(sandbox)
                 if sandbox.state is State.STARTING:  # A live create would still hold its lock.
                     await delete(ctx, sandbox, "The server stopped while it was starting.")
                 elif sandbox.state is State.DELETED:
@@ -188,7 +190,8 @@ class Reconciler:
 
     async def _thaw_again(self) -> None:
         for slot in self._node.slots.values():
-            if slot.phase in (Phase.THAWING, Phase.STALLED) and self._locks.is_free(slot.id):
+            is_unsettled = slot.phase in (Phase.THAWING, Phase.STALLED) or slot.lacks_attachments
+            if is_unsettled and self._locks.is_free(slot.id):
                 self._reconcile_soon(slot.id)
 
     def _reconcile_soon(self, sandbox_id: str, *, to_suspend: bool = False) -> None:

@@ -1,38 +1,48 @@
-"""Sandboxes in the database. Each method is one transaction."""
+"""Sandboxes in the database. Each change is one transaction."""
 
 import collections
+import contextlib
 import dataclasses
-from collections.abc import Callable
-from typing import Any
+from collections.abc import AsyncGenerator, Callable, Collection, Sequence
+from typing import Any, NamedTuple
 
 import msgspec
-from sqlalchemy import Connection, Row, Select, bindparam, func, select, tuple_
+from sqlalchemy import ColumnElement, Connection, Row, bindparam, func, select, tuple_
 
-from core.model.errors import Conflict
-from core.model.sandbox import Sandbox
+from core.model.checkpoint_id import CheckpointId, CheckpointKind
+from core.model.errors import Conflict, HostError, KeyWithdrawn
+from core.model.sandbox import Sandbox, Withheld
 from core.model.states import State, Trigger
-from core.sandboxes import events
+from core.sandboxes import events, variables
 from core.sandboxes.requests import Query
-from core.storage.database import Database, as_dict, gather_attachments, spread_attachments
-from core.storage.schema import sandbox_metadata, sandboxes, templates
+from core.storage.database import Database, as_dict, gather_attachments, scalar
+from core.storage.schema import builds, sandbox_metadata, sandbox_variables, sandboxes, templates
 from core.teams import quotas
+from core.teams.keyring import Keyring, Sealed, put_sealed
+from core.templates.model import Status
 
 _column = sandboxes.c
 _pair = sandbox_metadata.c
 _SIZE = ("cpus", "memory_mb", "disk_mb")
+_APART = ("metadata", "defaults", "env", "attachments")  # A change of state leaves these alone.
+_BATCH_BYTES, _BATCH_SANDBOXES = 256 * 1024, 25
+_UNREAD = Withheld(HostError("the sandbox's variables were not read with its record"))
+_FROZEN_COUNT = ", and a container that is paused in memory counts as running"
 _TAKING_CPU = (State.STARTING, State.RUNNING, State.MOVING)
 
 # The statements of a create and a resume are built once, which takes longer than running them.
 _ADD, _ADD_PAIRS = sandboxes.insert(), sandbox_metadata.insert()
-_GET = select(sandboxes).where(_column.id == bindparam("sandbox"))
-_GET_PAIRS = select(_pair.key, _pair.value).where(_pair.sandbox_id == bindparam("sandbox"))
+_ADD_SEALED, _sealed = sandbox_variables.insert(), sandbox_variables.c
+_GET_BARE = select(sandboxes).where(_column.id.in_(bindparam("ids", expanding=True)))
+_GET = _GET_BARE.add_columns(_sealed.key_id, _sealed.sealed).outerjoin(sandbox_variables)
+_GET_PAIRS = select(sandbox_metadata).where(_pair.sandbox_id.in_(bindparam("ids", expanding=True)))
 _CHANGE = sandboxes.update().where(
     _column.id == bindparam("sandbox"),
     _column.version == bindparam("old_version"),
     _column.node_id.is_(None) | (_column.node_id == bindparam("this_node")),
 )
 _TOTALS = (
-    select(func.count(), func.sum(_column.cpus), func.sum(_column.memory_mb))
+    select(func.count(), *(func.sum(_column[name]) for name in _SIZE))
     .where(_column.team_id == bindparam("team"), _column.id != bindparam("sandbox"))
     .where(_column.state.in_(bindparam("states", expanding=True)))
 )
@@ -46,27 +56,52 @@ _COUNT_SPAWN = (
 )
 
 
+class Found(NamedTuple):
+    started_at: int
+    id: str
+    record_bytes: int
+
+    @property
+    def position(self) -> tuple[int, str]:
+        return self.started_at, self.id
+
+
+class Stored(NamedTuple):
+    team_id: str
+    sandbox_id: str | None  # None for a template or a snapshot.
+    size: int
+
+
 class Records:
     """A change holds only if the record is as the caller read it, and is no other node's."""
 
     def __init__(
-        self, database: Database, node_id: str | None = None, *, can_suspend: bool = True
+        self,
+        database: Database,
+        keyring: Keyring,
+        node_id: str | None = None,
+        *,
+        can_suspend: bool = True,
     ) -> None:
         """Where a frozen sandbox cannot be suspended, it counts against a quota as if it ran."""
         self.node_id = node_id
         self._counted = (*_TAKING_CPU, *(() if can_suspend else (State.PAUSED,)))
-        self._database = database
+        self._database, self._keyring = database, keyring
 
     async def add(self, sandbox: Sandbox) -> None:
         pairs = [
             {"sandbox_id": sandbox.id, "key": key, "value": value}
             for key, value in sandbox.metadata.items()
         ]
+        stored = await variables.seal(self._keyring, sandbox)
 
         def add(db: Connection) -> None:
             quota = self._check_quota(db, sandbox)
             quota.check(sandboxes=db.execute(_COUNT, {"team": sandbox.team_id}).scalar_one() + 1)
-            db.execute(_ADD, _to_row(sandbox) | {"node_id": self.node_id})
+            row = _to_row(sandbox) | stored.columns | {"node_id": self.node_id, "token_key": 1}
+            db.execute(_ADD, row)
+            if stored.sealed:
+                db.execute(_ADD_SEALED, {"id": sandbox.id, **stored.sealed._asdict()})
             if pairs:
                 db.execute(_ADD_PAIRS, pairs)
 
@@ -77,53 +112,91 @@ class Records:
         """A sandbox that comes to rest loses its owner."""
         new = old.after(trigger, **changes)
         new = dataclasses.replace(new, node_id=None if new.state.is_at_rest else self.node_id)
+        stored = await variables.seal(self._keyring, new) if "attachments" in changes else None
 
         def change(db: Connection) -> None:
             if new.state in _TAKING_CPU and old.state not in _TAKING_CPU:
                 self._check_quota(db, new)
             replace(db, old, new, self.node_id)
+            if stored:
+                _put_variables(db, new.id, stored)
             if trigger is Trigger.START:
                 db.execute(_COUNT_SPAWN, {"template": new.template_id, "time": new.started_at})
 
         await self._write(change)
         return new
 
+    async def seal_the_plain(self) -> int:
+        """Encrypts the variables that the first release stored. Returns in how many records."""
+        is_plain = ~select(sandbox_variables).where(_sealed.id == _column.id).exists()
+
+        async def seal(sandbox: Sandbox) -> None:
+            stored = await variables.seal(self._keyring, sandbox)
+            same = (_column.id == sandbox.id) & (_column.version == sandbox.version) & is_plain
+
+            def write(db: Connection) -> None:
+                if db.scalar(select(_column.id).where(same)):
+                    _put_variables(db, sandbox.id, stored)
+
+            await self._database.run(write)
+
+        query = select(_column.id).where(is_plain)
+        for sandbox_id in (ids := await self._database.read(lambda db: db.scalars(query).all())):
+            if sandbox := await self.get(sandbox_id):
+                with contextlib.suppress(KeyWithdrawn):
+                    await seal(sandbox)
+        return len(ids)
+
     async def check_quota_to_resume(self, sandbox: Sandbox) -> None:
-        await self._database.run(lambda db: self._check_quota(db, sandbox))
+        await self._database.read(lambda db: self._check_quota(db, sandbox))
 
     async def forget(self, sandbox_id: str) -> None:
         statement = sandboxes.delete().where(_column.id == sandbox_id)
         await self._database.run(lambda db: db.execute(statement))
 
     async def get(self, sandbox_id: str) -> Sandbox | None:
-        def get(db: Connection) -> Sandbox | None:
-            if (row := db.execute(_GET, {"sandbox": sandbox_id}).first()) is None:
-                return None
-            pairs = db.execute(_GET_PAIRS, {"sandbox": sandbox_id})
-            return as_sandbox(row, dict(pairs.all()))
-
-        return await self._database.run(get)
+        found = await self._read([sandbox_id], with_variables=True)
+        return found[0] if found else None
 
     async def made_by(self, team_id: str, request_key: str) -> Sandbox | None:
         made = (_column.team_id == team_id) & (_column.request_key == request_key)
-        found = await self._load(select(sandboxes).where(made))
-        return found[0] if found else None
+        sandbox_id = await scalar(self._database, select(_column.id).where(made))
+        return await self.get(sandbox_id) if sandbox_id else None
 
     async def own(self) -> list[Sandbox]:
-        """The sandboxes of this node. On a single machine, that is all of them."""
-        return await self._load(select(sandboxes).where(_column.node_id == self.node_id))
+        """This node's sandboxes, without their metadata or variables. A single server has all."""
+        return await self._outlines(_column.node_id == self.node_id)
+
+    async def checkpoints(
+        self, team_id: str | None
+    ) -> list[tuple[CheckpointId, tuple[str, str | None]]]:
+        """Each lasting checkpoint, with the team and any sandbox that it belongs to."""
+        at_rest = select(_column.id, _column.generation, _column.team_id)
+        at_rest = at_rest.where(_column.state == State.SUSPENDED)
+        built = select(builds.c.id, templates.c.team_id).join(templates)
+        built = built.where(builds.c.status == Status.READY)
+        if team_id:
+            at_rest = at_rest.where(_column.team_id == team_id)
+            built = built.where(templates.c.team_id == team_id)
+        ours, theirs = await self._database.read(
+            lambda db: (db.execute(at_rest).all(), db.execute(built).all())
+        )
+        return [
+            *((CheckpointId.of_suspended(name, n), (team, name)) for name, n, team in ours),
+            *((CheckpointId(CheckpointKind.BUILDS, name), (team, None)) for name, team in theirs),
+        ]
 
     async def census(self, *, everywhere: bool = False) -> dict[str, int]:
         """How many of this node's sandboxes are in each state that clients see."""
         query = select(_column.state, func.count()).group_by(_column.state)
         query = query if everywhere else query.where(_column.node_id == self.node_id)
         counts = {state.as_seen.value: 0 for state in State if state.is_visible}
-        for name, count in await self._database.run(lambda db: db.execute(query).all()):
+        for name, count in await self._database.read(lambda db: db.execute(query).all()):
             if State(name).is_visible:
                 counts[State(name).as_seen] += count
         return counts
 
-    async def search(self, team_id: str, query: Query) -> list[Sandbox]:
+    async def search(self, team_id: str, query: Query) -> list[Found]:
         conditions = [_column.team_id == team_id, _column.state.in_(query.states)]
         if query.ids is not None:
             conditions.append(_column.id.in_(query.ids))
@@ -139,21 +212,44 @@ class Records:
             here = tuple_(*position)
             conditions.append(here > query.after if query.oldest_first else here < query.after)
         order = [part.asc() if query.oldest_first else part.desc() for part in position]
-        return await self._load(
-            select(sandboxes).where(*conditions).order_by(*order).limit(query.limit)
-        )
+        found = select(*position, _column.record_bytes).where(*conditions)
+        found = found.order_by(*order).limit(query.limit)
+        return await self._database.read(lambda db: [Found(*row) for row in db.execute(found)])
 
-    async def _load(self, selection: Select[Any]) -> list[Sandbox]:
-        ids = selection.with_only_columns(_column.id)
-        pairs = select(sandbox_metadata).where(_pair.sandbox_id.in_(ids))
+    async def load(
+        self, found: Sequence[Found], states: Collection[State], *, with_variables: bool = False
+    ) -> AsyncGenerator[list[Sandbox], None]:
+        batch, size = list[str](), 0
+        for number, each in enumerate(found, start=1):
+            batch.append(each.id)
+            size += each.record_bytes
+            if size >= _BATCH_BYTES or len(batch) == _BATCH_SANDBOXES or number == len(found):
+                sandboxes = await self._read(batch, with_variables=with_variables)
+                yield [sandbox for sandbox in sandboxes if sandbox.state in states]
+                batch, size = [], 0
 
-        def load(db: Connection) -> list[Sandbox]:
+    async def _read(self, ids: list[str], *, with_variables: bool) -> list[Sandbox]:
+        def read(db: Connection) -> dict[str, tuple[Sandbox, Sealed | None]]:
             metadata: dict[str, dict[str, str]] = collections.defaultdict(dict)
-            for sandbox_id, key, value in db.execute(pairs):
+            for sandbox_id, key, value in db.execute(_GET_PAIRS, {"ids": ids}).all():
                 metadata[sandbox_id][key] = value
-            return [as_sandbox(row, metadata[row.id]) for row in db.execute(selection)]
+            if not with_variables:
+                rows = db.execute(_GET_BARE, {"ids": ids})
+                return {row.id: (as_outline(row, metadata[row.id]), None) for row in rows}
+            return {
+                r.id: (_as_sandbox(r, metadata[r.id]), r.key_id and Sealed(r.key_id, r.sealed))
+                for r in db.execute(_GET, {"ids": ids})
+            }
 
-        return await self._database.run(load)
+        found = await self._database.read(read)
+        return [
+            await variables.opened(self._keyring, sandbox, sealed) if sealed else sandbox
+            for sandbox, sealed in (found[each] for each in ids if each in found)
+        ]
+
+    async def _outlines(self, *conditions: ColumnElement[bool]) -> list[Sandbox]:
+        query = select(sandboxes).where(*conditions)
+        return await self._database.read(lambda db: list(map(as_outline, db.execute(query))))
 
     async def _write(self, change: Callable[[Connection], None], *, durably: bool = True) -> None:
         await self._database.run(change, durably=durably)
@@ -161,15 +257,16 @@ class Records:
     def _check_quota(self, db: Connection, one_more: Sandbox) -> quotas.Quota:
         """Checks the limits on what runs at once. Returns the team's whole quota."""
         quota = quotas.of(db, one_more.team_id)
-        if quota.running is quota.cpus is quota.memory_mb is None:
+        if all(getattr(quota, name) is None for name in quotas.AT_ONCE):
             return quota
         others = {"team": one_more.team_id, "sandbox": one_more.id, "states": list(self._counted)}
-        running, cpus, memory_mb = db.execute(_TOTALS, others).one()
-        quota.check(
-            running=running + 1,
-            cpus=(cpus or 0) + one_more.size.cpus,
-            memory_mb=(memory_mb or 0) + one_more.size.memory_mb,
-        )
+        running, *sizes = db.execute(_TOTALS, others).one()
+        totals = {
+            name: (total or 0) + getattr(one_more.size, name)
+            for name, total in zip(_SIZE, sizes, strict=True)
+        }
+        remark = _FROZEN_COUNT if State.PAUSED in self._counted else ""
+        quota.check(remark, running=running + 1, **totals)
         return quota
 
 
@@ -187,15 +284,27 @@ def update(db: Connection, old: Sandbox, row: dict[str, Any], node_id: str | Non
         raise Conflict("the sandbox has just been changed")
 
 
+def as_outline(row: Row[Any], metadata: dict[str, str] | None = None) -> Sandbox:
+    """A sandbox without its variables, which is enough to list it or to change its state."""
+    return dataclasses.replace(_as_sandbox(row, metadata or {}), env=_UNREAD, attachments=_UNREAD)
+
+
+def _as_sandbox(row: Row[Any], metadata: dict[str, str]) -> Sandbox:
+    fields = as_dict(row)
+    size = {name: fields.pop(name) for name in _SIZE}
+    for name in ("token_key", "record_bytes", *Sealed._fields):
+        fields.pop(name, None)
+    fields |= {"size": size, "metadata": metadata}
+    return msgspec.convert(gather_attachments(fields, Sandbox), Sandbox)
+
+
 def _to_row(sandbox: Sandbox) -> dict[str, Any]:
-    row = spread_attachments(msgspec.to_builtins(sandbox))
-    del row["metadata"]
+    fields = {name: value for name, value in vars(sandbox).items() if name not in _APART}
+    row: dict[str, Any] = msgspec.to_builtins(fields)
     size: dict[str, int] = row.pop("size")
     return row | size
 
 
-def as_sandbox(row: Row[Any], metadata: dict[str, str] | None = None) -> Sandbox:
-    fields = as_dict(row)
-    size = {name: fields.pop(name) for name in _SIZE}
-    fields |= {"size": size, "metadata": metadata or {}}
-    return msgspec.convert(gather_attachments(fields, Sandbox), Sandbox)
+def _put_variables(db: Connection, sandbox_id: str, stored: variables.Stored) -> None:
+    db.execute(sandboxes.update().where(_column.id == sandbox_id), stored.columns)
+    put_sealed(db, sandbox_variables, sandbox_id, stored.sealed)

@@ -23,8 +23,9 @@ class Scratch:
             await self._reconciler.make_room()
             env, memory = self._ctx.environment(sandbox), isinstance(source, Template)
             await (await self._ctx.node.start(sandbox, source, env, memory=memory)).thaw()
-            machine = self._ctx.node.slot(sandbox.id).machine  # It has no log and no events.
-            machine.guest.report = lambda _: None
+            slot = self._ctx.node.slot(sandbox.id)  # It has no log and no events.
+            (machine := slot.machine).guest.report = lambda _: None
+            machine.guest.report_failure = slot.report_peak_memory = None
             machine.guest.report_oom_kills = machine.agent.report_oom_kills = None
 
         await self._ctx.locks.finish(start())

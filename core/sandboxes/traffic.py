@@ -1,13 +1,10 @@
-"""The way in to a sandbox's agent and ports. A token is checked before anything is woken."""
-
-from collections.abc import Collection
+"""The way in to a sandbox's agent and ports. Check a token before anything is woken."""
 
 from core.guest.client import Guest
 from core.machines.machine import Machine
 from core.machines.ports import Ports
-from core.model.errors import SandboxGone, Unauthorized
+from core.model.errors import SandboxGone
 from core.model.states import State
-from core.model.tokens import matches
 from core.sandboxes.engine import Engine
 from core.sandboxes.index import Reachable
 from core.sandboxes.steps.context import Context
@@ -30,22 +27,16 @@ class Traffic:
         if can_wake and sandbox_id not in self._reachable:
             self._ctx.note(sandbox)
 
-    def all_reachable(self) -> Collection[Reachable]:
-        return self._reachable.values()
+    async def all_reachable(self) -> list[tuple[str, str]]:
+        """Each sandbox's id, with its team's."""
+        return [(each.id, each.team_id) for each in self._reachable.values()]
 
     def reachable(self, sandbox_id: str) -> Reachable:
         if sandbox := self._reachable.get(sandbox_id):
             return sandbox
         raise SandboxGone
 
-    def holder_of(self, access_token: str) -> str:
-        if sandbox_id := self._ctx.index.holder_of(access_token):
-            return sandbox_id
-        raise SandboxGone
-
-    async def guest(self, sandbox_id: str, token: str) -> Guest:
-        if not matches(token, self.reachable(sandbox_id).tokens.access):
-            raise Unauthorized("unauthorized access: the sandbox's token is missing or wrong")
+    async def guest(self, sandbox_id: str) -> Guest:
         return (await self._awake(sandbox_id)).guest
 
     async def own_guest(self, team_id: str, sandbox_id: str) -> Guest:
@@ -54,7 +45,6 @@ class Traffic:
         return (await self._awake(sandbox_id)).guest
 
     async def ports(self, sandbox_id: str) -> Ports:
-        """The caller has checked any traffic token."""
         return (await self._awake(sandbox_id)).ports
 
     async def _awake(self, sandbox_id: str) -> Machine:

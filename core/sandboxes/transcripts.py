@@ -11,8 +11,10 @@ from typing import NamedTuple
 from core.guest.model import Ended, Output, ProcessEvent, Started
 from core.model import clock
 from core.model.errors import Exhausted, SandboxGone, SpaceError
+from core.teams import budget
 
 BUFFER_BYTES = 2**20
+_ALWAYS_KEPT = 4096  # Even once the team has used up its share of such buffers.
 MAX_PER_SANDBOX = 32
 KEPT_SECONDS = 300  # How long output is kept after its command has ended.
 READER_TIMEOUT = 5.0  # Seconds that a command which may drop output waits for a reader.
@@ -42,7 +44,7 @@ class Transcript:
         self.trouble: SpaceError | None = None  # What broke it off. The command may live on.
         self._entries: collections.deque[Entry] = collections.deque()
         self._first_number = self._next_number = first_number
-        self._size = 0
+        self._buffer = budget.output_bytes.take(0)
         self._timeout = None if lossless else READER_TIMEOUT
         self._readers: set[_Reader] = set()
         self._grown, self._read = asyncio.Event(), asyncio.Event()
@@ -55,8 +57,10 @@ class Transcript:
         self._recording = asyncio.create_task(self._record(source))
 
     def close(self) -> None:
+        self._buffer.release()
         if self._recording:
             self._recording.cancel()
+            self._recording.add_done_callback(lambda _: self._buffer.release())
 
     async def read(self, after: int) -> AsyncGenerator[Entry, None]:
         """The numbered events after that one, to the end. A `Gap` stands for any that are gone."""
@@ -125,10 +129,14 @@ class Transcript:
                 await self._add(Output(output.stream, data[:whole]))
 
     async def _add(self, event: ProcessEvent) -> None:
-        while self._size + _cost(event) > BUFFER_BYTES:
+        while self._entries and not self._has_room_for(event):
             await self._wait_for_readers_of(self._entries[0][0])
-            self._size -= _cost(self._entries.popleft()[1])
+            self._buffer.resize(self._buffer.amount - _cost(self._entries.popleft()[1]))
         self._append(event)
+
+    def _has_room_for(self, event: ProcessEvent) -> bool:
+        size = self._buffer.amount + _cost(event)
+        return size <= _ALWAYS_KEPT or (size <= BUFFER_BYTES and self._buffer.can_grow_to(size))
 
     async def _wait_for_readers_of(self, number: int) -> None:
         """A reader that has already missed output is not waited for, until it has caught up."""
@@ -143,7 +151,7 @@ class Transcript:
     def _append(self, event: ProcessEvent | Gap) -> None:
         self._entries.append((self._next_number, event))
         self._next_number += 1
-        self._size += _cost(event)
+        self._buffer.resize(self._buffer.amount + _cost(event))
         self._grown.set()
 
 
@@ -209,7 +217,7 @@ class Transcripts:
         (own := self._kept.setdefault(sandbox_id, {}))[tag] = transcript
         if len(own) > MAX_PER_SANDBOX:
             ended = {key: each.ended_at for key, each in own.items() if each.ended_at is not None}
-            del own[min(ended, key=ended.__getitem__)]
+            own.pop(min(ended, key=ended.__getitem__)).close()
         return transcript
 
 

@@ -1,6 +1,7 @@
 """Keeps secrets in the database. `fill` is the only method that returns their values."""
 
 import asyncio
+import contextlib
 import secrets as random
 import time
 from collections.abc import Callable, Mapping
@@ -10,12 +11,19 @@ from typing import Any, TypeVar
 from sqlalchemy import ColumnElement, Connection, func, select
 
 from core.model import clock
-from core.model.errors import AlreadyExists, Conflict, Exhausted, InvalidRequest, NotFound
-from core.secrets import model, placeholders
+from core.model.errors import (
+    AlreadyExists,
+    Conflict,
+    Exhausted,
+    InvalidRequest,
+    KeyWithdrawn,
+    NotFound,
+)
+from core.secrets import model, placeholders, vault
 from core.secrets.model import Audience, Content, Filled, Pins, Scope, Secret
-from core.secrets.vault import Vault
-from core.storage.database import Database
+from core.storage.database import Database, scalar
 from core.storage.schema import sandboxes, secrets
+from core.teams.keyring import SERVER, Keyring
 
 T = TypeVar("T")
 
@@ -27,9 +35,8 @@ LEASE_SECONDS = 0.05
 
 
 class Secrets:
-    def __init__(self, database: Database, vault: Vault) -> None:
-        self._database = database
-        self._vault = vault
+    def __init__(self, database: Database, keyring: Keyring) -> None:
+        self._database, self._keyring = database, keyring
 
     async def create(self, scope: Scope, name: str, content: Content) -> Secret:
         secret_id, now = model.ID_PREFIX + random.token_hex(12), clock.now()
@@ -43,7 +50,8 @@ class Secrets:
             "created_at": now,
             "updated_at": now,
             "random_reference": placeholders.new_random_reference() if content.randomised else None,
-            **self._columns(secret_id, scope, content, {}, Pins()),
+            **_settings(scope, content, {}, Pins()),
+            **await self._source(secret_id, scope.key, content.source),
         }
 
         def add(db: Connection) -> Any:
@@ -60,11 +68,14 @@ class Secrets:
         return _describe(await self._change(add))
 
     async def update(self, scope: Scope, id_or_name: str, content: Content) -> Secret:
+        secret_id = (await self.get(scope, id_or_name)).id
+        source = await self._source(secret_id, scope.key, content.source)
+
         def update(db: Connection) -> Any:
-            old = _describe(_find(db, scope, id_or_name))
+            old = _describe(_find(db, scope, secret_id))
             if content.randomised and not old.random_reference:
                 raise Conflict("a secret's placeholder cannot change: delete it, and set it again")
-            changes = self._columns(old.id, scope, content, old.metadata, old.pins)
+            changes = _settings(scope, content, old.metadata, old.pins) | source
             changes |= {"version": old.version + 1, "updated_at": clock.now()}
             statement = secrets.update().where(_column.id == old.id).values(changes)
             return db.execute(statement.returning(secrets)).one()
@@ -79,7 +90,7 @@ class Secrets:
             return await self.create(scope, name, content)
 
     async def get(self, scope: Scope, id_or_name: str) -> Secret:
-        return _describe(await self._database.run(lambda db: _find(db, scope, id_or_name)))
+        return _describe(await self._database.read(lambda db: _find(db, scope, id_or_name)))
 
     async def page(
         self, scope: Scope | None, after: str = "", limit: int | None = None
@@ -88,7 +99,7 @@ class Secrets:
         query = select(secrets).where(_column.name > after).order_by(_column.name).limit(limit)
         if scope:
             query = query.where(_column.scope == scope.key)
-        return await self._database.run(lambda db: list(map(_describe, db.execute(query))))
+        return await self._database.read(lambda db: list(map(_describe, db.execute(query))))
 
     async def delete(self, scope: Scope, id_or_name: str) -> None:
         def delete(db: Connection) -> None:
@@ -102,7 +113,7 @@ class Secrets:
         distance = {scope.key: rank for rank, scope in enumerate(audience.scopes)}
         reference = func.coalesce(_column.random_reference, _column.name)
         query = select(secrets).where(_column.scope.in_(distance), reference.in_(set(uses)))
-        rows = await self._database.run(lambda db: db.execute(query).all())
+        rows = await self._database.read(lambda db: db.execute(query).all())
         nearest = {
             row.random_reference or row.name: row
             for row in sorted(rows, key=lambda row: distance[row.scope], reverse=True)
@@ -123,6 +134,21 @@ class Secrets:
         is_in_a_file = any(row.file for row in nearest.values())
         return Filled(filled, used, 0 if is_in_a_file else LEASE_SECONDS)
 
+    async def seal_the_plain(self) -> int:
+        """Moves the first release's secrets under their owners' data keys. Returns how many."""
+
+        async def seal(row: Any) -> None:
+            value = await vault.unseal(self._keyring, row.id, None, row.sealed)
+            source = await self._source(row.id, row.scope, value)
+            same = (_column.id == row.id) & (_column.version == row.version)
+            await self._database.run(lambda db: db.execute(secrets.update().where(same), source))
+
+        query = select(secrets).where(_column.key_id.is_(None), _column.sealed.is_not(None))
+        for row in (rows := await self._database.read(lambda db: db.execute(query).all())):
+            with contextlib.suppress(KeyWithdrawn):
+                await seal(row)
+        return len(rows)
+
     async def _change(self, transaction: Callable[[Connection], T]) -> T:
         result = await self._database.run(transaction)
         await asyncio.to_thread(time.sleep, LEASE_SECONDS)  # The loop's timers may fire early.
@@ -132,30 +158,39 @@ class Secrets:
         if row.file:
             value = await asyncio.to_thread(_read, Path(row.file), row.name)
         else:
-            value = self._vault.open(row.sealed, row.id)
+            value = await vault.unseal(self._keyring, row.id, row.key_id, row.sealed)
         if not placeholders.fits_in_header(value):
             raise InvalidRequest(f"secret {row.name!a} has a line break or control character")
         # HTTP drops the spaces around a value, and an echo without them would escape masking.
         return value.strip(" \t")
 
-    def _columns(
-        self, secret_id: str, scope: Scope, new: Content, metadata: Mapping[str, str], pins: Pins
-    ) -> dict[str, object]:
-        """Returns the columns to write. `metadata` and `pins` apply where `new` leaves them out."""
-        metadata = metadata if new.metadata is None else new.metadata
-        hosts = pins.hosts if new.hosts is None else new.hosts
-        pins = Pins.of(hosts, pins.headers if new.headers is None else new.headers)
-        if scope.spans_teams and not (pins.hosts and pins.headers):
-            raise InvalidRequest(
-                "a secret that every team can use must be pinned to a host and a header, "
-                "or any tenant could send it to themselves"
-            )
-        model.check_metadata(metadata)
-        columns = {"metadata": dict(metadata), "hosts": pins.hosts, "headers": pins.headers}
-        if isinstance(new.source, Path):
-            return {**columns, "sealed": None, "file": str(new.source)}
-        model.check_value(new.source)
-        return {**columns, "sealed": self._vault.seal(new.source, secret_id), "file": None}
+    async def _source(self, secret_id: str, scope: str, source: str | Path) -> dict[str, object]:
+        """Returns the columns that say what the value is."""
+        if isinstance(source, Path):
+            return {"key_id": None, "sealed": None, "file": str(source)}
+        model.check_value(source)
+        kind, _, name = scope.split()[0].partition(":")
+        owner = name if kind == "team" else SERVER
+        if kind == "sandbox":
+            team = select(sandboxes.c.team_id).where(sandboxes.c.id == name)
+            owner = await scalar(self._database, team) or SERVER
+        return await vault.seal(self._keyring, owner, secret_id, source) | {"file": None}
+
+
+def _settings(
+    scope: Scope, new: Content, metadata: Mapping[str, str], pins: Pins
+) -> dict[str, object]:
+    """Returns the other columns. `metadata` and `pins` apply where `new` leaves them out."""
+    metadata = metadata if new.metadata is None else new.metadata
+    hosts = pins.hosts if new.hosts is None else new.hosts
+    pins = Pins.of(hosts, pins.headers if new.headers is None else new.headers)
+    if scope.spans_teams and not (pins.hosts and pins.headers):
+        raise InvalidRequest(
+            "a secret that every team can use must be pinned to a host and a header, "
+            "or any tenant could send it to themselves"
+        )
+    model.check_metadata(metadata)
+    return {"metadata": dict(metadata), "hosts": pins.hosts, "headers": pins.headers}
 
 
 def _named(scope: Scope, id_or_name: str) -> ColumnElement[bool]:

@@ -26,7 +26,7 @@ from core.host import telemetry
 from core.model import clock
 from core.model.errors import InvalidRequest, TooLarge, Unavailable
 from core.storage.backlog_file import BacklogFile, Change, Chunk
-from core.storage.database import Database
+from core.storage.database import BATCH, Database
 from core.storage.schema import receipts
 
 log = logging.getLogger(__name__)
@@ -36,7 +36,6 @@ GUARANTEED_BYTES = 256 * 2**10  # ...if it has this much waiting.
 OVERFLOW = f"over {MAX_BYTES // 2**20} MiB were waiting for the database"
 REFUSED = "the database refused them"
 
-_BATCH = 500
 _CHUNK_OVERHEAD = 250
 _SAVE_DELAY = 0.05
 _SAVE_RETRY = 5.0
@@ -217,7 +216,7 @@ class Backlog:
             return len(batch)
 
     def _next_batch(self, key: str | None) -> list[Chunk]:
-        batch, room = [], _BATCH
+        batch, room = [], BATCH
         for each in self._keys(key):
             for chunk in self._queues[each]:
                 batch.append(chunk)

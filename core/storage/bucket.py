@@ -5,19 +5,32 @@ import datetime
 import hashlib
 import io
 import logging
+import shutil
 from collections.abc import Callable, Iterator, Sequence
-from typing import IO, Any, cast
+from typing import IO, Any, NamedTuple, cast
 
 import obstore
+from cryptography.exceptions import InvalidTag
 from obstore.exceptions import BaseError, PermissionDeniedError, UnauthenticatedError
 from obstore.store import S3Store
 
 from core.model.errors import HostError, Unavailable, Unrestorable
-from core.storage import pack
+from core.storage import cipher, pack
 
 log = logging.getLogger(__name__)
 
 _PIECE = 16 * 2**20  # S3 allows 10,000 parts in an upload, so a pack is at most 156 GiB.
+
+
+class Source(NamedTuple):
+    key: str
+    sha256: str
+    secret: bytes | None  # The first release's objects are not encrypted.
+
+
+class Written(NamedTuple):
+    sha256: str
+    size: int
 
 
 class Bucket:
@@ -51,31 +64,53 @@ class Bucket:
                 raise HostError(f"Cannot use --bucket: {why}") from None
             log.error("Starting without S3, so pauses and snapshots fail until it answers: %s", why)
 
-    def put(self, key: str, parts: Sequence[pack.Part]) -> str:
-        """Uploads the files as one pack, and returns the object's SHA-256."""
-        with _failures_named():
-            writer = obstore.open_writer(self._store, key, buffer_size=_PIECE, max_concurrency=2)
-        hashed = _Hashed(writer)
-        pack.write(parts, cast(IO[bytes], hashed))
-        with _failures_named():
-            writer.close()
-        return hashed.sha256.hexdigest()
+    def put(self, key: str, parts: Sequence[pack.Part], secret: bytes | None) -> Written:
+        """Uploads the files as one pack, which is encrypted with `secret`."""
+        return self._upload(key, secret, lambda sink: pack.write(parts, sink))
 
     def get(
-        self, key: str, sha256: str, parts: Sequence[pack.Part], make_room: Callable[[], None]
+        self, source: Source, parts: Sequence[pack.Part], make_room: Callable[[], None]
     ) -> None:
         """Downloads and unpacks a pack. If this raises, the caller must discard the files."""
-        with _failures_named():
-            hashed = _Hashed(obstore.open_reader(self._store, key, buffer_size=_PIECE))
-        pack.read(cast(IO[bytes], hashed), parts, make_room)
-        while hashed.read():
-            pass
-        if hashed.sha256.hexdigest() != sha256:
-            raise Unrestorable("its stored copy is damaged")
+        self._download(source, lambda stream: pack.read(stream, parts, make_room))
+
+    def copy(self, source: Source, key: str, secret: bytes) -> Written:
+        """Writes an encrypted copy of an object."""
+
+        def fill(sink: IO[bytes]) -> None:
+            self._download(source, lambda stream: shutil.copyfileobj(stream, sink, 2**20))
+
+        return self._upload(key, secret, fill)
 
     def delete(self, keys: Sequence[str]) -> None:
         with _failures_named():
             obstore.delete(self._store, keys)
+
+    def _upload(self, key: str, secret: bytes | None, fill: Callable[[IO[bytes]], None]) -> Written:
+        with _failures_named():
+            writer = obstore.open_writer(self._store, key, buffer_size=_PIECE, max_concurrency=2)
+        sink = cast(IO[bytes], hashed := _Hashed(writer))
+        if secret:
+            fill(cast(IO[bytes], encrypting := cipher.Encrypting(secret, sink)))
+            encrypting.finish()
+        else:
+            fill(sink)
+        with _failures_named():
+            writer.close()
+        return Written(hashed.sha256.hexdigest(), hashed.written)
+
+    def _download(self, source: Source, consume: Callable[[IO[bytes]], None]) -> None:
+        with _failures_named():
+            hashed = _Hashed(obstore.open_reader(self._store, source.key, buffer_size=_PIECE))
+        stream = cast(IO[bytes], hashed)
+        try:
+            consume(cipher.decrypting(source.secret, stream) if source.secret else stream)
+        except InvalidTag:
+            raise Unrestorable("its stored copy is damaged") from None
+        while hashed.read():
+            pass
+        if hashed.sha256.hexdigest() != source.sha256:
+            raise Unrestorable("its stored copy is damaged")
 
 
 class _Hashed:
@@ -83,10 +118,12 @@ class _Hashed:
 
     def __init__(self, remote: Any) -> None:
         self.sha256 = hashlib.sha256()
+        self.written = 0
         self._remote = remote
 
     def write(self, data: bytes) -> int:
         self.sha256.update(data)
+        self.written += len(data)
         with _failures_named():
             self._remote.write(bytes(data))
         return len(data)

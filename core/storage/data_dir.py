@@ -15,7 +15,8 @@ from core.model.errors import HostError
 
 FORMAT = 1
 
-_AS_GOOD_AS_EMPTY = {"lost+found", "space.json.partial"}
+_BACKUP_KEY = "backup-key"
+_AS_GOOD_AS_EMPTY = {"lost+found", "space.json.partial", _BACKUP_KEY}
 
 
 class _Marker(msgspec.Struct, omit_defaults=True):
@@ -32,8 +33,9 @@ class DataDir:
         self.backlog = path / "backlog"  # Audit records and log lines that wait for the database.
         self.store = path / "store"  # Sandboxes' disks, and images.
         self.store_image = path / "store.btrfs"  # Mounted as the store, without --dedicated-disk.
-        self.token_keys = path / "token-keys"  # Sandboxes' access tokens derive from these.
-        self.secret_keys = path / "secret-keys"  # These encrypt secrets.
+        self.token_keys = path / "token-keys"  # The first release's, which the keyring imports.
+        self.secret_keys = path / "secret-keys"  # The master keys, which open the keyring.
+        self.backup_key = path / _BACKUP_KEY  # It outlasts `space destroy`, as its backups do.
         self.egress_ca = path / "egress-ca.pem"  # The authority that guests trust for the gateway.
         self.first_api_key = path / "first-api-key"  # Made on the first start, for `space env`.
         self.url = path / "url"  # Where the server last listened, for `space env`.
@@ -144,8 +146,8 @@ class DataDir:
             return True
 
     def erase(self) -> None:
-        self._remove_children()
-        if self.path not in linux.mount_points():
+        self._remove_children(but={_BACKUP_KEY})
+        if self.path not in linux.mount_points() and not self.backup_key.exists():
             self.path.rmdir()
 
     def _read_marker(self) -> _Marker | None:
@@ -165,8 +167,11 @@ class DataDir:
         self.path.chmod(0o700)
         files.write(self._marker, msgspec.json.encode(marker))
 
+    def has_other_files(self) -> bool:
+        return bool({child.name for child in self.path.iterdir()} - _AS_GOOD_AS_EMPTY)
+
     def _require_empty(self) -> None:
-        if {child.name for child in self.path.iterdir()} - _AS_GOOD_AS_EMPTY:
+        if self.has_other_files():
             raise HostError(f"{self.path} holds other files. Name an empty --data-dir.")
 
     def _remove_children(self, but: Container[str] = ()) -> None:
@@ -180,7 +185,7 @@ class DataDir:
 
 
 def load_keys(path: Path) -> dict[int, bytes]:
-    """Loads numbered keys, creating key 1 if needed. New data uses the highest, and records it."""
+    """Loads numbered keys, and makes the file with key 1 if there is none."""
     if not path.exists():
         files.write(path, msgspec.json.encode({1: secrets.token_bytes(32)}))
     return msgspec.json.decode(path.read_bytes(), type=dict[int, bytes])

@@ -8,12 +8,13 @@ import alembic.command
 import alembic.config
 import alembic.script
 import alembic.util
-from sqlalchemy import Connection, Row
+from sqlalchemy import Column, Connection, Row, Select, select
 
 from core.model.errors import HostError
 
 T = TypeVar("T")
 
+BATCH = 200  # The most rows that housekeeping changes in one transaction.
 _MIGRATIONS = "core.storage:migrations"
 
 
@@ -25,7 +26,27 @@ class Database(Protocol):
         cut can lose the commit, until a later durable commit.
         """
 
+    async def read(self, query: Callable[[Connection], T]) -> T:
+        """Like `run`, for a transaction that changes nothing. It does not wait for a writer."""
+
+    async def compact(self) -> None:
+        """Clears the values that records used to have out of the file, where that is ours to do."""
+
     def close(self) -> None: ...
+
+
+async def scalar(database: Database, query: Select[Any]) -> Any:
+    """Returns the first column of the query's first row, or None."""
+    return await database.read(lambda db: db.scalar(query.limit(1)))
+
+
+async def delete_all(database: Database, column: Column[Any], *conditions: Any) -> None:
+    """Deletes the matching rows in short transactions, so that no request waits for long."""
+
+    some = select(column).where(*conditions).limit(BATCH).correlate(None)
+    statement = column.table.delete().where(column.in_(some), *conditions)
+    while await database.run(lambda db: db.execute(statement).rowcount, durably=False) >= BATCH:
+        pass
 
 
 def as_dict(row: Row[Any]) -> dict[str, Any]:

@@ -1,7 +1,5 @@
 """A cluster's database. Transactions are serializable, and are retried when they conflict."""
 
-import asyncio
-import concurrent.futures
 import contextlib
 import itertools
 import logging
@@ -16,6 +14,7 @@ import alembic.util
 import sqlalchemy
 from sqlalchemy import Connection, exc, text
 
+from core.host.shares import Threads
 from core.model import clock
 from core.model.errors import HostError, InvalidRequest, TooLarge, Unavailable
 from core.storage.database import migrate
@@ -68,8 +67,7 @@ class Postgres:
             pool_size=connections,
             hide_parameters=True,
         )
-        self._threads = concurrent.futures.ThreadPoolExecutor(connections, "database")
-        self._free = asyncio.Semaphore(connections)
+        self._threads = Threads(connections, "database")
         self._failed_at: float | None = None
         self._closing = threading.Event()
         self._id = secrets.token_hex(8)
@@ -89,19 +87,19 @@ class Postgres:
 
     async def run(self, transaction: Callable[[Connection], T], *, durably: bool = True) -> T:
         try:
-            async with asyncio.timeout(_MAX_WAIT):
-                await self._free.acquire()
+            return await self._threads.run(lambda: self._transact(transaction), _MAX_WAIT)
         except TimeoutError:
             raise Unavailable("the database is too slow") from None
-        try:
-            loop = asyncio.get_running_loop()
-            return await loop.run_in_executor(self._threads, self._transact, transaction)
-        finally:
-            self._free.release()
+
+    async def read(self, query: Callable[[Connection], T]) -> T:
+        return await self.run(query)
+
+    async def compact(self) -> None:
+        """PostgreSQL's own vacuum does that."""
 
     def close(self) -> None:
         self._closing.set()
-        self._threads.shutdown()
+        self._threads.shut_down()
         self._engine.dispose()
 
     def _transact(self, transaction: Callable[[Connection], T]) -> T:

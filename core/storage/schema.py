@@ -5,6 +5,7 @@ from sqlalchemy import (
     BigInteger,
     Boolean,
     Column,
+    Double,
     Float,
     ForeignKey,
     Index,
@@ -13,10 +14,15 @@ from sqlalchemy import (
     MetaData,
     Table,
     Text,
+    false,
+    text,
+    true,
 )
 
 tables = MetaData()
 _SERIAL = BigInteger().with_variant(Integer, "sqlite")  # SQLite numbers only an INTEGER key itself.
+
+_IS_SEALED = text("key_id IS NOT NULL")
 
 # All times are milliseconds since the epoch.
 
@@ -26,6 +32,9 @@ teams = Table(
     Column("id", Text, primary_key=True),
     Column("name", Text, nullable=False, unique=True),
     Column("quota", JSON, nullable=False, server_default="{}"),
+    # Whether the tokens of the first release, which name no API key, still work.
+    Column("shared_tokens", Boolean, nullable=False, server_default=true()),
+    Column("is_deleted", Boolean, nullable=False, server_default=false()),  # Until nothing is left.
 )
 
 api_keys = Table(
@@ -36,6 +45,48 @@ api_keys = Table(
     Column("sha256", Text, nullable=False, unique=True),
     Column("hint", Text, nullable=False),
     Column("created_at", BigInteger, nullable=False),
+    Column("label", Text, nullable=False, server_default=""),
+    Column("read_only", Boolean, nullable=False, server_default=false()),
+    Column("expires_at", BigInteger),
+    Column("last_used_at", BigInteger),
+)
+
+server_keys = Table(
+    "server_keys",
+    tables,
+    Column("id", Text, primary_key=True),
+    Column("purpose", Text, nullable=False),
+    Column("owner", Text, nullable=False),
+    Column("number", Integer, nullable=False),
+    Column("wrapped", LargeBinary, nullable=False),
+    Column("kms_key", Text),
+    Column("created_at", BigInteger, nullable=False),
+    Index("server_keys_by_owner", "purpose", "owner", "number", unique=True),
+)
+
+admin_log = Table(
+    "admin_log",
+    tables,
+    Column("id", _SERIAL, primary_key=True),
+    Column("time", BigInteger, nullable=False),
+    Column("actor", Text, nullable=False),
+    Column("message", Text, nullable=False),
+)
+
+usage = Table(
+    "usage",
+    tables,
+    Column("digest", Text, primary_key=True),  # Of the labels. It is empty in a day's total.
+    Column("team_id", ForeignKey("teams.id"), primary_key=True),
+    Column("day", Integer, primary_key=True, autoincrement=False),  # Since the epoch, in UTC.
+    Column("labels", Text, nullable=False),
+    Column("sandbox_seconds", Double, nullable=False),
+    Column("cpu_seconds", Double, nullable=False),
+    Column("memory_gib_seconds", Double, nullable=False),
+    Column("stored_gib_seconds", Double, nullable=False),
+    Column("sent_bytes", Double, nullable=False),
+    Column("received_bytes", Double, nullable=False),
+    Index("usage_by_day", "team_id", "day", "digest"),
 )
 
 sandboxes = Table(
@@ -54,7 +105,7 @@ sandboxes = Table(
     Column("egress", JSON, nullable=False),
     Column("ingress", JSON, nullable=False),
     Column("lifecycle", JSON, nullable=False),
-    Column("token_key", Integer, nullable=False),
+    Column("token_key", Integer, nullable=False),  # Only the first release reads this.
     Column("started_at", BigInteger, nullable=False),
     Column("ends_at", BigInteger, nullable=False),
     Column("pause", JSON(none_as_null=True)),
@@ -65,6 +116,7 @@ sandboxes = Table(
     Column("stored", ForeignKey("objects.key")),
     Column("version", BigInteger, nullable=False, server_default="0"),
     Column("generation", Integer, nullable=False, server_default="0"),
+    Column("record_bytes", Integer, nullable=False, server_default="0"),  # With all its parts.
     Index("sandboxes_by_node", "node_id", "state", "expires_at"),
     Index("sandboxes_by_stored", "stored"),
     Index("sandboxes_by_team", "team_id", "started_at", "id"),
@@ -80,6 +132,16 @@ sandbox_metadata = Table(
     Column("value", Text, nullable=False),
 )
 
+# A column named `sealed` is encrypted under the key that `key_id` names. This one has a sandbox's
+# `defaults`, `env` and attachments, whose columns in `sandboxes` are then left blank.
+sandbox_variables = Table(
+    "sandbox_variables",
+    tables,
+    Column("id", ForeignKey("sandboxes.id", ondelete="CASCADE"), primary_key=True),
+    Column("key_id", ForeignKey("server_keys.id"), nullable=False, index=True),
+    Column("sealed", LargeBinary, nullable=False),
+)
+
 sandbox_logs = Table(
     "sandbox_logs",
     tables,
@@ -89,6 +151,11 @@ sandbox_logs = Table(
     Column("sandbox_id", Text, nullable=False),
     Column("level", Integer, nullable=False),
     Column("message", Text, nullable=False),
+    Column("kind", Text),
+    Column("amount", BigInteger),
+    Column("key_id", ForeignKey("server_keys.id")),
+    Column("sealed", LargeBinary),  # The command that failed.
+    Index("sandbox_logs_by_key", "key_id", sqlite_where=_IS_SEALED, postgresql_where=_IS_SEALED),
     Index("sandbox_logs_by_team", "team_id", "id"),
     Index("sandbox_logs_by_sandbox", "sandbox_id", "team_id", "id"),
 )
@@ -146,6 +213,15 @@ builds = Table(
     Column("sandbox_id", Text),
     Column("inheritance", JSON(none_as_null=True)),
     Column("node_id", Text),
+)
+
+# The same for a build's `defaults` and `inheritance`.
+build_variables = Table(
+    "build_variables",
+    tables,
+    Column("id", ForeignKey("builds.id", ondelete="CASCADE"), primary_key=True),
+    Column("key_id", ForeignKey("server_keys.id"), nullable=False, index=True),
+    Column("sealed", LargeBinary, nullable=False),
 )
 
 tags = Table(
@@ -208,6 +284,7 @@ secrets = Table(
     Column("metadata", JSON, nullable=False),
     Column("created_at", BigInteger, nullable=False),
     Column("updated_at", BigInteger, nullable=False),
+    Column("key_id", ForeignKey("server_keys.id"), index=True),
     Index("secrets_by_name", "scope", "name", unique=True),
 )
 
@@ -232,7 +309,7 @@ egress_audit = Table(
     sqlite_autoincrement=True,  # A reader's cursor must stay valid when old rows are deleted.
 )
 
-# The remaining tables are for clusters. A single server uses only `receipts`.
+# The remaining tables are for clusters, but a single server uses `cluster_facts` and `receipts`.
 
 cluster_facts = Table(
     "cluster_facts",
@@ -257,6 +334,7 @@ nodes = Table(
     Column("promised", Integer, nullable=False),
     Column("warm", JSON, nullable=False),
     Column("cached", JSON, nullable=False),
+    Column("cluster_key", Text),  # Its fingerprint. A node of the first release gives none.
 )
 
 objects = Table(
@@ -269,6 +347,11 @@ objects = Table(
     Column("sha256", Text),  # This is set when the upload is complete.
     Column("created_at", BigInteger, nullable=False),
     Column("held_until", BigInteger, nullable=False),
+    Column("location", Text),  # Where it is in the bucket, if not at its key.
+    Column("team_id", Text),  # The server's own files, such as `base`, have none.
+    Column("size", BigInteger, nullable=False, server_default="0"),
+    Column("key_id", ForeignKey("server_keys.id"), index=True),
+    Column("sealed", LargeBinary),  # The key that this one object is encrypted with.
     Index("objects_by_name", "kind", "name"),
 )
 
@@ -279,7 +362,12 @@ object_needs = Table(
     Column("needs", ForeignKey("objects.key"), primary_key=True, index=True),
 )
 
-doomed_objects = Table("doomed_objects", tables, Column("key", Text, primary_key=True))
+doomed_objects = Table(
+    "doomed_objects",
+    tables,
+    Column("key", Text, primary_key=True),
+    Column("not_before", BigInteger, nullable=False, server_default="0"),
+)
 
 receipts = Table(
     "receipts",

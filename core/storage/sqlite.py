@@ -1,7 +1,5 @@
-"""A single server's database. Transactions run one at a time, on a dedicated thread."""
+"""A single server's database. One thread writes, and a few others read beside it."""
 
-import asyncio
-import concurrent.futures
 import contextlib
 import os
 import shutil
@@ -15,12 +13,14 @@ import sqlalchemy
 from sqlalchemy import Connection
 
 from core.host import linux
+from core.host.shares import Threads
 from core.model.errors import DiskFull, HostError
 from core.storage.database import migrate
 
 T = TypeVar("T")
 
 _BALLAST, _SHED = 64 * 2**20, 4 * 2**20
+_READERS = 3
 
 
 class Sqlite:
@@ -34,19 +34,41 @@ class Sqlite:
             sqlalchemy.URL.create("sqlite", database=str(path)), hide_parameters=True
         )
         sqlalchemy.event.listen(self._engine, "connect", _configure)
-        self._thread = concurrent.futures.ThreadPoolExecutor(1, "database")
+        self._writer, self._readers = Threads(1, "database"), Threads(_READERS, "reader")
         try:
             self._connection = self._shedding_ballast(self._engine.connect)
             self._transact(migrate)
+            self._idle_readers = [self._engine.connect() for _ in range(_READERS)]
         except (alembic.util.CommandError, sqlalchemy.exc.DatabaseError) as error:
             raise HostError(f"{path} is damaged, or from a later release: {error}") from None
 
     async def run(self, transaction: Callable[[Connection], T], *, durably: bool = True) -> T:
-        loop = asyncio.get_running_loop()
-        return await loop.run_in_executor(self._thread, self._transact, transaction, durably)
+        return await self._writer.run(lambda: self._transact(transaction, durably))
+
+    async def read(self, query: Callable[[Connection], T]) -> T:
+        def read() -> T:
+            db = self._idle_readers.pop()
+            try:
+                with db.begin():
+                    db.connection.execute("BEGIN")
+                    return query(db)
+            finally:
+                self._idle_readers.append(db)
+
+        return await self._readers.run(read)
+
+    async def compact(self) -> None:
+        def compact() -> None:
+            for statement in ("VACUUM", "PRAGMA wal_checkpoint(TRUNCATE)"):
+                self._connection.connection.execute(statement)
+
+        await self._writer.run(compact)
 
     def close(self) -> None:
-        self._thread.shutdown()
+        self._writer.shut_down()
+        self._readers.shut_down()
+        for db in self._idle_readers:
+            db.close()
         self._connection.close()
         self._engine.dispose()
 
@@ -94,7 +116,7 @@ class Sqlite:
 
 def _configure(connection: sqlite3.Connection, _: object) -> None:
     connection.isolation_level = None  # The driver's own BEGIN does not cover reads or migrations.
-    for pragma in ("busy_timeout=30000", "journal_mode=WAL", "foreign_keys=ON"):
+    for pragma in ("busy_timeout=30000", "journal_mode=WAL", "foreign_keys=ON", "secure_delete=ON"):
         connection.execute(f"PRAGMA {pragma}")
 
 

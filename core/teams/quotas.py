@@ -1,21 +1,24 @@
-"""How much one team may have. Each check runs in the transaction that takes what it counts."""
+"""How much one team may have. A check on records runs in the transaction that adds one."""
 
 from typing import Annotated
 
 import msgspec
 from sqlalchemy import Connection, bindparam, select
 
-from core.model.errors import OverQuota, TeamFull
+from core.model.errors import OverQuota, TeamFull, Unauthorized
 from core.storage.schema import teams
 
 MAX_LIMIT = 10**9
+AT_ONCE = ("running", "cpus", "memory_mb", "disk_mb")  # These count what is running.
 
 _Limit = Annotated[int, msgspec.Meta(ge=0, le=MAX_LIMIT)] | None
-_QUOTA = select(teams.c.quota).where(teams.c.id == bindparam("team"))
+_QUOTA = select(teams.c.quota).where(teams.c.id == bindparam("team"), ~teams.c.is_deleted)
 _WORDS = {
     "running": "running sandboxes",
     "cpus": "CPUs in running sandboxes",
     "memory_mb": "MiB of memory in running sandboxes",
+    "disk_mb": "MiB of disk in running sandboxes",
+    "stored_mb": "MiB stored in suspended sandboxes, snapshots and templates",
     "sandboxes": "sandboxes, paused ones included",
     "snapshots": "snapshots",
     "templates": "builds of templates",
@@ -33,14 +36,19 @@ class Quota(msgspec.Struct, frozen=True, omit_defaults=True):
     snapshots: _Limit = 1000
     templates: _Limit = 10_000
     builds: _Limit = 100
+    disk_mb: _Limit = None
+    stored_mb: _Limit = None
+    requests: _Limit = None  # In a second.
 
-    def check(self, **wanted: int) -> None:
+    def check(self, remark: str = "", /, **wanted: int) -> None:
         """Raises if a total that the team would reach is over the limit of the same name."""
         for name, total in wanted.items():
             if (most := getattr(self, name)) is not None and total > most:
-                kind = TeamFull if name in ("running", "cpus", "memory_mb") else OverQuota
-                raise kind(f"your team may have {most} {_WORDS[name]}")
+                kind = TeamFull if name in AT_ONCE else OverQuota
+                raise kind(f"your team may have {most} {_WORDS[name]}{remark}")
 
 
 def of(db: Connection, team_id: str) -> Quota:
-    return msgspec.convert(db.scalar(_QUOTA, {"team": team_id}), Quota)
+    if (stored := db.scalar(_QUOTA, {"team": team_id})) is None:
+        raise Unauthorized("the team has been deleted")
+    return msgspec.convert(stored, Quota)

@@ -38,7 +38,9 @@ class Catalog:
         if build is None or (build.inheritance and found.entry.team_id != team_id):
             missing = f"tag '{tag}' does not exist for template '{found.entry.alias}'"
             raise NotFound(f"{missing}. {advice}" if advice else missing)
-        return Built(found.entry, build)
+        if whole := await self.registry.with_variables(build):
+            return Built(found.entry, whole)
+        return await self.resolve(team_id, reference)  # The name has just passed to another build.
 
     def new_name(self, reference: str, labels: Sequence[str] = ()) -> tuple[Name, list[str]]:
         name = Name.require(reference)

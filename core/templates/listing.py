@@ -36,13 +36,13 @@ class Listing:
         if after:
             query = query.where(tuple_(templates.c.created_at, templates.c.id) < after)
         query = query.order_by(templates.c.created_at.desc(), templates.c.id.desc()).limit(limit)
-        return await self._database.run(
+        return await self._database.read(
             lambda db: [overview(db, as_entry(row)) for row in db.execute(query).all()]
         )
 
     async def shared(self) -> list[Overview]:
         query = select(teams.c.id).where(teams.c.name == SHARED_TEAM)
-        team_id = await self._database.run(lambda db: db.scalar(query))
+        team_id = await self._database.read(lambda db: db.scalar(query))
         return await self.templates(team_id, None, None) if team_id else []
 
     async def names_of(self, build_ids: Collection[str]) -> dict[str, str]:
@@ -50,7 +50,7 @@ class Listing:
         query = select(builds.c.id, teams.c.name, func.coalesce(templates.c.name, templates.c.id))
         query = query.select_from(builds.join(templates).join(teams))
         query = query.where(builds.c.id.in_(build_ids))
-        rows = await self._database.run(lambda db: db.execute(query).all())
+        rows = await self._database.read(lambda db: db.execute(query).all())
         return {build_id: f"{team}/{name}" for build_id, team, name in rows}
 
     async def snapshots(
@@ -72,5 +72,5 @@ class Listing:
         if after:
             conditions.append(tags.c.id < after[0])
         query = query.where(*conditions).order_by(tags.c.id.desc()).limit(limit)
-        rows = await self._database.run(lambda db: db.execute(query).all())
+        rows = await self._database.read(lambda db: db.execute(query).all())
         return [Snapshot(team, key, label, tag, (n, key)) for team, key, label, tag, n in rows]

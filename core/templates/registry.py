@@ -1,8 +1,9 @@
-"""Templates, builds and tags in the database. Each method is one transaction.
+"""Templates, builds and tags in the database. Each change is one transaction.
 
 Methods that change something return the ids of the checkpoints that nothing refers to any more.
 """
 
+import contextlib
 import dataclasses
 from collections.abc import Collection, Sequence
 from typing import Any
@@ -12,12 +13,23 @@ from sqlalchemy import ColumnElement, Connection, func, select
 
 from core.model import clock
 from core.model.checkpoint_id import CheckpointId, CheckpointKind
-from core.model.errors import Conflict, InvalidRequest, NotFound
+from core.model.errors import Conflict, InvalidRequest, KeyWithdrawn, NotFound
 from core.model.sandbox import new_id
-from core.storage.database import Database, as_dict, gather_attachments, spread_attachments
-from core.storage.schema import builds, tags, teams, templates
+from core.model.template import Defaults
+from core.storage.database import Database, as_dict, gather_attachments, scalar, spread_attachments
+from core.storage.schema import build_variables, builds, tags, teams, templates
 from core.teams import quotas
-from core.templates.model import SHARED_TEAM, Build, Entry, Inheritance, Overview, Status, Tag
+from core.teams.keyring import Keyring, Sealed, put_sealed
+from core.templates.model import (
+    SHARED_TEAM,
+    Build,
+    Entry,
+    Failure,
+    Inheritance,
+    Overview,
+    Status,
+    Tag,
+)
 from core.templates.names import DEFAULT_TAG, Name
 
 MAX_TAGS = 1000  # On one template.
@@ -26,9 +38,14 @@ UNTAGGED_KEPT = 10  # Untagged builds can still be started by their ids, and the
 ENTRIES = select(templates, teams.c.name.label("team")).join(teams)
 
 
+class _Variables(msgspec.Struct):
+    defaults: Defaults
+    inheritance: Inheritance | None
+
+
 class Registry:
-    def __init__(self, database: Database) -> None:
-        self._database = database
+    def __init__(self, database: Database, keyring: Keyring) -> None:
+        self._database, self._keyring = database, keyring
 
     async def find(self, team_id: str, name: Name) -> Overview | None:
         """Finds a template that the team owns or is allowed to start from."""
@@ -37,7 +54,18 @@ class Registry:
             entry = _find(db, team_id, name)
             return overview(db, entry) if entry else None
 
-        return await self._database.run(find)
+        return await self._database.read(find)
+
+    async def with_variables(self, build: Build) -> Build | None:
+        """Builds are read without their variables, which are encrypted. None if it has gone."""
+        query = select(build_variables.c.key_id, build_variables.c.sealed)
+        query = query.select_from(builds.outerjoin(build_variables)).where(builds.c.id == build.id)
+        if not (row := await self._database.read(lambda db: db.execute(query).first())):
+            return None
+        if not row.key_id:
+            return build
+        found = msgspec.json.decode(await self._keyring.open(*row), type=_Variables)
+        return dataclasses.replace(build, **msgspec.structs.asdict(found))
 
     async def own(self, team_id: str, reference: str) -> Overview:
         name = Name.parse(reference)
@@ -50,7 +78,8 @@ class Registry:
         self, team_id: str, name: Name | None, labels: Sequence[str], build: Build
     ) -> tuple[Entry, Build, list[CheckpointId]]:
         """Records a build, and also creates its template if the name is new or is None."""
-        return await self._database.run(lambda db: _add(db, team_id, name, labels, build))
+        blank, sealed = await self._seal(team_id, build)
+        return await self._database.run(lambda db: _add(db, team_id, name, labels, blank, sealed))
 
     async def rehearse(
         self, team_id: str, name: Name | None, labels: Sequence[str], build: Build
@@ -59,7 +88,7 @@ class Registry:
 
         def rehearse(db: Connection) -> None:
             with db.begin_nested() as savepoint:
-                _add(db, team_id, name, labels, build)
+                _add(db, team_id, name, labels, _blanked(build), None)
                 savepoint.rollback()
 
         await self._database.run(rehearse)
@@ -79,7 +108,37 @@ class Registry:
         return dataclasses.replace(build, status=Status.BUILDING, node_id=node_id)
 
     async def finish(self, build: Build) -> list[CheckpointId]:
-        return await self._database.run(lambda db: finish(db, build))
+        owner = select(templates.c.team_id).where(templates.c.id == build.template_id)
+        sealed = None
+        if team_id := await scalar(self._database, owner):
+            try:
+                build, sealed = await self._seal(team_id, build)
+            except KeyWithdrawn as error:
+                build = _blanked(build).failed(Failure(str(error)))
+        return await self._database.run(lambda db: finish(db, build, sealed))
+
+    async def seal_the_plain(self) -> int:
+        """Encrypts the variables that the first release stored. Returns in how many records."""
+        is_sealed = select(build_variables).where(build_variables.c.id == builds.c.id).exists()
+        is_plain = ~is_sealed & (builds.c.status == Status.READY)
+
+        async def seal(build_id: str, team_id: str) -> None:
+            which = builds.c.id == build_id
+            if not (found := await self._builds(which & is_plain)):
+                return
+            blank, sealed = await self._seal(team_id, found[0])
+
+            def write(db: Connection) -> None:
+                if db.execute(builds.update().where(which), _to_row(blank)).rowcount:
+                    put_sealed(db, build_variables, build_id, sealed)
+
+            await self._database.run(write)
+
+        query = select(builds.c.id, templates.c.team_id).join(templates).where(is_plain)
+        for row in (rows := await self._database.read(lambda db: db.execute(query).all())):
+            with contextlib.suppress(KeyWithdrawn):
+                await seal(*row)
+        return len(rows)
 
     async def tag(self, build: Build, labels: Sequence[str]) -> list[CheckpointId]:
         def tag(db: Connection) -> list[CheckpointId]:
@@ -110,9 +169,28 @@ class Registry:
         statement = templates.update().where(templates.c.id == entry.id).values(public=public)
         await self._database.run(lambda db: db.execute(statement))
 
+    async def entries_of(self, team_id: str) -> list[Entry]:
+        query = ENTRIES.where(templates.c.team_id == team_id)
+        return await self._database.read(lambda db: list(map(as_entry, db.execute(query))))
+
     async def with_status(self, status: Status) -> list[Build]:
-        query = select(builds).where(builds.c.status == status)
-        return await self._database.run(lambda db: [as_build(row) for row in db.execute(query)])
+        return await self._builds(builds.c.status == status)
+
+    async def _builds(self, which: ColumnElement[bool]) -> list[Build]:
+        query = select(builds).where(which)
+        return await self._database.read(lambda db: [as_build(row) for row in db.execute(query)])
+
+    async def _seal(self, team_id: str, build: Build) -> tuple[Build, Sealed | None]:
+        if self._keyring.has_old_node or build.status is not Status.READY:
+            return build, None
+        text = msgspec.json.encode(_Variables(build.defaults, build.inheritance))
+        return _blanked(build), await self._keyring.seal(team_id, text)
+
+
+def _blanked(build: Build) -> Build:
+    if kept := build.inheritance:
+        kept = Inheritance({}, {name: {} for name in kept.attachments}, kept.ingress)
+    return dataclasses.replace(build, defaults=build.defaults.blanked(), inheritance=kept)
 
 
 def as_entry(row: Any) -> Entry:
@@ -135,12 +213,13 @@ def overview(db: Connection, entry: Entry) -> Overview:
     return Overview(entry, [as_build(row) for row in db.execute(made)], _tags(db, entry.id))
 
 
-def finish(db: Connection, build: Build) -> list[CheckpointId]:
+def finish(db: Connection, build: Build, sealed: Sealed | None = None) -> list[CheckpointId]:
     """Records a build's result. A ready build takes over its tags, and a failed one loses them."""
     row = _to_row(dataclasses.replace(build, finished_at=clock.now()))
     unfinished = (builds.c.id == build.id) & builds.c.finished_at.is_(None)
     if not db.execute(builds.update().where(unfinished), row).rowcount:
         return [build.checkpoint]  # It was deleted while it ran, or its node was lost.
+    put_sealed(db, build_variables, build.id, sealed)
     if build.status is Status.ERROR:
         db.execute(tags.delete().where(tags.c.build_id == build.id))
     return _settle(db, build.template_id)
@@ -161,7 +240,12 @@ def _find(db: Connection, team_id: str, name: Name) -> Entry | None:
 
 
 def _add(
-    db: Connection, team_id: str, name: Name | None, labels: Sequence[str], build: Build
+    db: Connection,
+    team_id: str,
+    name: Name | None,
+    labels: Sequence[str],
+    build: Build,
+    sealed: Sealed | None,
 ) -> tuple[Entry, Build, list[CheckpointId]]:
     team = db.scalar(select(teams.c.name).where(teams.c.id == team_id))
     if name and name.team not in (None, team):
@@ -176,6 +260,7 @@ def _add(
     _check_not_building(overview(db, entry), labels)
     build = dataclasses.replace(build, template_id=entry.id)
     db.execute(builds.insert(), _to_row(build))
+    put_sealed(db, build_variables, build.id, sealed)
     _tag(db, build, labels)
     obsolete = _settle(db, entry.id)
     quota = quotas.of(db, team_id)

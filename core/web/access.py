@@ -1,34 +1,70 @@
 """Finds out who is calling. A key never comes in a cookie, so no other web page can borrow one."""
 
-from typing import NamedTuple
+import contextlib
+from collections.abc import AsyncIterator
 
 from starlette.datastructures import Headers
+from starlette.requests import Request
 
-from core.model.errors import Forbidden, Unauthorized
+from core.host import scheduler
+from core.host.shares import Share
+from core.model.errors import Forbidden, NotFound, Unauthorized
 from core.model.tokens import matches
-from core.teams.store import DEFAULT_TEAM, Teams
+from core.teams import budget
+from core.teams.credentials import Caller, Credentials
+from core.teams.store import DEFAULT_TEAM
+from core.web.routing import Who
 
 TEAM_HEADER = "Space-Team"
+READ_ONLY = "this key can only read records: it can change nothing, and cannot enter a sandbox"
 
 
-class Caller(NamedTuple):
-    team_id: str
-    is_operator: bool
-
-
-class Access:
-    def __init__(self, teams: Teams, operator_key: str) -> None:
-        self.teams = teams
-        self._operator_key = operator_key
-
-    async def caller(self, headers: Headers) -> Caller:
-        """The operator acts for the team that the request names, or else for the default team."""
-        if matches(key := _key_in(headers), self._operator_key):
-            return Caller(await self.teams.id_of(headers.get(TEAM_HEADER, DEFAULT_TEAM)), True)
-        team_id = await self.teams.authenticate(key)
+async def caller_of(credentials: Credentials, headers: Headers, who: Who) -> Caller:
+    """The operator acts for the team that the request names, or else for the default team."""
+    key = _key_in(headers)
+    if key.startswith("space_metrics_"):
+        await credentials.refresh()
+        if matches(key, credentials.metrics_key):
+            if who is not Who.SCRAPER:
+                raise Forbidden("this key can only read /metrics")
+            return Caller("")
+    if not (caller := await credentials.of_key(key)).is_operator:
+        if who is not Who.TEAM:
+            if who is Who.SCRAPER:
+                raise Forbidden("this takes the key that `space keys metrics` prints")
+            raise Forbidden("this takes the operator's key, which `space keys operator` prints")
         if TEAM_HEADER in headers:
             raise Forbidden(f"only the operator's key may name a team in {TEAM_HEADER}")
-        return Caller(team_id, False)
+    elif who is Who.TEAM:
+        name = headers.get(TEAM_HEADER, DEFAULT_TEAM)
+        ids = [t.id for t in credentials.teams.values() if t.name == name and not t.is_deleted]
+        if not ids:
+            raise NotFound(f"There is no team {name[:100]!r}. `space teams list` shows the teams.")
+        return caller._replace(team_id=ids[0])
+    return caller
+
+
+def begin_as_a_stranger(request: Request) -> None:
+    scheduler.act_for(budget.stranger(request.client.host if request.client else ""))
+
+
+@contextlib.asynccontextmanager
+async def charged(request: Request, team_id: str, share: Share) -> AsyncIterator[None]:
+    """Takes the request's place, its time and its body from a team's budget, if it has a team."""
+    scheduler.act_for(team_id or scheduler.team())
+    with share.take(), budget.input_bytes.take(0) as request.state.input:
+        await scheduler.take_turn()
+        yield
+
+
+@contextlib.asynccontextmanager
+async def serving(
+    credentials: Credentials, request: Request, caller: Caller, share: Share
+) -> AsyncIterator[None]:
+    """Like `charged`. In addition, `http.while_connected` ends if the caller's key is revoked."""
+    with credentials.watching(caller) as request.state.revoked:
+        async with charged(request, caller.team_id, share):
+            yield
 
 
 def _key_in(headers: Headers) -> str:

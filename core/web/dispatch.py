@@ -11,8 +11,9 @@ from starlette.responses import Response
 
 from core.host.logs import REQUEST_ID, Trace
 from core.model.errors import Forbidden, SpaceError
-from core.web import http
-from core.web.access import Access, Caller
+from core.teams import budget
+from core.teams.credentials import Caller, Credentials
+from core.web import access, http
 from core.web.exchange import Exchange, Streamed
 from core.web.routing import Injected, Match, Route, TeamId, Who, annotations_of, find
 
@@ -24,11 +25,11 @@ class Api(abc.ABC):
     error_response: Callable[[Exception], Response]
     headers: Mapping[str, str] = {}  # These go on every response.
 
-    def __init__(self, access: Access) -> None:
-        self.access = access
+    def __init__(self, credentials: Credentials) -> None:
+        self.credentials = credentials
 
     @abc.abstractmethod
-    async def authenticate(self, headers: Headers) -> Caller: ...
+    async def authenticate(self, headers: Headers, who: Who) -> Caller: ...
 
     @abc.abstractmethod
     async def parse_url(self, match: Match, request: Request) -> dict[str, object]:
@@ -48,18 +49,20 @@ class Api(abc.ABC):
 
     async def admit(self, route: Route, request: Request) -> Caller:
         if route.who is Who.ANYONE:
-            return Caller("", is_operator=False)
-        caller = await self.authenticate(request.headers)
-        if route.who is Who.OPERATOR and not caller.is_operator:
-            raise Forbidden("this takes the operator's key, which `space keys operator` prints")
+            return Caller("")
+        caller = await self.authenticate(request.headers, route.who)
+        if caller.is_read_only and request.method != "GET":
+            raise Forbidden(access.READ_ONLY)
         return caller
 
     def check(self, services: Services) -> None:
         """Raises at start, and not in a request, if a handler needs what cannot be supplied."""
         for route in self.routes:
             named = [*route.pattern.groupindex, "query", "body" if route.body_limit else "content"]
-            of_request = (Request, QueryParams) + (Caller, TeamId) * (route.who is not Who.ANYONE)
-            _fill(route.handler, dict.fromkeys(named), {**services, **dict.fromkeys(of_request)})
+            typed = {**services, Request: None, QueryParams: None}
+            if route.who is not Who.ANYONE:
+                typed |= {Caller: Caller(""), TeamId: ""}
+            _fill(route.handler, dict.fromkeys(named), typed)
 
     async def serve(self, exchange: Exchange, services: Services, trace: Trace) -> None:
         request = exchange.request
@@ -69,7 +72,8 @@ class Api(abc.ABC):
             if match is None:
                 raise await self.no_route(request)
             caller = await self.admit(match.route, request)
-            async with self.handling(match.route, request, caller):
+            self.credentials.count_request(caller)
+            async with self._serving(request, caller), self.handling(match.route, request, caller):
                 await exchange.respond(await self._call(match, request, caller, services))
         except ClientDisconnect:
             raise
@@ -77,6 +81,15 @@ class Api(abc.ABC):
             await exchange.fail(self.error_response(error))
         label = match.route.path if match else "(no route)"
         trace.answered(request.method, label, exchange.status or 0)
+
+    def _serving(
+        self, request: Request, caller: Caller
+    ) -> contextlib.AbstractAsyncContextManager[None]:
+        # A team that has withdrawn its data key can still clean up. And an operator who replaces
+        # their own key must get the answer.
+        if request.method == "DELETE" or not caller.team_id:
+            return access.charged(request, caller.team_id, budget.calls)
+        return access.serving(self.credentials, request, caller, budget.calls)
 
     async def _call(
         self, match: Match, request: Request, caller: Caller, services: Services

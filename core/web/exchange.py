@@ -1,5 +1,6 @@
 """One request and the writing of its response."""
 
+import asyncio
 import contextlib
 import dataclasses
 from collections.abc import AsyncGenerator, Mapping, Sequence
@@ -8,7 +9,11 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import Send
 
+from core.host import scheduler
 from core.network.http1 import Headers
+from core.teams import budget
+
+_BODY_PATIENCE = 1
 
 
 @dataclasses.dataclass
@@ -18,6 +23,10 @@ class Streamed:
     headers: Mapping[str, str]
     chunks: AsyncGenerator[bytes, None]
 
+    def last_words(self, failure: Response) -> bytes | None:
+        """Ends the body with an error's response, if its format has a way to do that."""
+        return None
+
 
 class Exchange:
     def __init__(self, request: Request, send: Send, headers: Mapping[str, str] = {}) -> None:
@@ -25,11 +34,16 @@ class Exchange:
         self.headers = dict(headers)  # These go on the response, unless it sets them itself.
         self.status: int | None = None  # None until the response has started.
         self._send = send
+        self._streamed: Streamed | None = None
 
     async def respond(self, response: Response | Streamed) -> None:
         if isinstance(response, Response):
+            if response.status_code >= 400:
+                await scheduler.take_turn()  # A refusal may be one step, which never had to wait.
+                await self._let_the_body_end()
             await self.start(response.status_code, response.headers)
             return await self.finish(bytes(response.body))
+        self._streamed = response
         async with contextlib.aclosing(response.chunks):
             await self.start(200, response.headers)
             async for chunk in response.chunks:
@@ -37,11 +51,13 @@ class Exchange:
         return await self.finish()
 
     async def fail(self, response: Response) -> None:
-        """If a response has started, this breaks the connection, so that it never looks whole."""
-        if self.status:
-            self.request.state.connection.abort()
-        else:
+        """If a response has started, it is ended in such a way that it never looks whole."""
+        if not self.status:
             await self.respond(response)
+        elif self._streamed and (ending := self._streamed.last_words(response)):
+            await self.finish(ending)
+        else:
+            self._abort()
 
     async def start(self, status: int, headers: Mapping[str, str]) -> None:
         merged = {**self.headers, **headers}
@@ -49,11 +65,26 @@ class Exchange:
 
     async def write(self, data: bytes) -> None:
         """Waits for as long as the client is too slow to take more."""
-        await self._send({"type": "http.response.body", "body": data, "more_body": True})
+        await self._send_body_part({"body": data, "more_body": True})
 
     async def finish(self, data: bytes = b"", trailers: Sequence[tuple[bytes, bytes]] = ()) -> None:
         """Only a client that speaks HTTP/2 gets the trailers."""
-        await self._send({"type": "http.response.body", "body": data, "trailers": trailers})
+        await self._send_body_part({"body": data, "trailers": trailers})
+
+    async def _let_the_body_end(self) -> None:
+        """A client that is answered while it is sending may drop the connection, and the answer."""
+        if "expect" not in self.request.headers:  # Such a client sends nothing until it is asked.
+            with contextlib.suppress(TimeoutError, RuntimeError):  # The latter if it has ended.
+                async with asyncio.timeout(_BODY_PATIENCE):
+                    async for _ in self.request.stream():
+                        pass
+
+    async def _send_body_part(self, part: Mapping[str, object]) -> None:
+        with budget.stalled_writes.watching(self._abort):
+            await self._send({"type": "http.response.body", **part})
+
+    def _abort(self) -> None:
+        self.request.state.connection.abort()
 
     async def _start(self, status: int, headers: Headers) -> None:
         self.status = status

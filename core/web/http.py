@@ -4,18 +4,27 @@ import asyncio
 import contextlib
 import re
 from collections.abc import AsyncIterator, Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
-from core.model.errors import DeadlineExceeded, Elsewhere, HostFull, InvalidRequest, TooLarge
+from core.model.errors import (
+    DeadlineExceeded,
+    Elsewhere,
+    HostFull,
+    InvalidRequest,
+    RateLimited,
+    SpaceError,
+    TooLarge,
+)
 
 T = TypeVar("T")
 
 BODY_IDLE_SECONDS = 120
 MAX_JSON_BODY = 2**20
+_UNCOUNTED = 16 * 1024  # Small requests get through even when a team has used up its share.
 # Tells a cluster's API replica that nothing was done, and that another node might do it.
 RETRY, FULL = b"space-retry", b"full"
 
@@ -28,26 +37,30 @@ class WrongMethod(InvalidRequest):
 
 @contextlib.asynccontextmanager
 async def while_connected(request: Request) -> AsyncIterator[None]:
-    """Ends the block with `ClientDisconnect` if the client leaves."""
+    """Ends the block with an error if the client leaves, or if its key is revoked."""
     lost: asyncio.Future[None] = request.state.connection.lost
+    revoked: asyncio.Future[SpaceError] | None = request.scope["state"].get("revoked")
+    endings: list[asyncio.Future[Any]] = [lost, revoked] if revoked else [lost]
     inside = True
 
     def interrupt(_: object) -> None:
-        if inside:
+        if inside and not scope.expired():
             scope.reschedule(0)
 
     try:
         async with asyncio.timeout(None) as scope:
-            lost.add_done_callback(interrupt)
+            for ending in endings:
+                ending.add_done_callback(interrupt)
             try:
                 yield
             finally:
                 inside = False
-                lost.remove_done_callback(interrupt)
+                for ending in endings:
+                    ending.remove_done_callback(interrupt)
     except TimeoutError:
-        if scope.expired():
-            raise ClientDisconnect from None
-        raise
+        if not scope.expired():
+            raise
+        raise (revoked.result() if revoked and not lost.done() else ClientDisconnect()) from None
 
 
 async def body_chunks(
@@ -76,8 +89,15 @@ async def read_body(request: Request, limit: int, growing: Callable[[int], objec
         body += chunk
         if len(body) > limit:
             raise too_large
+        hold_input(request, len(body))
         growing(len(body))
     return bytes(body)
+
+
+def hold_input(request: Request, size: int) -> None:
+    """Counts the bytes that the request now holds against its team's share, or refuses them."""
+    if holding := request.scope["state"].get("input"):
+        holding.grow_to(max(0, size - _UNCOUNTED))
 
 
 def parse_json(text: bytes | bytearray, shape: type[T]) -> T:
@@ -112,6 +132,8 @@ def json_response(value: object, status: int = 200) -> Response:
 def with_retry_hint(response: Response, error: Exception) -> Response:
     if isinstance(error, Elsewhere | HostFull):
         response.raw_headers.append((RETRY, FULL if isinstance(error, HostFull) else b"elsewhere"))
+    elif isinstance(error, RateLimited):
+        response.raw_headers.append((b"retry-after", b"1"))
     return response
 
 

@@ -48,6 +48,7 @@ class Who(enum.Enum):
     ANYONE = enum.auto()
     TEAM = enum.auto()
     OPERATOR = enum.auto()
+    SCRAPER = enum.auto()  # The key for metrics, or the operator's.
 
 
 class To(enum.Enum):

@@ -14,8 +14,10 @@ from core.builds.service import LONGEST_WAIT, Builds
 from core.model import clock
 from core.model.errors import Forbidden, InvalidRequest
 from core.model.settings import Settings
-from core.model.tokens import TokenKeys, matches
+from core.teams import budget
+from core.teams.credentials import Caller, Credentials
 from core.templates.catalog import Catalog
+from core.web import access, http
 from core.web.routing import Routes, TeamId, To, Who
 from e2b_compat.bodies import Message, present
 from e2b_compat.control import listing
@@ -39,7 +41,7 @@ class Register(Message):
     min_free_disk_mb: int | None = None
 
 
-class Credentials(Message):
+class RegistryLogin(Message):
     type: Literal["registry", "aws", "gcp"]
     username: str = ""
     password: str = ""
@@ -71,7 +73,7 @@ class Step(Message):
 class Start(Message):
     from_image: str | None = None
     from_template: _Text | None = None
-    from_image_registry: Credentials | None = None
+    from_image_registry: RegistryLogin | None = None
     force: bool | None = None
     steps: list[Step] | None = None
     start_cmd: str | None = None
@@ -104,33 +106,44 @@ async def register(builds: Builds, catalog: Catalog, team: TeamId, body: Registe
 async def link(
     builds: Builds,
     catalog: Catalog,
-    keys: TokenKeys,
+    credentials: Credentials,
     settings: Settings,
-    team: TeamId,
+    caller: Caller,
     request: Request,
     name: str,
     digest: str,
 ) -> object:
     """The SDKs upload with no key, so the link itself is the permission."""
-    await catalog.registry.own(team, name)
+    if caller.is_read_only:
+        raise Forbidden(access.READ_ONLY)
+    await catalog.registry.own(team := caller.team_id, name)
     is_present = await builds.uploads.has(team, digest)
     grant = f"{team}/{digest}/{clock.now() // 1000 + LONGEST_WAIT}"
     origin = settings.public_url or f"{request.scope['scheme']}://{request.headers.get('host', '')}"
-    return {"present": is_present, "url": f"{origin}{UPLOAD_PATH}{grant}/{keys.sign_upload(grant)}"}
+    signature = credentials.sign("upload", grant, caller)
+    return {"present": is_present, "url": f"{origin}{UPLOAD_PATH}{grant}/{signature}"}
 
 
 @routes(f"PUT {UPLOAD_PATH}{{link:path}}", To.ANY_NODE, who=Who.ANYONE, body_limit=None)
 async def upload(
-    builds: Builds, keys: TokenKeys, request: Request, link: str, content: AsyncIterator[bytes]
+    builds: Builds,
+    credentials: Credentials,
+    request: Request,
+    link: str,
+    content: AsyncIterator[bytes],
 ) -> Response:
-    grant, _, signature = link.rpartition("/")
-    if not matches(signature, keys.sign_upload(grant)):
+    (grant, _, token), team_id = link.rpartition("/"), link.partition("/")[0]
+    if not (caller := await credentials.of_token("upload", grant, team_id, token)):
         raise Forbidden("the upload link is not one that this server gave out")
-    team_id, digest, expiry = grant.split("/")
+    _, digest, expiry = grant.split("/")
     if int(expiry) < clock.now() // 1000:
         raise Forbidden("the upload link has expired")
     builds.uploads.check_size(int(request.headers.get("content-length", 0)))
-    await builds.uploads.write(team_id, digest, content)
+    async with (
+        access.serving(credentials, request, caller, budget.streams),
+        http.while_connected(request),
+    ):
+        await builds.uploads.write(team_id, digest, content)
     return Response(status_code=200)
 
 

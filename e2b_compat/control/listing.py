@@ -21,6 +21,7 @@ from core.web.http import json_response, parse_integer
 
 T = TypeVar("T")
 
+NEXT_TOKEN = "x-next-token"
 PAGE_SIZE = 100
 MAX_FILTERS = 100
 _STATES = {"running": RUNNING_TO_CLIENTS, "paused": {State.PAUSED, State.SUSPENDED}}
@@ -73,7 +74,7 @@ def page(
     items, following = paging.cut(found, size, render, token)
     response = json_response(items)
     if following:
-        response.headers["X-Next-Token"] = following
+        response.headers[NEXT_TOKEN] = following
     return response
 
 

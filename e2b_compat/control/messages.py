@@ -120,9 +120,9 @@ def _basics(sandbox: Sandbox) -> dict[str, object]:
     }
 
 
-def connection(sandbox: Sandbox, tokens: Tokens, domain: str) -> dict[str, object]:
+def connection(sandbox: Sandbox, tokens: Tokens | None, domain: str) -> dict[str, object]:
     # Public ports get a traffic token too, because the code interpreter's port is never public.
-    both = {"envdAccessToken": tokens.access, "trafficAccessToken": tokens.traffic}
+    both = dict(zip(("envdAccessToken", "trafficAccessToken"), tokens or (), strict=False))
     return {**_basics(sandbox), **both, "domain": domain}
 
 
@@ -142,7 +142,7 @@ def listed(sandbox: Sandbox) -> dict[str, object]:
     }
 
 
-def detail(sandbox: Sandbox, tokens: Tokens, domain: str) -> dict[str, object]:
+def detail(sandbox: Sandbox, tokens: Tokens | None, domain: str) -> dict[str, object]:
     lifecycle, pause = sandbox.lifecycle, _pause(sandbox)
     return {
         **listed(sandbox),

@@ -6,10 +6,10 @@ from starlette.datastructures import Headers
 from starlette.requests import Request
 
 from core.model.errors import NotFound, SpaceError, Unauthorized
-from core.web.access import Caller
+from core.teams.credentials import Caller
 from core.web.dispatch import Api
 from core.web.http import path_of
-from core.web.routing import Match
+from core.web.routing import Match, Who
 from e2b_compat.control import builds, clones, reports, sandboxes, secrets, server, templates
 from e2b_compat.errors import error_response
 
@@ -23,10 +23,12 @@ class ControlApi(Api):
     routes = ROUTES
     error_response = staticmethod(error_response)
 
-    async def authenticate(self, headers: Headers) -> Caller:
+    async def authenticate(self, headers: Headers, who: Who = Who.TEAM) -> Caller:
         if not (key := headers.get("x-api-key")):
             raise Unauthorized("No API key was sent. Set E2B_API_KEY; `space env` prints it")
-        return Caller(await self.access.teams.authenticate(key), is_operator=False)
+        if (caller := await self.credentials.of_key(key)).is_operator:
+            raise Unauthorized("Invalid API key. E2B's routes take a team's, not the operator's")
+        return caller
 
     async def parse_url(self, match: Match, request: Request) -> dict[str, object]:
         """Only a name is percent-decoded. Older SDKs append "-" and a client id to an id."""

@@ -13,7 +13,10 @@ from core.model.settings import Settings
 from core.sandboxes.create import Creator
 from core.sandboxes.engine import Engine
 from core.sandboxes.requests import Query, Resume
+from core.teams.credentials import Caller, Credentials
+from core.web import paging
 from core.web.http import idempotency_key, json_response, while_connected
+from core.web.json_lists import JsonList
 from core.web.routing import Domain, Injected, Placement, Routes, TeamId, To
 from e2b_compat.control import listing, messages, network
 
@@ -30,6 +33,8 @@ class Connector(Injected):
     engine: Engine
     settings: Settings
     domain: Domain
+    credentials: Credentials
+    caller: Caller
     team: TeamId
     request: Request
 
@@ -48,7 +53,8 @@ class Connector(Injected):
         return json_response(self.connection(sandbox), 201 if resumed else 200)
 
     def connection(self, sandbox: Sandbox) -> object:
-        return messages.connection(sandbox, self.engine.tokens(sandbox), self.domain)
+        tokens = self.credentials.tokens_for(sandbox.id, self.caller)
+        return messages.connection(sandbox, tokens, self.domain)
 
 
 @routes("POST /v2/sandboxes", Placement("templateID"), 201)
@@ -63,24 +69,26 @@ async def create_v1(connector: Connector, body: messages.Create) -> object:
 
 
 @routes("GET /v2/sandboxes", To.ANY_NODE)
-async def search(engine: Engine, team: TeamId, params: QueryParams) -> Response:
+async def search(engine: Engine, team: TeamId, params: QueryParams) -> JsonList[object]:
     query, size = listing.parse_query(params), listing.page_size(params)
     found = await engine.search(team, dataclasses.replace(query, limit=size + 1))
-    return listing.page(
-        found, size, messages.listed, lambda s: listing.token_at(s.started_at, s.id)
-    )
+    page, token = paging.cut(found, size, lambda s: s, lambda s: listing.token_at(*s.position))
+    headers = {listing.NEXT_TOKEN: token} if token else {}
+    return await JsonList.of(engine.load(page, query), messages.listed, headers=headers)
 
 
 @routes("GET /sandboxes", To.ANY_NODE)
-async def search_v1(engine: Engine, team: TeamId, params: QueryParams) -> object:
+async def search_v1(engine: Engine, team: TeamId, params: QueryParams) -> JsonList[object]:
     query = Query(metadata=listing.parse_metadata(params.get("metadata", "")))
-    return [messages.listed(sandbox) for sandbox in await engine.search(team, query)]
+    return await JsonList.of(engine.load(await engine.search(team, query), query), messages.listed)
 
 
 @routes("GET /sandboxes/{id}", To.ANY_NODE)
-async def get(engine: Engine, domain: Domain, team: TeamId, id: str) -> object:
-    sandbox = await engine.get(team, id)
-    return messages.detail(sandbox, engine.tokens(sandbox), domain)
+async def get(
+    engine: Engine, credentials: Credentials, domain: Domain, caller: Caller, id: str
+) -> object:
+    sandbox = await engine.get(caller.team_id, id)
+    return messages.detail(sandbox, credentials.tokens_for(sandbox.id, caller), domain)
 
 
 @routes("DELETE /sandboxes/{id}", To.OWNER)

@@ -56,15 +56,17 @@ async def upload(exchange: Exchange, guest: Guest) -> None:
     request = exchange.request
     metadata = _metadata(request)
     written: dict[str, object] = {}
-    async for path, content in _uploads(request):
-        if not path:
-            raise InvalidRequest("the upload names no file: set the query parameter path")
-        if (target := posixpath.normpath(path)) in written:
-            raise InvalidRequest(f"one upload cannot write {path!r} twice: only the first was kept")
-        absolute = await guest.write(_user(request), path, content, metadata)
-        written[target] = present(
-            name=posixpath.basename(absolute), type="file", path=absolute, metadata=metadata or None
-        )
+    async with http.while_connected(request):
+        async for path, content in _uploads(request):
+            if not path:
+                raise InvalidRequest("the upload names no file: set the query parameter path")
+            if (target := posixpath.normpath(path)) in written:
+                raise InvalidRequest(
+                    f"one upload cannot write {path!r} twice: only the first was kept"
+                )
+            absolute = await guest.write(_user(request), path, content, metadata)
+            name, kept = posixpath.basename(absolute), metadata or None
+            written[target] = present(name=name, type="file", path=absolute, metadata=kept)
     if not written:
         raise InvalidRequest("the upload has no part named file")
     await exchange.respond(http.json_response(list(written.values())))

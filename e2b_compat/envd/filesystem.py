@@ -11,6 +11,7 @@ from msgspec import Meta
 
 from core.guest import model
 from core.model import clock
+from core.web.json_lists import HERE, JsonList
 from e2b_compat.bodies import Message, present
 from e2b_compat.envd import rpc
 from e2b_compat.envd.rpc import Call
@@ -94,7 +95,7 @@ async def _stat(call: Call, request: OnPath) -> object:
 
 async def _list_dir(call: Call, request: ListDir) -> object:
     entries = call.guest.list_directory(call.user, request.path, request.depth or 1)
-    return {"entries": await rpc.json_array(entries, _entry)}
+    return await JsonList.of(entries, _entry, {"entries": HERE})
 
 
 async def _make_dir(call: Call, request: OnPath) -> object:
@@ -123,7 +124,7 @@ async def _create_watcher(call: Call, request: Watch) -> object:
 
 
 async def _get_watcher_events(call: Call, request: OnWatcher) -> object:
-    return {"events": await rpc.json_array(call.guest.poll_watcher(request.watcher_id), _event)}
+    return await JsonList.of(call.guest.poll_watcher(request.watcher_id), _event, {"events": HERE})
 
 
 async def _remove_watcher(call: Call, request: OnWatcher) -> None:

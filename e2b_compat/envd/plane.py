@@ -1,16 +1,16 @@
 """Routing and authentication for envd."""
 
-import asyncio
 import logging
-from collections.abc import Iterable
 
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
 from core.guest.client import Guest
 from core.model.errors import NotBuilt, NotFound, SandboxGone, Unauthorized
-from core.sandboxes.index import Reachable
 from core.sandboxes.traffic import Traffic
+from core.teams import budget
+from core.teams.credentials import Caller, Credentials
+from core.web import access
 from core.web.exchange import Exchange
 from core.web.http import json_response, with_retry_hint
 from e2b_compat import cors
@@ -40,26 +40,25 @@ _ROUTES: dict[tuple[str, str], rpc.Method] = {
 
 
 class EnvdPlane:
-    def __init__(self, traffic: Traffic) -> None:
-        self._traffic = traffic
-        self._searching = asyncio.Lock()
+    def __init__(self, traffic: Traffic, credentials: Credentials) -> None:
+        self._traffic, self._credentials = traffic, credentials
 
     async def serve(self, exchange: Exchange, sandbox_id: str | None) -> None:
         request = exchange.request
         try:
             # After `Sandbox.connect(id)`, the Python SDK 2.21 sends only the sandbox's token.
             if sandbox_id is None and (token := request.headers.get("x-access-token")):
-                sandbox_id = self._traffic.holder_of(token)
+                everyone = self._traffic.all_reachable
+                sandbox_id = await signatures.holder_of(token, self._credentials, everyone) or ""
             await self._route(exchange, sandbox_id)
         except ClientDisconnect:
             raise
         except Exception as error:
             if exchange.status:
-                # Returning unfinished breaks the connection, so the client cannot take half a
-                # file for the whole.
                 log.warning("A download broke off: %r", classify(error).message)
+                request.state.connection.abort()  # Or half a file might be taken for the whole.
             else:
-                await exchange.respond(failure_response(request, sandbox_id, error))
+                await exchange.respond(failure_response(request, sandbox_id or None, error))
 
     async def _route(self, exchange: Exchange, sandbox_id: str | None) -> None:
         request = exchange.request
@@ -70,42 +69,42 @@ class EnvdPlane:
             await self._check_health(request, sandbox_id or "")
             await exchange.respond(Response(status_code=204))
         else:
-            guest = await self._authenticate(request, sandbox_id)
-            if route := _ROUTES.get((method, path)):
-                await route(exchange, guest)
-            elif path.startswith((*_SERVICES, "/metrics", "/files/compose")):
-                raise NotBuilt(f"this server does not support {method} {path[:200]!r}")
-            else:
-                raise NotFound(f"there is no route {method} {path[:200]!r}")
+            sandbox_id, caller = await self._authenticate(request, sandbox_id)
+            self._credentials.count_request(caller)
+            async with access.serving(self._credentials, request, caller, budget.streams):
+                guest = await self._traffic.guest(sandbox_id)
+                if route := _ROUTES.get((method, path)):
+                    await route(exchange, guest)
+                elif path.startswith((*_SERVICES, "/metrics", "/files/compose")):
+                    raise NotBuilt(f"this server does not support {method} {path[:200]!r}")
+                else:
+                    raise NotFound(f"there is no route {method} {path[:200]!r}")
 
     async def _check_health(self, request: Request, sandbox_id: str) -> None:
         """This needs no token, but only a request that has one wakes a sandbox."""
         if not self._traffic.reachable(sandbox_id).is_running:
             try:
-                await self._traffic.guest(sandbox_id, request.headers.get("x-access-token", ""))
+                _, caller = await self._authenticate(request, sandbox_id)
             except Unauthorized:
                 raise SandboxGone from None
+            async with access.serving(self._credentials, request, caller, budget.streams):
+                await self._traffic.guest(sandbox_id)
 
-    async def _authenticate(self, request: Request, sandbox_id: str | None) -> Guest:
+    async def _authenticate(self, request: Request, sandbox_id: str | None) -> tuple[str, Caller]:
+        async def candidates() -> list[tuple[str, str]]:
+            if sandbox_id:
+                return [(sandbox_id, self._traffic.reachable(sandbox_id).team_id)]
+            return await self._traffic.all_reachable()
+
         token = request.headers.get("x-access-token", "")
         if not token and signatures.is_signed(request):
-            sandbox_id, token = await self._signer(request, sandbox_id)
+            sandbox_id, token = await signatures.signer_of(request, self._credentials, candidates)
         if sandbox_id is None:
             raise Unauthorized("the request has neither a sandbox's token nor a signature")
-        return await self._traffic.guest(sandbox_id, token)
-
-    async def _signer(self, request: Request, sandbox_id: str | None) -> tuple[str, str]:
-        """Returns the id and token of the sandbox that signed the URL."""
-
-        def search(candidates: Iterable[Reachable]) -> tuple[str, str]:
-            tokens = {sandbox.id: sandbox.tokens.access for sandbox in candidates}
-            found = signatures.signer_of(request, tokens)
-            return found, tokens[found]
-
-        if sandbox_id:
-            return search([self._traffic.reachable(sandbox_id)])
-        async with self._searching:  # Anyone can ask for this, and it hashes every token.
-            return await asyncio.to_thread(search, list(self._traffic.all_reachable()))
+        team_id = self._traffic.reachable(sandbox_id).team_id
+        if caller := await self._credentials.of_token("access", sandbox_id, team_id, token):
+            return sandbox_id, caller
+        raise Unauthorized("unauthorized access: the sandbox's token is missing or wrong")
 
 
 def failure_response(request: Request, sandbox_id: str | None, error: Exception) -> Response:

@@ -9,6 +9,7 @@ from msgspec import Meta, field
 
 from core.guest import model
 from core.model.errors import DeadlineExceeded, InvalidRequest
+from core.web.json_lists import HERE, JsonList
 from e2b_compat.bodies import Message, present
 from e2b_compat.envd import rpc
 from e2b_compat.envd.rpc import Call
@@ -146,7 +147,7 @@ async def _list(call: Call, _: Message) -> object:
         config = {"cmd": program, "args": arguments, "envs": command.env, "cwd": command.cwd}
         return present(pid=command.pid, tag=command.tag, config=present(**config))
 
-    return {"processes": await rpc.json_array(call.guest.processes(), render)}
+    return await JsonList.of(call.guest.processes(), render, {"processes": HERE})
 
 
 async def _send(

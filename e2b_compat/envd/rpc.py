@@ -7,9 +7,8 @@ import contextlib
 import dataclasses
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterator
-from typing import Any, TypeVar
+from typing import TypeVar
 
-import msgspec
 from starlette.requests import ClientDisconnect, Request
 
 from core.guest.client import Guest
@@ -21,8 +20,9 @@ from core.model.errors import (
     TooLarge,
     Unauthorized,
 )
+from core.teams import budget
 from core.web import http
-from core.web.exchange import Exchange
+from core.web.exchange import Exchange, Streamed
 from e2b_compat.envd import envelopes, large_input
 from e2b_compat.errors import classify
 
@@ -31,11 +31,8 @@ T = TypeVar("T")
 _STREAM_TYPE = "application/connect+json"  # The Python SDK rejects it with a charset.
 _DEFAULT_KEEPALIVE = "90"
 
-# Bounds on the memory that messages hold while they arrive and wait for a guest.
-PER_SANDBOX = 64 * 2**20
-IN_ALL = 256 * 2**20
-_UNCOUNTED = 128 * 1024  # Small messages are free, so that a kill always gets through.
-
+PER_SANDBOX = 64 * 2**20  # Of messages that are arriving, or waiting for the guest to read them.
+_PIECE = 128 * 1024  # A message up to this size is not counted, so that a kill always gets through.
 _held: collections.Counter[Guest] = collections.Counter()
 
 
@@ -58,7 +55,9 @@ def unary(shape: type[T], handler: Callable[[Call, T], Awaitable[object]]) -> Me
                 await http.read_body(exchange.request, envelopes.MAX_MESSAGE, hold), shape
             )
             reply = await handler(call, message)
-        await exchange.respond(http.json_response(reply or {}))
+            if not isinstance(reply, Streamed):
+                reply = http.json_response(reply or {})
+            await exchange.respond(reply)
 
     return method
 
@@ -79,7 +78,8 @@ def send_input(
                 start += chunk
                 hold(len(start))
             if len(start) <= limit:
-                await handler(call, http.parse_json(start, shape), None)
+                message, start = http.parse_json(start, shape), bytearray()
+                await handler(call, message, None)
             elif parts := large_input.split(start):
                 data = large_input.decoded(_chain(parts[1], chunks))
                 await handler(call, http.parse_json(parts[0], shape), data)
@@ -125,13 +125,6 @@ def error_body(error: Exception) -> tuple[int, dict[str, str]]:
     return failure.rpc_status, {"code": failure.rpc_code, "message": failure.message}
 
 
-async def json_array(batches: AsyncGenerator[list[T], None], render: Callable[[T], object]) -> Any:
-    """Encodes batch by batch, so that a long listing never holds up the event loop."""
-    async with contextlib.aclosing(batches):
-        parts = [msgspec.json.encode(list(map(render, batch)))[1:-1] async for batch in batches]
-    return msgspec.Raw(b"[%b]" % b",".join(filter(None, parts)))
-
-
 def _parse_call(request: Request, guest: Guest, content_type: str) -> Call:
     headers = request.headers
     if headers.get("content-type", "").partition(";")[0].strip().lower() != content_type:
@@ -169,8 +162,8 @@ async def _messages(
 
 
 async def _chain(start: bytes, rest: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
-    for offset in range(0, len(start), _UNCOUNTED):
-        yield start[offset : offset + _UNCOUNTED]
+    for offset in range(0, len(start), _PIECE):
+        yield start[offset : offset + _PIECE]
     async for chunk in rest:
         yield chunk
 
@@ -235,23 +228,24 @@ async def _serving(request: Request, call: Call) -> AsyncIterator[_Hold]:
     """Ends the block if the client leaves, the deadline passes, or its messages are too large."""
     try:
         async with asyncio.timeout(call.timeout), http.while_connected(request):
-            with _holding(call.guest) as hold:
+            with _holding(request, call.guest) as hold:
                 yield hold
     except TimeoutError:
         raise DeadlineExceeded("the call ran past its deadline") from None
 
 
 @contextlib.contextmanager
-def _holding(sandbox: Guest) -> Iterator[_Hold]:
+def _holding(request: Request, sandbox: Guest) -> Iterator[_Hold]:
     """Yields a function to call with the number of bytes that the request now holds."""
     own = 0
 
     def hold(size: int) -> None:
         nonlocal own
-        if not (more := max(0, size - _UNCOUNTED) - own):
+        http.hold_input(request, size)
+        if not (more := max(0, size - _PIECE) - own):
             return
-        if more > 0 and (_held[sandbox] + more > PER_SANDBOX or _held.total() + more > IN_ALL):
-            raise Exhausted("too much input is waiting to be read: send it in smaller pieces")
+        if more > 0 and _held[sandbox] + more > PER_SANDBOX:
+            raise Exhausted(budget.input_bytes.refusal)
         own += more
         _held[sandbox] += more
         if not _held[sandbox]:

@@ -1,28 +1,50 @@
-"""Signed URLs for /files. They name no sandbox, so it is found from the signature."""
+"""Finds the sandbox of a request that does not name one, from its token or its URL's signature."""
 
+import asyncio
 import base64
+import contextlib
 import hashlib
 import hmac
 import time
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 
 from starlette.requests import Request
 
-from core.model.errors import Unauthorized
+from core.model import tokens
+from core.model.errors import Unauthorized, Unavailable
+from core.teams.credentials import Credentials
 from core.web.http import parse_integer
+
+Candidates = Callable[[], Awaitable[Iterable[tuple[str, str]]]]  # Sandboxes' ids and their teams'.
+Found = tuple[str, str]  # A sandbox's id, and one of its tokens.
+
+_TRIES_PER_STEP = 50
 
 
 def is_signed(request: Request) -> bool:
     return request.scope["path"] == "/files" and "signature" in request.query_params
 
 
-def signer_of(request: Request, tokens: Mapping[str, str]) -> str:
+async def holder_of(token: str, credentials: Credentials, candidates: Candidates) -> str | None:
+    if not credentials.may_be_shared(token):
+        return tokens.sandbox_in(token)
+    known = credentials.access_tokens(await candidates())
+    found = await _search(known, lambda each: tokens.matches(token, each))
+    return found[0] if found else None
+
+
+async def signer_of(request: Request, credentials: Credentials, candidates: Candidates) -> Found:
+    with contextlib.suppress(Unavailable):
+        await credentials.refresh()  # The URL may be from a key that was made just now.
     operation = "write" if request.method == "POST" else "read"
-    return signer(request.query_params, operation, tokens, time.time())
+    known = credentials.access_tokens(await candidates())
+    return await signer(request.query_params, operation, known, time.time())
 
 
-def signer(query: Mapping[str, str], operation: str, tokens: Mapping[str, str], now: float) -> str:
-    """Returns the id of the sandbox, among `tokens`, whose token signed this `read` or `write`."""
+async def signer(
+    query: Mapping[str, str], operation: str, known: Iterable[Found], now: float
+) -> Found:
+    """Returns the sandbox and token, among those `known`, that signed this `read` or `write`."""
     # Base64's "+", where it was not escaped, arrives as a space.
     given = query.get("signature", "").replace(" ", "+").encode()
     expiry, suffix = None, ""
@@ -34,11 +56,23 @@ def signer(query: Mapping[str, str], operation: str, tokens: Mapping[str, str], 
     if ":" in username:
         raise Unauthorized("invalid username")
     prefix = hashlib.sha256(f"{query.get('path', '')}:{operation}:{username}:".encode())
-    for sandbox_id, token in tokens.items():
-        digest = prefix.copy()
-        digest.update(f"{token}{suffix}".encode())
-        if hmac.compare_digest(given, b"v1_" + base64.b64encode(digest.digest()).rstrip(b"=")):
-            if expiry is not None and expiry < now:
-                raise Unauthorized("signature is already expired")
-            return sandbox_id
-    raise Unauthorized("invalid signature, or its sandbox is no longer running")
+
+    def has_signed(token: str) -> bool:
+        (digest := prefix.copy()).update(f"{token}{suffix}".encode())
+        return hmac.compare_digest(given, b"v1_" + base64.b64encode(digest.digest()).rstrip(b"="))
+
+    if not (found := await _search(known, has_signed)):
+        raise Unauthorized("invalid signature, or its sandbox is no longer running")
+    if expiry is not None and expiry < now:
+        raise Unauthorized("signature is already expired")
+    return found
+
+
+async def _search(known: Iterable[Found], fits: Callable[[str], bool]) -> Found | None:
+    """Anyone can ask for this, so it goes in small steps, between which the teams get theirs."""
+    for count, (sandbox_id, token) in enumerate(known, start=1):
+        if fits(token):
+            return sandbox_id, token
+        if count % _TRIES_PER_STEP == 0:
+            await asyncio.sleep(0)
+    return None

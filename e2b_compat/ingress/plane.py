@@ -16,28 +16,35 @@ from core.network.http2 import Http2Call
 from core.network.streams import Stream, TlsStream
 from core.sandboxes.index import Reachable
 from core.sandboxes.traffic import Traffic
-from core.teams.store import Teams
-from core.web import http
+from core.teams import budget
+from core.teams.credentials import Caller, Credentials
+from core.web import access, http
 from core.web.relay import Relay, is_grpc, onward_head, onward_headers
 from e2b_compat.errors import error_response
 
 _TRAFFIC_TOKEN = "e2b-traffic-access-token"
 _FOR_THIS_SERVER = (_TRAFFIC_TOKEN.encode(), b"e2b-sandbox-id", b"e2b-sandbox-port")
-_API_KEY = re.compile(rb"e2b_[0-9a-f]{40}")
+_CREDENTIAL = re.compile(
+    f"e2b_[0-9a-f]{{40}}|{tokens.PATTERN.pattern}|{tokens.SHARED_PATTERN.pattern}".encode()
+)
 
 
 class IngressPlane:
-    def __init__(self, traffic: Traffic, teams: Teams) -> None:
-        self._traffic = traffic
-        self._teams = teams
+    def __init__(self, traffic: Traffic, credentials: Credentials) -> None:
+        self._traffic, self._credentials = traffic, credentials
         self._tls, self._tls_for_grpc = _unverified("http/1.1"), _unverified("h2")
 
     async def serve(self, relay: Relay, sandbox_id: str | None, port: int) -> None:
         try:
             if sandbox_id is None:
                 raise InvalidRequest("the request names no sandbox: send E2b-Sandbox-Id")
-            async with http.while_connected(relay.request):
-                await self._proxy(relay, self._traffic.reachable(sandbox_id), port)
+            request, sandbox = relay.request, self._traffic.reachable(sandbox_id)
+            caller = await self._authenticate(request, sandbox, port)
+            async with (
+                access.serving(self._credentials, request, caller, budget.streams),
+                http.while_connected(request),
+            ):
+                await self._proxy(relay, sandbox, port)
         except ClientDisconnect:
             raise
         except Exception as error:
@@ -46,9 +53,25 @@ class IngressPlane:
                 error = GuestUnreachable(f"the service on port {port} did not answer in {spoken}")
             await relay.fail(error_response(error, sandboxId=sandbox_id, port=port))
 
+    async def _authenticate(self, request: Request, sandbox: Reachable, port: int) -> Caller:
+        async def holder(use: tokens.Use, header: str) -> Caller | None:
+            with contextlib.suppress(Unauthorized):  # A revoked token is as good as none.
+                if token := request.headers.get(header):
+                    return await self._credentials.of_token(use, sandbox.id, sandbox.team_id, token)
+            return None
+
+        if sandbox.ingress.public and port != interpreter.PORT:
+            return Caller(sandbox.team_id)
+        if caller := await holder("traffic", _TRAFFIC_TOKEN):
+            return caller
+        if not sandbox.ingress.public:
+            raise Forbidden("the sandbox's traffic access token is missing or invalid")
+        if caller := await holder("access", "x-access-token"):
+            return caller
+        raise Unauthorized("this port runs code, so it needs one of the sandbox's tokens")
+
     async def _proxy(self, relay: Relay, sandbox: Reachable, port: int) -> None:
         request, options = relay.request, sandbox.ingress
-        _check_tokens(request, sandbox, port)
         head = await self._head(request, sandbox, port)
         ports = await self._traffic.ports(sandbox.id)
         async with ports.connect(port, loopback=options.loopback) as socket:
@@ -78,15 +101,18 @@ class IngressPlane:
     async def _without_credentials(self, request: Request, sandbox: Reachable) -> Headers:
         """Drops headers by their value, since a guest's service may have an X-API-Key too."""
         headers = without(request.headers.raw, *_FOR_THIS_SERVER, b"host")
-        ours = [token.encode() for token in sandbox.tokens]
-        candidates = {key for _, value in headers for key in _API_KEY.findall(value)}
-        if len(candidates) > 8:
+        candidates = {each.decode() for _, value in headers for each in _CREDENTIAL.findall(value)}
+        if sum(each.startswith("e2b_") for each in candidates) > 8:
             raise InvalidRequest("the request's headers hold more than 8 API keys")
-        for key in candidates:
-            with contextlib.suppress(Unauthorized):
-                await self._teams.authenticate(key.decode())
-                ours.append(key)
+        ours = [each.encode() for each in candidates if await self._is_ours(each, sandbox)]
         return [(name, value) for name, value in headers if not any(s in value for s in ours)]
+
+    async def _is_ours(self, text: str, sandbox: Reachable) -> bool:
+        if text.startswith("e2b_"):
+            return await self._credentials.is_api_key(text)
+        keys = self._credentials.token_keys
+        is_shared = any(keys.is_signed(use, sandbox.id, text) for use in ("access", "traffic"))
+        return is_shared or tokens.sandbox_in(text) is not None
 
 
 def _unverified(protocol: str) -> ssl.SSLContext:
@@ -95,13 +121,3 @@ def _unverified(protocol: str) -> ssl.SSLContext:
     context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
     context.set_alpn_protocols([protocol])
     return context
-
-
-def _check_tokens(request: Request, sandbox: Reachable, port: int) -> None:
-    if tokens.matches(request.headers.get(_TRAFFIC_TOKEN, ""), sandbox.tokens.traffic):
-        return
-    if not sandbox.ingress.public:
-        raise Forbidden("the sandbox's traffic access token is missing or invalid")
-    has_access = tokens.matches(request.headers.get("x-access-token", ""), sandbox.tokens.access)
-    if port == interpreter.PORT and not has_access:
-        raise Unauthorized("this port runs code, so it needs one of the sandbox's tokens")

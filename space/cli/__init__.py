@@ -1,7 +1,8 @@
 """The `space` command. Its modules parse flags, call an operation, and print the result.
 
-`commands` lists every command with its module. Those in `remote` call the native API. `options` and
-`printing` are shared by all of them. `temporary` is the server that `run`, `bench` and
+`commands` lists every command with its module. Those in `remote` call the native API, which
+`in_process` can serve for the operator's commands. `options` and `printing` are shared by all of
+them. `temporary` is the server that `run`, `bench` and
 `conformance` start, `targets` chooses between that and a URL, and `invoker` acts as the user who
 ran sudo.
 """

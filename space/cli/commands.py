@@ -16,8 +16,11 @@ COMMANDS = {
     "migrate": "data:migrate",
     "backup": "data:backup",
     "restore": "data:restore",
-    "keys": "teams:keys_app",
-    "quotas": "teams:quotas_app",
+    "teams": "remote.teams:teams_app",
+    "keys": "remote.keys:app",
+    "quotas": "remote.teams:quotas_app",
+    "usage": "remote.teams:usage",
+    "changes": "remote.teams:changes",
     "secrets": "secrets:app",
     "audit": "audit:audit",
     "sandboxes": "remote.sandboxes:app",
@@ -26,7 +29,10 @@ COMMANDS = {
     "conformance": "conformance:app",
     "bench": "bench:bench",
 }
-CLIENTS = ("conformance", "bench", "sandboxes", "templates", "nodes")  # They work without Linux.
+CLIENTS = (  # They work without Linux.
+    *("conformance", "bench", "sandboxes", "templates", "nodes"),
+    *("teams", "keys", "quotas", "usage", "changes"),
+)
 
 
 def app_with(names: Iterable[str]) -> typer.Typer:

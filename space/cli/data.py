@@ -27,19 +27,24 @@ def migrate(settings: Settings) -> None:
 @on_interrupt(signal.default_int_handler)  # SIGTERM and SIGHUP get the same clean-up as Ctrl+C.
 def backup(
     settings: Settings,
-    file: Annotated[Path, typer.Argument(help="A new file, such as space.tar.zst.")],
+    file: Annotated[Path, typer.Argument(help="A new file, such as space.backup.")],
 ) -> None:
     """Save keys, records, secrets, templates, snapshots and sandboxes, even while serving."""
-    backups.back_up(DataDir(settings.data_dir), file)
-    megabytes = file.stat().st_size >> 20
-    print(f"Wrote {file} ({megabytes} MiB). It holds the keys to every secret: keep it private.")
+    backups.back_up(data := DataDir(settings.data_dir), file)
+    print(f"Wrote {file} ({file.stat().st_size >> 20} MiB), encrypted with {data.backup_key}.")
+    print("Nothing else opens it. Keep a copy of that key off this machine, apart from backups.")
 
 
 @with_settings("data_dir", "dedicated_disk")
 @on_interrupt(signal.default_int_handler)
 def restore(
-    settings: Settings, file: Annotated[Path, typer.Argument(help="From `space backup`.")]
+    settings: Settings,
+    file: Annotated[Path, typer.Argument(help="From `space backup`.")],
+    key_file: Annotated[
+        Path | None, typer.Option(help="Its key, if that is not backup-key in the data directory.")
+    ] = None,
 ) -> None:
     """Fill an empty data directory from a backup."""
-    backups.restore(file, DataDir(settings.data_dir), dedicated_disk=settings.dedicated_disk)
+    data = DataDir(settings.data_dir)
+    backups.restore(file, data, key_file or data.backup_key, dedicated_disk=settings.dedicated_disk)
     print(f"Restored {settings.data_dir}. Start `space serve` on it.")

@@ -8,18 +8,24 @@ from core.admin.keys import first_api_key
 from core.model.errors import HostError
 from core.model.settings import Settings, required
 from core.storage.data_dir import DataDir
+from core.storage.database import Database
+from core.teams.credentials import Credentials
 from core.teams.store import Teams
 from e2b_compat import environment
 from space.cli.options import RECORDS, with_settings
-from space.records import with_database
+from space.records import with_credentials
 
 
 @with_settings(*RECORDS, "public_url")
 def env(settings: Settings) -> None:
     """Print the variables that point an E2B SDK at the server, for `eval`."""
     data = DataDir(settings.data_dir)
-    source = first_api_key(settings) if settings.database_url else data.first_api_key
-    key = with_database(settings, lambda database: Teams(database).first_key(source))
+
+    async def first_key(database: Database, credentials: Credentials) -> str | None:
+        source = first_api_key(credentials.keyring) if settings.database_url else data.first_api_key
+        return await Teams(database).first_key(source)
+
+    key = with_credentials(settings, first_key)
     if not (settings.database_url or data.url.exists()):
         raise HostError(f"The server on {data.path} is still starting. Try again once it is ready.")
     url = required(settings, "public_url") if settings.database_url else data.url.read_text()

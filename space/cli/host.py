@@ -60,5 +60,6 @@ def destroy(
     checks.require_root()
     if not yes:
         typer.confirm(f"Delete {settings.data_dir}, with every sandbox and key in it?", abort=True)
-    host_setup.destroy(DataDir(settings.data_dir))
-    print(f"Removed {settings.data_dir}.")
+    host_setup.destroy(data := DataDir(settings.data_dir))
+    kept = f", except for {data.backup_key}, which opens its backups"
+    print(f"Removed {data.path}{kept if data.backup_key.exists() else ''}.")

@@ -47,7 +47,11 @@ def with_flags(
 
 def with_settings(*names: str) -> Callable[[_Command], _Command]:
     """Gives a command a flag for each of `names`, and `Settings` as its first argument."""
-    return with_flags({name: _flag(name) for name in names} | {"config": Config}, load)
+    return with_flags(flags_for(*names), load)
+
+
+def flags_for(*names: str) -> dict[str, object]:
+    return {name: _flag(name) for name in names} | {"config": Config}
 
 
 def load(config: Path | None, **flags: str | list[str] | None) -> Settings:

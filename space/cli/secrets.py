@@ -8,14 +8,18 @@ from typing import Annotated, Any, TypeVar
 
 import typer
 
+from core.admin.changes import Changes
 from core.admin.secrets import AllSecrets
 from core.host.logs import printable
 from core.model.errors import InvalidRequest
 from core.model.settings import Settings
 from core.secrets.model import Content
+from core.storage.database import Database
+from core.teams.credentials import Credentials
 from space.cli.options import RECORDS, with_settings
 from space.cli.printing import AsJson, print_listing
-from space.records import keys_of, with_database
+from space.cli.remote.client import actor
+from space.records import with_credentials
 
 T = TypeVar("T")
 
@@ -46,7 +50,8 @@ def set_secret(
     content = Content(
         file.absolute() if file else _read_value(), None, host or None, header or None
     )
-    secret = _with_secrets(settings, lambda s: s.put((team, template, sandbox), name, content))
+    change = f"Set {_describe(name, scope := (team, template, sandbox))}."
+    secret = _with_secrets(settings, lambda secrets: secrets.put(scope, name, content), change)
     placeholder = printable(secret.placeholder)
     print(f"Version {secret.version} is set. In a header rule, write {placeholder}")
 
@@ -74,12 +79,25 @@ def delete(
     sandbox: _Sandbox = None,
 ) -> None:
     """Delete a secret from one scope."""
-    _with_secrets(settings, lambda secrets: secrets.delete((team, template, sandbox), name))
+    change = f"Deleted {_describe(name, scope := (team, template, sandbox))}."
+    _with_secrets(settings, lambda secrets: secrets.delete(scope, name), change)
     print(printable(f"Deleted {name}."))
 
 
-def _with_secrets(settings: Settings, work: Callable[[AllSecrets], Coroutine[Any, Any, T]]) -> T:
-    return with_database(settings, lambda db: work(AllSecrets(db, keys_of(settings).vault)))
+def _with_secrets(
+    settings: Settings, work: Callable[[AllSecrets], Coroutine[Any, Any, T]], change: str = ""
+) -> T:
+    async def run(database: Database, credentials: Credentials) -> T:
+        result = await work(AllSecrets(database, credentials.keyring))
+        if change:
+            await Changes(database).note(f"{actor()} from the command line", change)
+        return result
+
+    return with_credentials(settings, run)
+
+
+def _describe(name: str, scope: tuple[str | None, ...]) -> str:
+    return f"the secret {name} of {' '.join(filter(None, scope)) or 'the deployment'}"
 
 
 def _read_value() -> str:

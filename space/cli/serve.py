@@ -14,8 +14,8 @@ from space.cluster import api, node
 def serve(settings: Settings) -> None:
     """Serve sandboxes. Each flag is also a SPACE_* variable and a key in the --config file."""
 
-    def announce(variables: Mapping[str, str]) -> None:
-        if systemd.output_is_the_journal():  # A key must not end up in the journal.
+    def announce(variables: Mapping[str, str], is_first: bool) -> None:
+        if not is_first or systemd.output_is_the_journal():  # Output often ends up in a log.
             print("SPACE is ready. `space env` prints your program's variables.", flush=True)
         else:
             print("\nSPACE is ready. Give your program these variables:\n")

@@ -30,7 +30,7 @@ from core.storage.data_dir import DataDir
 from space import server
 from space.migration.tally import Tally
 from space.migration.tap import Tap
-from space.wiring import Parts
+from space.parts import Parts
 
 log = logging.getLogger(__name__)
 
@@ -117,7 +117,7 @@ def _serve(settings: Settings, messages: Connection, watch: bool, keep: bool) ->
     linux.signal_at_parents_end(signal.SIGTERM)
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
 
-    def announce(variables: dict[str, str]) -> None:
+    def announce(variables: dict[str, str], is_first: bool) -> None:
         if settings.log_level == "info":  # Show the start-up, but no line for each sandbox.
             logging.getLogger("core.sandboxes").setLevel(logging.ERROR)
         messages.send(variables)

@@ -10,7 +10,7 @@ import uvloop
 from starlette.responses import Response
 
 from core.admin import keys
-from core.host import periodic, telemetry
+from core.host import periodic, scheduler, telemetry
 from core.model.clock import Clock
 from core.model.errors import HostError
 from core.model.settings import Settings, required
@@ -20,16 +20,16 @@ from core.sandboxes.cluster.members import Members, Phase
 from core.sandboxes.records import Records
 from core.storage.database import Database
 from core.storage.postgres import Postgres
-from core.teams.store import Teams
-from core.web.access import Access
+from core.teams import budget
+from core.teams.usage import Ledger
+from core.templates.registry import Registry
 from core.web.http import json_response
 from space import port, tls
 from space.app import Apis
 from space.cluster import status
 from space.cluster.destinations import Destinations
-from space.cluster.links import Links
+from space.cluster.links import Identity, Links
 from space.cluster.router import Router
-from space.records import join_cluster
 from space.wiring import ATTACHMENTS
 
 log = logging.getLogger(__name__)
@@ -47,22 +47,25 @@ def serve(settings: Settings) -> None:
 
 
 async def _run(settings: Settings, database: Database, listener: socket.socket) -> None:
-    await join_cluster(database, settings)
-    links = Links(settings)
+    scheduler.install()
+    credentials = await keys.open_credentials(settings, database, Clock())
+    await (identity := Identity(settings, keyring := credentials.keyring, None)).follow()
+    links = Links(identity)
     nodes = watch.Watch(database, Clock(), ATTACHMENTS, on_gone=links.cut)
     await nodes.look()
-    directory = Directory(database, tokens := keys.Keys.derived(settings).tokens)
-    apis = Apis(Access(Teams(database), keys.operator_key(settings, tokens)))
-    router = Router(apis, nodes, Destinations(nodes, directory), links, settings.busy_timeout)
+    directory = Directory(database, Registry(database, keyring))
+    destinations = Destinations(nodes, directory, credentials)
+    router = Router(Apis(credentials), nodes, destinations, links, settings.busy_timeout)
     accept = tls.acceptor(await asyncio.to_thread(tls.own_context, settings))
     reports = {
         "/capacity": functools.partial(_capacity, Members(database)),
-        "/metrics": functools.partial(_metrics, database),
+        "/metrics": functools.partial(_metrics, database, Records(database, keyring)),
     }
 
+    jobs = (identity.follow, 1), (budget.stalled_writes.cut_the_surplus, 1), *credentials.jobs()
     signals = port.Signals()
     async with (
-        periodic.running((nodes.judge, watch.INTERVAL)),
+        periodic.running((nodes.judge, watch.INTERVAL), *jobs),
         status.serving(settings, reports),
         port.serving(router, listener, accept, settings.drain_timeout, signals),
     ):
@@ -83,11 +86,12 @@ async def _capacity(table: Members) -> Response:
     return json_response(report)
 
 
-async def _metrics(database: Database) -> Response:
+async def _metrics(database: Database, records: Records) -> Response:
     """Reports the figures of the whole cluster, so every replica gives the same answer."""
     reading, members = telemetry.Reading(), await Members(database).all()
-    census = await Records(database).census(everywhere=True)
+    census = await records.census(everywhere=True)
     phases = {phase.value: sum(each.phase is phase for each in members) for phase in Phase}
     reading.add_each("space_cluster_sandboxes", "All sandboxes.", "state", census)
     reading.add_each("space_cluster_nodes", "All nodes.", "phase", phases)
+    reading.add_usage(await Ledger(database).totals())
     return await reading.page()

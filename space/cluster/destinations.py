@@ -1,6 +1,5 @@
 """Choosing the node for a request: by its route's declaration, or for traffic, by its sandbox."""
 
-import asyncio
 import contextlib
 import dataclasses
 import functools
@@ -12,10 +11,10 @@ import msgspec
 from starlette.requests import Request
 
 from core.model.errors import Unavailable
-from core.model.tokens import matches
 from core.sandboxes.cluster.directory import Directory, Want
 from core.sandboxes.cluster.members import Member
 from core.sandboxes.cluster.watch import Watch
+from core.teams.credentials import Credentials
 from core.templates.base import BASE
 from core.web import http
 from core.web.routing import Match, Placement, To, Who
@@ -37,11 +36,10 @@ class Plan:
 
 
 class Destinations:
-    def __init__(self, watch: Watch, directory: Directory) -> None:
-        self._watch = watch
-        self._directory = directory
+    def __init__(self, watch: Watch, directory: Directory, credentials: Credentials) -> None:
+        self._watch, self._directory, self._credentials = watch, directory, credentials
         self._owners: dict[str, str] = {}  # A cache, so that traffic needs no database.
-        self._searching = asyncio.Lock()
+        self._teams: dict[str, str] = {}
 
     async def of_route(self, request: Request, match: Match, team_id: str) -> Plan:
         route, parts = match
@@ -75,6 +73,10 @@ class Destinations:
         found = [await self._watch.find(each) for each in await self._directory.owners(sandbox_ids)]
         return list(filter(None, found))
 
+    def team_of(self, sandbox_id: str | None) -> str:
+        """Empty until this replica has looked the sandbox up."""
+        return self._teams.get(sandbox_id or "", "")
+
     def must_guess(self, sandbox_id: str) -> bool:
         """While the database is down, traffic is offered to each node in turn."""
         return self._watch.is_blind and sandbox_id not in self._owners
@@ -82,10 +84,12 @@ class Destinations:
     def remember(self, sandbox_id: str, node_id: str) -> None:
         if len(self._owners) >= _MOST_REMEMBERED:
             self._owners.clear()
+            self._teams.clear()
         self._owners[sandbox_id] = node_id
 
     def forget(self, sandbox_id: str | None) -> None:
         self._owners.pop(sandbox_id or "", None)
+        self._teams.pop(sandbox_id or "", None)
 
     async def _any(self, tried: Tried) -> Member | None:
         untried = self._untried(tried)
@@ -109,9 +113,10 @@ class Destinations:
         raise Unavailable("the database cannot be reached, and no node is running that sandbox")
 
     async def _for_sandbox(self, sandbox_id: str, may_start: bool, tried: Tried) -> Member | None:
-        node_id, want, wakes = await self._directory.locate(sandbox_id)
+        team_id, node_id, want, wakes = await self._directory.locate(sandbox_id)
         if node_id:
             self.remember(sandbox_id, node_id)
+            self._teams[sandbox_id] = team_id
             return await self._watch.find(node_id)
         return await (
             self._place(want, tried) if want and (wakes or may_start) else self._any(tried)
@@ -122,17 +127,12 @@ class Destinations:
 
     async def _identify(self, request: Request) -> str | None:
         """Finds the sandbox of a request that carries only a token or a signed URL."""
-        token = request.headers.get("x-access-token")
-        if not (token or signatures.is_signed(request)):
-            return None
-
-        def search(tokens: dict[str, str]) -> str | None:
-            if token:
-                return next((each for each in tokens if matches(token, tokens[each])), None)
-            return signatures.signer_of(request, tokens)
-
-        async with self._searching:  # Anyone can ask for this, and it goes through every token.
-            return await asyncio.to_thread(search, await self._directory.access_tokens())
+        everyone = self._directory.all_reachable
+        if token := request.headers.get("x-access-token"):
+            return await signatures.holder_of(token, self._credentials, everyone)
+        if signatures.is_signed(request):
+            return (await signatures.signer_of(request, self._credentials, everyone))[0]
+        return None
 
 
 async def _small_body(request: Request) -> bytes | None:

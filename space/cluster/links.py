@@ -17,19 +17,22 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from core.admin.keys import derive
 from core.model.errors import Elsewhere, SpaceError
-from core.model.settings import Settings
+from core.model.settings import Settings, required
 from core.network.authority import Authority, load_identity
 from core.network.http1 import Http1, without
 from core.network.http2 import Http2Call
 from core.network.streams import SocketStream, TlsStream
 from core.sandboxes.cluster.members import Member
 from core.sandboxes.traffic import Traffic
+from core.teams.keyring import Keyring, Purpose
+from core.web import access
 from e2b_compat.envd.plane import failure_response
 from space.app import addressee
 
 SCHEME = b"space-scheme"  # Whether the client used http or https.
 GUESS = b"space-guess"  # The database is down, so the replica is asking each node in turn.
 
+_TITLE = "SPACE cluster"
 _DIAL_SECONDS = 10
 _MOST_IDLE, _LONGEST_IDLE = 64, 300  # For each node, which keeps its end for longer.
 # A node that has been cut off fails its streams in 20 s.
@@ -40,14 +43,39 @@ class Unreachable(Exception):
     """Nothing has been sent."""
 
 
-def context_for(settings: Settings, node_id: str | None) -> ssl.SSLContext:
-    """A node's, or with None a replica's. Neither's certificate will do for the other."""
-    authority = Authority(derive(settings, "links"), "SPACE cluster")
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER if node_id else ssl.PROTOCOL_TLS_CLIENT)
-    context.minimum_version, context.verify_mode = ssl.TLSVersion.TLSv1_3, ssl.CERT_REQUIRED
-    context.load_verify_locations(cadata=authority.certificate)
-    load_identity(context, authority.issue(node_id or "api", days=3650, client=not node_id))
-    return context
+class Identity:
+    """A node's TLS, or with no id a replica's. Neither's certificate will do for the other.
+
+    Each cluster key has its own CA. While there are two keys, every process trusts both.
+    """
+
+    context: ssl.SSLContext
+
+    def __init__(self, settings: Settings, keyring: Keyring, node_id: str | None) -> None:
+        """Call `follow` next, and then each second."""
+        self._own = derive(required(settings, "cluster_key"), "links")
+        self._keyring, self._node_id = keyring, node_id
+        self._trusted: set[bytes] = set()
+
+    async def follow(self) -> None:
+        owners = self._keyring.owners(Purpose.LINKS)
+        if (seeds := {self._keyring.current(Purpose.LINKS, n) for n in owners}) != self._trusted:
+            self.context, self._trusted = await asyncio.to_thread(self._build, seeds), seeds
+
+    def _build(self, trusted: set[bytes]) -> ssl.SSLContext:
+        node_id = self._node_id
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER if node_id else ssl.PROTOCOL_TLS_CLIENT)
+        context.minimum_version, context.verify_mode = ssl.TLSVersion.TLSv1_3, ssl.CERT_REQUIRED
+        for seed in trusted:
+            context.load_verify_locations(cadata=Authority(seed, _TITLE).certificate)
+        own = Authority(self._own, _TITLE).issue(node_id or "api", days=3650, client=not node_id)
+        load_identity(context, own)
+        if node_id:  # A listener keeps its first context, which hands connections to the latest.
+            context.num_tickets, context.sni_callback = 0, self._hand_over
+        return context
+
+    def _hand_over(self, connection: ssl.SSLObject | ssl.SSLSocket, *_: object) -> None:
+        connection.context = self.context
 
 
 class _Link(Http1):
@@ -58,8 +86,8 @@ class _Link(Http1):
 
 
 class Links:
-    def __init__(self, settings: Settings) -> None:
-        self._context = context_for(settings, None)
+    def __init__(self, identity: Identity) -> None:
+        self._identity = identity
         self._idle: dict[str, list[_Link]] = collections.defaultdict(list)
         self._busy: dict[_Link, str] = {}
 
@@ -116,7 +144,7 @@ class Links:
                     for option, value in _LIVENESS.items():
                         tcp.socket.setsockopt(socket.IPPROTO_TCP, option, value)
                     await tcp.connect((str(address[0]), node.port))
-                    link = _Link(tcp, await TlsStream.over(tcp, self._context, node.id))
+                    link = _Link(tcp, await TlsStream.over(tcp, self._identity.context, node.id))
                 on_failure.pop_all()
         except OSError as error:
             raise Unreachable(f"node {node.name} does not answer") from error
@@ -134,6 +162,7 @@ class ForwardedRequests:
         scope["scheme"] = headers.get(SCHEME, b"https").decode()
         scope["headers"] = without(scope["headers"], SCHEME, GUESS)
         _, sandbox_id = addressee(request := Request(scope))
+        access.begin_as_a_stranger(request)
         try:
             if GUESS in headers and not self._traffic.is_awake(sandbox_id or ""):
                 raise Elsewhere("the sandbox is not running on this node")

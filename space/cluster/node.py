@@ -8,10 +8,12 @@ import socket
 
 import uvloop
 
-from core.admin.nodes import NodeStatus
+from core.admin import keys
+from core.admin.nodes import Mode, NodeStatus
 from core.builds.layers import Layers
 from core.builds.service import Builds
-from core.host import cgroups, linux
+from core.host import cgroups, linux, scheduler
+from core.host.periodic import Job
 from core.machines.checkpoints.objects import Objects, ObjectStore
 from core.machines.checkpoints.shared import SharedCheckpointStore
 from core.model.checkpoint_id import CheckpointKind
@@ -19,7 +21,7 @@ from core.model.clock import Clock
 from core.model.errors import HostError
 from core.model.settings import Settings, required
 from core.network.streams import together
-from core.sandboxes.cluster import watch
+from core.sandboxes.cluster import members, watch
 from core.sandboxes.cluster.handover import Handover
 from core.sandboxes.cluster.members import Member, Members, Phase
 from core.sandboxes.cluster.membership import Fence, Membership
@@ -38,7 +40,6 @@ from e2b_compat import environment
 from space import port, tls, wiring
 from space.cluster import links, status
 from space.host import Host, prepared
-from space.records import join_cluster
 
 log = logging.getLogger(__name__)
 
@@ -65,6 +66,7 @@ def serve(settings: Settings) -> None:
             port=host.listener.getsockname()[1],
             cpu_model=linux.cpu_model(),
             lease=settings.node_lease,
+            cluster_key=keys.fingerprint_of(settings),
         )
         bucket = Bucket(required(settings, "bucket"), settings.s3_endpoint)
         bucket.check(f"checks/{me.id}", has_worked=host.data.reached_bucket.exists())
@@ -74,9 +76,15 @@ def serve(settings: Settings) -> None:
 
 async def _run(host: Host, me: Member, database: Postgres, table: Members, bucket: Bucket) -> None:
     settings, clock = host.settings, Clock()
-    await join_cluster(database, settings, host.runtime)
-    object_store = ObjectStore(host.store, Objects(database, clock), bucket)
-    parts = await wiring.connect(host, database, clock, wiring.Cluster(me.id, object_store))
+    scheduler.install()
+    credentials = await keys.open_credentials(settings, database, clock)
+    # The first node sets each fact, and one that differs is refused before it does harm.
+    facts = {"--runtime": host.runtime, "--bucket": required(settings, "bucket")}
+    await database.run(lambda db: members.agree(db, facts))
+    await (identity := links.Identity(settings, credentials.keyring, me.id)).follow()
+    object_store = ObjectStore(host.store, Objects(database, clock), bucket, credentials.keyring)
+    cluster = wiring.Cluster(me.id, object_store)
+    parts = await wiring.connect(host, database, clock, credentials, cluster)
     reconciler, checkpoints = parts(Reconciler), parts(SharedCheckpointStore)
     fence, registry = Fence(host.data), parts(Catalog).registry
     membership = Membership(me, table, fence, parts(Node), parts(Pool), reconciler, checkpoints)
@@ -85,10 +93,15 @@ async def _run(host: Host, me: Member, database: Postgres, table: Members, bucke
     domain = environment.domain(settings.public_url or "")
     app = links.ForwardedRequests(wiring.app(parts, domain), parts(Traffic))
     reports = {"/metrics": parts(NodeStatus).metrics}
-    accept = functools.partial(tls.accept_strictly, links.context_for(settings, me.id))
+    accept = functools.partial(tls.accept_strictly, identity.context)
 
-    jobs = (membership.take_stock, 1), (handover.take_up, 0.5), (sweep, 60)
-    async with membership.held(), wiring.running(parts, *jobs, (object_store.collect, 60)):
+    async def drain_if_asked() -> None:
+        if parts(NodeStatus).mode is Mode.DRAINED:
+            await handover.give_up_all()
+
+    jobs: list[Job] = [(membership.take_stock, 1), (handover.take_up, 0.5), (identity.follow, 1)]
+    jobs += [(sweep, 60), (object_store.collect, 60), (drain_if_asked, 5)]
+    async with membership.held(), wiring.running(parts, *jobs):
         signals = port.Signals()
         async with port.serving(app, host.listener, accept), status.serving(settings, reports):
             await membership.enter(Phase.READY)

@@ -14,7 +14,8 @@ from core.model.errors import Unavailable
 from core.network.http1 import Peer, values, without
 from core.sandboxes.cluster.members import Member
 from core.sandboxes.cluster.watch import Watch
-from core.web import http
+from core.teams import budget
+from core.web import access, http
 from core.web.dispatch import Api
 from core.web.relay import Relay, is_grpc, onward_head, onward_headers
 from core.web.routing import EachOwner, To
@@ -45,6 +46,7 @@ class Router:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         relay = Relay(request := Request(scope, receive), send, cors.RESPONSE)
+        access.begin_as_a_stranger(request)
         api = self._apis.of(request)
         try:
             async with http.while_connected(request):
@@ -63,7 +65,10 @@ class Router:
         """Returns the replica's own response, or None once a node's has been passed on."""
         request, destinations = relay.request, self._destinations
         if api is None:
-            return await self._forward(relay, await destinations.of_traffic(request))
+            plan = await destinations.of_traffic(request)
+            team_id = destinations.team_of(plan.sandbox_id)
+            async with access.charged(request, team_id, budget.streams):
+                return await self._forward(relay, plan)
         if (match := api.find(request)) is None:
             # During an upgrade, a node may have a route that this replica does not.
             return await self._forward(relay, await destinations.anywhere(request))
@@ -73,10 +78,11 @@ class Router:
             if not self._watch.ready():
                 raise Unavailable("no node is ready")
             return http.json_response(await route.handler())
-        plan = await destinations.of_route(request, match, caller.team_id)
-        if isinstance(route.to, EachOwner):
-            return await self._gather(request, plan, route.to)
-        return await self._forward(relay, plan)
+        async with access.charged(request, caller.team_id, budget.calls):
+            plan = await destinations.of_route(request, match, caller.team_id)
+            if isinstance(route.to, EachOwner):
+                return await self._gather(request, plan, route.to)
+            return await self._forward(relay, plan)
 
     async def _forward(self, relay: Relay, plan: Plan) -> Response | None:
         deadline, pause = time.monotonic() + self._timeout, 0.02
@@ -136,6 +142,8 @@ async def _ask(link: Peer, request: Request, plan: Plan, *, is_guess: bool = Fal
     """Sends the request. A body that cannot be sent twice waits until the node asks for it."""
     headers = onward_headers(request, without(request.headers.raw, SCHEME, GUESS, b"host"))
     headers.append((b"host", request.headers.get("host", "").encode("latin-1")))
+    if request.client and not plan.sandbox_id and not values(headers, b"x-forwarded-for"):
+        headers.append((b"x-forwarded-for", request.client.host.encode()))
     headers.append((SCHEME, request.scope["scheme"].encode()))
     if is_guess:
         headers.append((GUESS, b"1"))

@@ -1,6 +1,5 @@
 """Whose key reaches what."""
 
-import json
 import re
 
 import httpx
@@ -26,6 +25,12 @@ def each(routes):
 @pytest.fixture(scope="module")
 def stranger(container):
     return native.team(container, "stranger")
+
+
+@pytest.fixture(scope="module")
+def reader(container):
+    key = container.space("keys", "create", "--read-only")
+    return httpx.Client(base_url=container.url, headers={"X-API-Key": key})
 
 
 @pytest.fixture(scope="module")
@@ -67,10 +72,13 @@ def test_another_teams_sandbox_takes_no_secret_and_shows_in_no_list(stranger, vi
 def test_a_teams_key_reaches_no_route_of_the_operators(api):
     lines = [f"{route.method} {route.path}" for route in ROUTES if route.who is Who.OPERATOR]
     assert lines == [
-        *("GET /v1/teams", "GET /v1/nodes"),
+        *("GET /v1/nodes", "PUT /v1/nodes/{name}"),
+        *("POST /v1/teams", "GET /v1/teams", "DELETE /v1/teams/{team}"),
         *("POST /v1/keys", "GET /v1/keys", "DELETE /v1/keys/{key_id}"),
-        *("GET /v1/quotas", "PUT /v1/quotas/{team}"),
+        *("GET /v1/quotas", "PUT /v1/quotas/{team}", "PATCH /v1/quotas/{team}", "GET /v1/changes"),
         "POST /v1/public-templates/{name}/builds",
+        *("POST /v1/server-keys/{kind}/rotate", "POST /v1/server-keys/{kind}/retire"),
+        "PUT /v1/teams/{team}/data-key",
     ]
     for line in (*lines, "GET /metrics"):
         assert refusal(api.request(*line.split())) == (403, "forbidden")
@@ -80,7 +88,7 @@ def test_a_teams_key_reaches_no_route_of_the_operators(api):
 
 def test_the_operator_acts_for_any_team(container, stranger, victim):
     operator = native.operator(container)
-    assert {"name": "stranger"} in ok(operator.get("/v1/teams"))["items"]
+    assert "stranger" in [each["name"] for each in ok(operator.get("/v1/teams"))["items"]]
     assert ok(operator.get(victim.path))["id"] == victim.sandbox_id
     assert ok(operator.get("/v1/me", headers={"Space-Team": "stranger"}))["team"] == "stranger"
     assert operator.get(victim.path, headers={"Space-Team": "stranger"}).status_code == 404
@@ -100,13 +108,28 @@ def test_a_guests_answer_is_never_cached_as_the_servers_own(container, victim):
     assert response.headers["vary"] == "E2b-Sandbox-Id"
 
 
-def test_a_revoked_key_learns_of_no_more_changes(container):
-    revoked = native.team(container, "revoking")
-    (key,) = (
-        k for k in json.loads(container.space("keys", "list", "--json")) if "revoking" in k.values()
-    )
-    with native.stream(revoked, "GET", "/v1/events") as events:
-        assert next(events)["type"] == "listening"
-        container.space("keys", "revoke", key["id"])
-        with native.box(native.team(container, "revoking")):
-            assert next(events)["error"]["code"] == "unauthorized"
+@each([route for route in ROUTES if route.who is Who.TEAM])
+def test_a_read_only_key_changes_nothing_and_enters_no_sandbox(reader, victim, route):
+    path = re.sub(r"\{(?!id).*?\}", "x", route.path).format(id=victim.sandbox_id)
+    fields = getattr(route.types.get("query"), "__struct_fields__", ())
+    params = {"path": "/etc/hostname"} if "path" in fields else {}
+    with reader.stream(route.method, path, params=params) as response:
+        is_refused = response.status_code == 403
+    assert is_refused == (route.method != "GET" or bool(re.search("files|direct|commands", path)))
+
+
+def test_a_read_only_key_is_given_no_token(reader, victim):
+    assert ok(reader.get(victim.path))["traffic_token"] is None
+    assert not [name for name in ok(reader.get(victim.path[3:])) if "Token" in name]
+    assert reader.post(f"{victim.path[3:]}/connect", json={"timeout": 60}).status_code == 403
+    assert reader.get("/templates/x/files/digest").status_code == 403
+
+
+def test_the_key_for_metrics_reads_nothing_else(container):
+    key = container.space("keys", "metrics")
+    with httpx.Client(base_url=container.url, headers={"Authorization": f"Bearer {key}"}) as client:
+        assert "space_vacancies" in client.get("/metrics").text
+        for route in ROUTES:
+            path = re.sub(r"\{\w+\}", "x", route.path)
+            assert refusal(client.request(route.method, path)) == (403, "forbidden")
+        assert client.get("/sandboxes", headers={"X-API-Key": key}).status_code == 401

@@ -1,17 +1,21 @@
 """The operator's routes and commands, which work on the same records."""
 
 import json
+import re
+import shlex
 
 import httpx
 import pytest
+from e2b import Sandbox
 
-from tests.harness import native
+from tests.harness import ledger, native
 from tests.harness.hosts import ThisMachine
 from tests.harness.ledger import NO_POOLS
-from tests.harness.native import ok, refusal
-from tests.harness.servers import serving
+from tests.harness.native import Box, ok, refusal
+from tests.harness.servers import eventually, serving
 
 INTERPRETER = "code-interpreter-v1"
+DUMP = "import sqlite3, sys; print(*sqlite3.connect(sys.argv[1]).iterdump(), sep=chr(10))"
 
 
 @pytest.fixture(scope="module")
@@ -30,7 +34,12 @@ def test_a_key_works_from_creation_until_revoked(server, operator):
     made = ok(operator.post("/v1/keys", json={"team": "zoo"}))
     zoo = httpx.Client(base_url=server.url, headers={"X-API-Key": made["key"]})
     assert ok(zoo.get("/v1/me"))["team"] == "zoo"
-    assert made | {"key": None} in ok(operator.get("/v1/keys"))["items"]
+
+    def listed():
+        return next(each for each in ok(operator.get("/v1/keys"))["items"] if each["team"] == "zoo")
+
+    assert eventually(lambda: listed()["last_used_at"]) >= made["created_at"][:19]
+    assert listed() | {"last_used_at": None} == made | {"key": None}
     assert made["id"] in server.space("keys", "list")
 
     ok(operator.delete(f"/v1/keys/{made['id']}"))
@@ -76,6 +85,98 @@ def test_the_command_follows_a_public_build_to_its_end(server, operator):
     shared = ok(operator.get(f"/v1/templates/{INTERPRETER}", headers={"Space-Team": "shared"}))
     assert [(each["status"], each["memory_mb"]) for each in shared["builds"]] == [("error", 2048)]
     assert build("desktop") == (1, f"space: SPACE has a recipe for {INTERPRETER} alone.\n")
+
+
+def test_a_key_stops_at_its_expiry(server, operator):
+    made = ok(operator.post("/v1/keys", json={"label": "for an hour", "expires_in": 3600}))
+    brief = {"X-API-Key": ok(operator.post("/v1/keys", json={"expires_in": 1}))["key"]}
+    eventually(lambda: "has expired" in server.api.get("/sandboxes", headers=brief).text)
+    assert server.api.get("/sandboxes", headers={"X-API-Key": made["key"]}).is_success
+    assert "for an hour" in server.space("keys", "list")
+    for body in ({"label": "two\nlines"}, {"expires_in": 0}):
+        assert refusal(operator.post("/v1/keys", json=body)) == (400, "invalid_request")
+
+
+def test_each_quota_says_what_it_counts(server, operator):
+    team = native.team(server, "counted")
+
+    def refused_by(**limits):
+        ok(operator.put("/v1/quotas/counted", json=limits))
+        response = team.post("/sandboxes", json={"templateID": "base"})
+        assert response.status_code == 429
+        return response.json()["message"]
+
+    with native.box(team) as box:
+        assert "15000 MiB of disk in running sandboxes" in refused_by(disk_mb=15_000)
+        box.run("head -c 30M /dev/urandom > kept")
+        snapshot = ok(box("POST /snapshots"))["name"]
+        assert "20 MiB stored in suspended sandboxes, snapshots" in refused_by(stored_mb=20)
+        assert refusal(box("POST /snapshots")) == (429, "over_quota")
+        ok(team.delete(f"/v1/templates/{snapshot}"))
+        with native.box(team):
+            pass
+        ok(box("POST /pause"))
+        assert "a container that is paused in memory counts as running" in refused_by(running=1)
+
+
+def test_the_sdk_waits_out_a_limit_on_requests(server, operator):
+    team = native.team(server, "hasty")
+    ok(operator.patch("/v1/quotas/hasty", json={"requests": 2}))
+    answers = [team.get("/sandboxes") for _ in range(50)]
+    refused = next(each for each in answers if each.status_code == 429)
+    assert answers[0].is_success
+    assert refused.headers["retry-after"] == "1"
+    assert "2 requests a second" in refused.json()["message"]
+    options = server.options | {"api_key": team.headers["X-API-Key"]}
+    assert Sandbox.list(**options).next_items() == []
+
+
+def test_a_team_is_deleted_with_all_that_it_owns(server, operator):
+    def traces():
+        script = f"{server.host.python} -c {shlex.quote(DUMP)} {server.data_dir}/records/space.db"
+        return [line for line in server.host.sh(script).splitlines() if team_id in line]
+
+    server.space("teams", "create", "leaving")
+    team = native.team(server, "leaving")
+    team_id = ok(team.get("/teams"))[0]["teamID"]
+    ok(team.put("/v1/secrets/token", json={"value": "sesame"}))
+    with native.box(server.api) as bystander:
+        running, suspended = (Box(team, ok(team.post("/v1/sandboxes"))["id"]) for _ in range(2))
+        running.run("curl -s a.test; true")
+        ok(running("POST /snapshots"))
+        ok(suspended("POST /suspend"))
+        assert traces()
+
+        assert server.space("teams", "delete", "leaving", "--yes") == "Deleted the team leaving."
+        assert refusal(team.get("/v1/me")) == (401, "unauthorized")
+        assert traces() == []
+        assert bystander.run("echo here") == "here\n"
+    ledger.check(server)
+    assert refusal(operator.delete("/v1/teams/default")) == (409, "wrong_state")
+    assert ok(native.team(server, "leaving").get("/v1/secrets"))["items"] == []
+
+
+def test_a_cordoned_machine_keeps_its_sandboxes_and_takes_no_more(server, operator):
+    name = ok(operator.get("/v1/nodes"))["items"][0]["name"]
+    with native.box(server.api) as box:
+        server.space("nodes", "--cordon", name)
+        eventually(lambda: ok(operator.get("/v1/nodes"))["items"][0]["mode"] == "cordoned")
+        assert "cordoned" in server.api.post("/v1/sandboxes").json()["message"]
+        assert box.run("echo here") == "here\n"
+    ok(operator.put(f"/v1/nodes/{name}", json={"mode": "open"}))
+    eventually(lambda: ok(operator.get("/v1/nodes"))["items"][0]["vacancies"])
+    assert refusal(operator.put("/v1/nodes/nowhere", json={"mode": "open"})) == (404, "not_found")
+
+
+def test_the_log_says_who_changed_what_from_where(server):
+    remote = f"SUDO_USER=ada SPACE_OPERATOR_KEY={server.space('keys', 'operator')}"
+    server.host.sh(f"{remote} {server.host.space} teams create far --url {server.url}")
+    server.host.sh(f"SUDO_USER=bo {server.command('quotas', 'set', 'far', '--stored', '2GiB')}")
+    first, second = json.loads(server.space("changes", "--json"))[-2:]
+    assert re.fullmatch(r"ada@\S+ from 127.0.0.1", first["actor"])
+    assert re.fullmatch(r"bo@\S+ from the command line", second["actor"])
+    assert first["message"] == "Made the team far."
+    assert second["message"] == 'Set the quota of far: {"stored_mb":2048}'
 
 
 @pytest.mark.slow

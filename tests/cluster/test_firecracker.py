@@ -1,5 +1,7 @@
 """Memory on its way between two Firecracker nodes, which share a host."""
 
+import secrets
+
 import pytest
 from e2b import Template
 
@@ -55,6 +57,15 @@ def test_a_process_carries_on_after_a_move_and_after_a_suspend(cluster, create):
     sandbox.pause(keep_memory=False)
     sandbox.connect()
     assert guests.run(sandbox, "ls /dev/shm; cat /home/user/kept") == "whole"
+
+
+def test_a_canary_in_variables_files_and_memory_is_stored_nowhere_in_the_clear(cluster, create):
+    sandbox = create(cluster, envs={"KEPT": (canary := secrets.token_hex(16))})
+    sandbox.commands.run("echo $KEPT | tee kept /dev/shm/kept")
+    sandbox.pause()
+    cluster.check_has_no_trace(canary, sandbox)
+    found = sandbox.connect().commands.run("echo $KEPT; cat kept /dev/shm/kept").stdout
+    assert found.split() == [canary] * 3
 
 
 def test_a_template_and_a_snapshot_bring_their_memory_to_another_node(cluster, create):

@@ -22,7 +22,8 @@ def restored(source, archive, edit=None, into=None):
         server = Server(host, source.runtime, home, home / "log", [])
         server.flags = source.flags
         is_dedicated = "--dedicated-disk" in source.flags
-        print(server.space("restore", str(archive), "--dedicated-disk", str(is_dedicated)))
+        flags = "--dedicated-disk", str(is_dedicated), "--key-file", f"{source.data_dir}/backup-key"
+        print(server.space("restore", str(archive), *flags))
         try:
             if edit:
                 server.edit_records(edit)

@@ -19,6 +19,7 @@ SNAPSHOT, TEMPLATE = "kept:v1", "built"
 
 _COUNT = 41
 # What changes when a sandbox loses its machine, and its server has another port.
+_TOKENS = {"envdAccessToken", "trafficAccessToken"}
 _OF_THE_MACHINE = {"state", "endAt", "pauseMode", "envdUnresponsiveAtPause", "domain"}
 # The agent copies Debian's certificates onto each disk, and a stored disk must not have them.
 _TRUST_ONLY_THE_GATEWAY = """
@@ -121,8 +122,8 @@ def _check(server, internet, inventory, still_counting):
 
 
 def _check_description(server, before, but=frozenset()):
-    """A later release may say more."""
-    now = ok(server.api.get(f"/sandboxes/{before['sandboxID']}"))
+    """A later release may say more. It may give out other tokens too, if the old ones work."""
+    now, but = ok(server.api.get(f"/sandboxes/{before['sandboxID']}")), but | _TOKENS
     changed = {k: (before[k], now.get(k)) for k in before.keys() - but if before[k] != now.get(k)}
     assert not changed, changed
 

@@ -8,7 +8,9 @@ import socket
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
+import obstore
 
+from core.storage import pack
 from tests.harness import stores, subnet
 from tests.harness.hosts import ThisMachine
 from tests.harness.servers import Endpoint, Server, eventually, installed
@@ -119,12 +121,28 @@ class Cluster(Endpoint):
                 process.start()
         eventually(lambda: self.capacity().get("nodes") == len(self.nodes), 120)
 
+    def check_has_no_trace(self, canary, sandbox):
+        """In the records, logs, metrics or bucket. The sandbox has the canary, and is suspended."""
+        tables = self.postgres.query("SELECT tablename FROM pg_tables WHERE schemaname = 'public'")
+        rows = str([self.postgres.query(f'SELECT * FROM "{name}"') for (name,) in tables])
+        assert sandbox.sandbox_id in rows
+        assert canary not in rows
+        for each in (*self.nodes, *self.replicas):
+            assert canary not in each.log()
+            assert not each.pid or canary not in httpx.get(f"{each.url}/metrics", timeout=60).text
+        keys = self.s3.sizes()
+        assert any(sandbox.sandbox_id in key for key in keys)
+        for key in keys:
+            content = bytes(obstore.get(self.s3.store, key).bytes())
+            assert not content.startswith(pack.FORMAT)  # Compression alone would hide the canary.
+            assert canary.encode() not in content
+
     def capacity(self):
         return httpx.get(f"{self.replicas[0].url}/capacity", timeout=60).json()
 
 
 @contextlib.contextmanager
-def running(outside, runtime, *flags, replicas=2, nodes=(None, None)):
+def running(outside, runtime, *flags, replicas=2, nodes=(None, None), kms=None):
     """`nodes` has the host of each, or None for a namespace of its own."""
     with contextlib.ExitStack() as stack:
         postgres, s3 = (
@@ -132,6 +150,7 @@ def running(outside, runtime, *flags, replicas=2, nodes=(None, None)):
             for start in (stores.postgres, stores.s3)
         )
         cluster = Cluster(stack, postgres, s3, runtime, flags)
+        cluster.variables += f" {kms.variables(subnet.ROUTER)}" if kms else ""
         processes = [cluster.add("node", host=host) for host in nodes]
         processes += [cluster.add("api") for _ in range(replicas)]
         with ThreadPoolExecutor() as threads:

@@ -27,6 +27,9 @@ ROUTER, A, B, PROXY, RESOLVER = (f"203.0.113.{n}" for n in (1, 10, 20, 30, 53))
 PRIVATE = "10.99.0.10"
 ECHO, BANNER, SOCKS, SOCKS_TLS, HTTP_PROXY = 7, 22, 1080, 1443, 3128
 
+_CHEAP_QUESTION = b"\4many\1a\4test\0\0\1\0\1"  # For the address of a name below many.a.test.
+_CHEAP_ANSWER = b"\xc0\x0c\0\1\0\1\0\0\0\1\0\4" + bytes(map(int, A.split(".")))
+
 
 @dataclasses.dataclass
 class Seen:
@@ -124,6 +127,8 @@ class Internet:
         return data
 
     def _resolve(self, address, data):
+        if data.endswith(_CHEAP_QUESTION):  # Parsing a flood of these would take half a core.
+            return data[:2] + b"\x81\x80\0\1\0\1" + data[8:] + _CHEAP_ANSWER
         response = dns.message.make_response(dns.message.from_wire(data))
         (question,) = response.question
         self.saw(address, "dns", question.name.to_text(omit_final_dot=True))

@@ -39,11 +39,8 @@ def reached_by(server, outside, hosts):
     server.stop()
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         try:
-            exports = ""
-            while "E2B_API_KEY" not in exports:
-                line = process.stdout.readline()
-                assert line, "the server ended"
-                exports += line if line.startswith("export ") else ""
+            assert "SPACE is ready" in process.stdout.readline(), "the server ended"
+            exports = server.space("env") + "\n"
             yield lambda client: server.host.sh(f"{exports}{nsenter} {network} {client}")
         finally:
             process.terminate()

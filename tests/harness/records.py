@@ -11,6 +11,7 @@ from core.model.sandbox import Ingress, Lifecycle, Sandbox, Size, new_id
 from core.model.states import State
 from core.model.template import Defaults
 from core.sandboxes.cluster.members import Member, Members, Phase
+from core.teams.keyring import Keyring
 from core.teams.store import Teams
 
 # For a property whose examples keep out of each other's way in one database or directory.
@@ -34,8 +35,17 @@ class StoppedClock(Clock):
 
 
 async def new_team(database):
-    key, _ = await Teams(database).create_key(f"team-{next(_numbers)}")
-    return await Teams(database).authenticate(key)
+    return await Teams(database).ensure(f"team-{next(_numbers)}")
+
+
+async def new_keyring(database, master=bytes(32)):
+    await (keyring := Keyring(database, lambda: [master], "the wrong key")).set_up(lambda _: {})
+    return keyring
+
+
+async def matching(records, team, query):
+    batches = records.load(await records.search(team, query), query.states, with_variables=True)
+    return [each async for batch in batches for each in batch]
 
 
 async def new_node(database, **fields):
@@ -49,4 +59,4 @@ def sandbox(team, started_at=0, metadata=None, state=State.RUNNING):
     policy = msgspec.json.encode(Policy(False, ("a.test",), rules={"a.test": {"A": "b"}}))
     network = {"egress": msgspec.json.decode(policy)}, Ingress(public=False)
     basics = (new_id(), team, state, "base", "base", Size(1, 128, 64), Defaults(), {"A": "é"})
-    return Sandbox(*basics, metadata or {}, *network, Lifecycle(60), 1, started_at, ends_at=2**50)
+    return Sandbox(*basics, metadata or {}, *network, Lifecycle(60), started_at, ends_at=2**50)

@@ -83,7 +83,8 @@ class Server(Endpoint):
     def start(self):
         self.launch()
         self.wait_until_ready()
-        self.use(self.log())
+        log = self.log()  # Only the first start prints the variables.
+        self.use(log if "export E2B_API_KEY" in log else self.space("env"))
 
     def launch(self):
         listen = ("--listen", f"{self.host.address}:{self.port}", "--runtime", self.runtime)

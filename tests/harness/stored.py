@@ -8,6 +8,11 @@ from tests.harness.cache import CACHE
 
 STORED = Path(__file__).parents[1] / "stored"
 CLUSTER_KEY = "made-for-these-tests-and-protects-nothing"
+STILL_PLAIN = (
+    "SELECT id FROM sandboxes WHERE CAST(env AS TEXT) != '{}' OR CAST(egress AS TEXT) != '{}'",
+    "SELECT id FROM builds WHERE status = 'ready' AND id NOT IN (SELECT id FROM build_variables)",
+    "SELECT id FROM secrets WHERE sealed IS NOT NULL AND key_id IS NULL",
+)
 
 
 def read_json(file):

@@ -4,6 +4,7 @@ import concurrent.futures
 import contextlib
 import datetime
 import json
+import operator
 import os
 import shutil
 import signal
@@ -16,6 +17,8 @@ from pathlib import Path
 import pytest
 from e2b import Sandbox, Secret
 
+from core.admin import archive as archive_format
+from core.admin import backup_key
 from core.model.sandbox import SALVAGE_RETENTION
 from tests.harness import counter, disks
 from tests.harness.backups import restored, scratch
@@ -77,7 +80,12 @@ def saved(internet):
         assert "Leaving out" not in output
         sandboxes["run"].commands.run("echo later > state; sync -f .")
         yield types.SimpleNamespace(
-            server=server, archive=archive, sandboxes=sandboxes, clones=clones, zoo_key=zoo_key
+            server=server,
+            archive=archive,
+            key=("--key-file", f"{server.data_dir}/backup-key"),
+            sandboxes=sandboxes,
+            clones=clones,
+            zoo_key=zoo_key,
         )
 
 
@@ -118,8 +126,10 @@ def test_a_restored_server_has_all_that_the_first_had(saved, internet):
         blobs = disks.size_mb(HERE, f"-s {second.data_dir}/store/blobs")
         assert disks.used_mb(HERE, f"{second.data_dir}/store") < blobs + 110
         assert second.env["E2B_API_KEY"] == first.env["E2B_API_KEY"]
-        for listing in ("keys", "quotas", "secrets"):
+        for listing in ("teams", "quotas", "secrets"):
             assert second.space(listing, "list") == first.space(listing, "list")
+        keys = (json.loads(each.space("keys", "list", "--json")) for each in (first, second))
+        assert operator.eq(*([key | {"last_used_at": None} for key in each] for each in keys))
         assert second.api.get("/v2/sandboxes", headers={"X-API-Key": saved.zoo_key}).json() == []
         key_files = "cd {} && stat -c '%a %n' *-key* *.pem && sha256sum *-key* *.pem"
         assert HERE.sh(key_files.format(second.data_dir)) == HERE.sh(
@@ -153,6 +163,34 @@ def test_a_restored_server_has_all_that_the_first_had(saved, internet):
         assert [each.headers["authorization"] for each in internet.requests()] == ["sesame"]
         template = f"{second.data_dir}/store/sandboxes/{original.sandbox_id}/template.ext4"
         assert HERE.sh(f"find {second.data_dir}/store/blobs -samefile {template}")
+
+
+def test_a_backup_opens_with_its_key_alone(saved, tmp_path):
+    """What the server's files hold, the backup must not show, not even after decompression."""
+    key_file, target = Path(saved.key[1]), ("--data-dir", tmp_path / "data")
+    assert HERE.run(f"tail -n +2 {saved.archive} | zstd --test")[0] != 0
+    assert "Name the backup-key file" in refused("restore", saved.archive, *target)
+    for text, reason in (("0" * 64, "No key in"), ("", "is no backup key"), ("é", "is no backup")):
+        (other := tmp_path / "other").write_text(text)
+        assert reason in refused("restore", saved.archive, "--key-file", other, *target)
+
+    saved.server.space("keys", "rotate-backup")
+    old, new = key_file.read_text().split()
+    other.write_text(f"\ufeff {old.upper()} \r\n\r\n{new}")  # As Notepad might save it.
+    key = backup_key.find(other, archive_format.fingerprint_in(saved.archive))
+    assert archive_format.read_header(saved.archive, key).runtime == "container"
+
+
+@pytest.mark.slow
+def test_a_directory_that_is_destroyed_keeps_the_key_to_its_backups():
+    with serving(HERE, "container") as server, scratch(HERE) as home:
+        server.space("backup", f"{home}/backup")
+        server.stop()
+        assert "which opens its backups" in server.space("destroy", "--yes")
+        assert os.listdir(server.data_dir) == ["backup-key"]
+        server.space("restore", f"{home}/backup")
+        server.start()
+        assert server.create().commands.run("echo back").stdout == "back\n"
 
 
 @pytest.mark.slow
@@ -231,6 +269,14 @@ def with_one_bit_flipped(archive, home):
     return file
 
 
+def encrypted_with_one_bit_flipped(archive, home):
+    shutil.copy(archive, file := home / "bad")
+    with file.open("r+b") as opened:
+        byte = os.pread(opened.fileno(), 1, middle := archive.stat().st_size // 2)
+        os.pwrite(opened.fileno(), bytes([byte[0] ^ 1]), middle)
+    return file
+
+
 def another_archive(archive, home):
     HERE.sh(f"cd {home} && touch file && tar --zstd -cf bad file")
     return home / "bad"
@@ -242,6 +288,7 @@ def another_archive(archive, home):
     [
         (cut_short, "damaged or cut short"),
         (with_one_bit_flipped, "damaged or cut short"),
+        (encrypted_with_one_bit_flipped, "damaged or cut short"),
         (another_archive, "not from `space backup`"),
         (lambda _, home: __file__, "not from `space backup`"),
         (lambda _, home: "/dev/null", "not from `space backup`"),
@@ -252,7 +299,7 @@ def another_archive(archive, home):
 )
 def test_a_bad_archive_is_refused_and_leaves_nothing(saved, tmp_path, make, reason):
     file = make(saved.archive, tmp_path)
-    assert reason in refused("restore", file, "--data-dir", tmp_path / "new/data")
+    assert reason in refused("restore", file, *saved.key, "--data-dir", tmp_path / "new/data")
     assert not (tmp_path / "new").exists()
     assert str(tmp_path) not in Path("/proc/thread-self/mountinfo").read_text()
 
@@ -268,7 +315,7 @@ def test_a_restore_that_has_no_room_leaves_the_directory_as_it_was(saved, tmp_pa
             (saved.archive, "on", "has room for"),
             (understated, "on", "No space left"),
         ):
-            flags = ("--data-dir", disk, "--dedicated-disk", dedicated)
+            flags = (*saved.key, "--data-dir", disk, "--dedicated-disk", dedicated)
             assert reason in refused("restore", archive, *flags)
             assert (os.listdir(disk), disk.stat().st_mode) == (["lost+found"], mode)
 
@@ -276,21 +323,24 @@ def test_a_restore_that_has_no_room_leaves_the_directory_as_it_was(saved, tmp_pa
 @pytest.mark.slow
 def test_a_restore_overwrites_nothing(saved, tmp_path):
     (tmp_path / "mine").touch()
-    assert "holds other files" in refused("restore", saved.archive, "--data-dir", tmp_path)
+    assert "holds other files" in refused(
+        "restore", saved.archive, *saved.key, "--data-dir", tmp_path
+    )
     assert os.listdir(tmp_path) == ["mine"]
     used = saved.server.data_dir
-    assert "A server has used" in refused("restore", saved.archive, "--data-dir", used)
+    assert "A server has used" in refused("restore", saved.archive, *saved.key, "--data-dir", used)
     assert saved.sandboxes["run"].files.read("kept") == "kept\n"
 
 
 @pytest.mark.slow
 def test_a_restore_that_was_killed_is_never_served(saved, tmp_path):
     data = ("--data-dir", tmp_path / "data")
-    with under_way((tmp_path / "data/records/space.db").exists, "restore", saved.archive, *data):
+    restore = ("restore", str(saved.archive), *saved.key)
+    with under_way((tmp_path / "data/records/space.db").exists, *restore, *data):
         pass
     try:
         serve = "serve --runtime container --listen 127.0.0.1:0"
-        for command in (serve, "keys list", f"restore {saved.archive}"):
+        for command in (serve, "keys list", " ".join(restore)):
             assert "has not finished" in refused(command, *data)
     finally:
         HERE.sh(f"{HERE.space} destroy --yes --data-dir {tmp_path}/data")

@@ -69,6 +69,9 @@ def test_a_teams_quota(container, create):
         "snapshots": 1,
         "templates": 10_000,
         "builds": 100,
+        "disk_mb": None,
+        "stored_mb": None,
+        "requests": None,
     }
 
 

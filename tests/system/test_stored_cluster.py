@@ -15,7 +15,13 @@ from tests.harness.hosts import ThisMachine
 from tests.harness.ledger import NO_POOLS
 from tests.harness.releases import RELEASES
 from tests.harness.servers import eventually
-from tests.harness.stored import STORED, read_json, todays_base_image, use_the_stored_key
+from tests.harness.stored import (
+    STILL_PLAIN,
+    STORED,
+    read_json,
+    todays_base_image,
+    use_the_stored_key,
+)
 
 HERE = ThisMachine()
 
@@ -59,4 +65,8 @@ def test_records_and_a_bucket(release, outside, internet):
         replica.start()
         cluster.use(cluster.space("env"))
         eventually(lambda: cluster.capacity().get("nodes"))
+        # Only the object that was cut from the bucket cannot be encrypted.
+        plain = "SELECT kind FROM objects WHERE sealed IS NULL AND sha256 IS NOT NULL"
+        eventually(lambda: postgres.query(plain) == [("blobs",)], 120)
+        assert not any(map(postgres.query, STILL_PLAIN))
         belongings.check_recovered(cluster, internet, read_json(stored / "inventory.json"))

@@ -1,5 +1,7 @@
 """What each release stored on one machine, today's server opens whole."""
 
+import contextlib
+import sqlite3
 from pathlib import Path
 
 import pytest
@@ -13,7 +15,7 @@ from tests.harness.hosts import ThisMachine
 from tests.harness.native import ok
 from tests.harness.releases import RELEASES
 from tests.harness.servers import installed
-from tests.harness.stored import STORED, read_json, refill_base_image
+from tests.harness.stored import STILL_PLAIN, STORED, read_json, refill_base_image
 
 HERE = ThisMachine()
 
@@ -27,6 +29,9 @@ def check_whole(server, internet, stored):
     refill_base_image(server)
     server.start()
     belongings.check_recovered(server, internet, read_json(stored / "one-machine/inventory.json"))
+    assert "Encrypted" in server.log()
+    with contextlib.closing(sqlite3.connect(f"{server.data_dir}/records/space.db")) as db:
+        assert not any(db.execute(query).fetchall() for query in STILL_PLAIN)
     ok(server.api.delete(f"/v1/templates/{belongings.TEMPLATE}"))  # The ledger counts none.
     ledger.check(server)
 

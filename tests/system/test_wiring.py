@@ -1,40 +1,32 @@
 """Deadlines and retention by a clock that skips, and the moments at which attachments act."""
 
-from pathlib import Path
-
 import pytest
 
-from tests.harness import wired_server
-from tests.harness.hosts import ThisMachine
-from tests.harness.ledger import NO_POOLS
-from tests.harness.servers import eventually, serving
+from tests.harness import skipping
+from tests.harness.servers import eventually
 
 HOUR = 3600
 
 
 @pytest.fixture(scope="module")
 def home(tmp_path_factory):
-    (home := tmp_path_factory.mktemp("wired")).joinpath("skipped").write_text("0")
-    return home
+    return tmp_path_factory.mktemp("wired")
 
 
 @pytest.fixture(scope="module")
-def wired(internet, home):
-    host = ThisMachine()
-    host.space = str(program := home / "program")
-    program.write_text(f"#!{host.python}\n{Path(wired_server.__file__).read_text()}")
-    program.chmod(0o755)
-    with serving(host, "container", *NO_POOLS) as server:
-        yield server
+def running(internet, home):
+    with skipping.running(home) as server_and_skip:
+        yield server_and_skip
 
 
 @pytest.fixture
-def skip(home):
-    def skip(seconds):
-        (home / "next").write_text(str(int((home / "skipped").read_text()) + seconds))
-        (home / "next").replace(home / "skipped")
+def wired(running):
+    return running[0]
 
-    return skip
+
+@pytest.fixture
+def skip(running):
+    return running[1]
 
 
 def new(server, **body):

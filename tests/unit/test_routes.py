@@ -12,7 +12,9 @@ from core.api import routes as native
 from core.model.errors import NotFound
 from core.model.sandbox import new_id
 from core.model.settings import Address
-from core.web.access import Access
+from core.teams.credentials import Caller
+from core.teams.quotas import Quota
+from core.teams.store import Team
 from core.web.routing import Domain, Routes, Strict, TeamId, To, find
 from e2b_compat.control import plane as control
 from space import port
@@ -41,11 +43,20 @@ def node(name):
     return types.SimpleNamespace(id=name)
 
 
-class Teams:
-    async def authenticate(self, key):
-        return "team"
+class Credentials:
+    teams = types.MappingProxyType({"team": Team("team", "default", Quota(), False, False)})
 
-    id_of = authenticate
+    def __init__(self, *, is_operator):
+        self._caller = Caller("team", is_operator=is_operator)
+
+    async def of_key(self, key):
+        return self._caller
+
+    def count_request(self, caller):
+        pass
+
+    def watching(self, caller):
+        return contextlib.nullcontext()
 
 
 class Cluster:
@@ -62,7 +73,7 @@ class Cluster:
         return node(node_id)
 
     async def locate(self, sandbox_id):
-        return ("owner", None, False) if sandbox_id == RUNNING else (None, "placed", False)
+        return ("", "owner", None, False) if sandbox_id == RUNNING else ("", None, "placed", False)
 
     async def owners(self, sandbox_ids):
         return ["owner"] if RUNNING in sandbox_ids else []
@@ -95,7 +106,9 @@ async def client_of(app):
 
 
 def new_apis():
-    return Apis(Access(Teams(), KEY))
+    apis = Apis(Credentials(is_operator=True))
+    apis.control.credentials = Credentials(is_operator=False)
+    return apis
 
 
 def path_to(route, sandbox_id):
@@ -104,7 +117,8 @@ def path_to(route, sandbox_id):
 
 async def destinations_of(routes, apis):
     cluster, found = Cluster(), {}
-    async with client_of(Router(apis, cluster, Destinations(cluster, cluster), cluster, 5)) as api:
+    router = Router(apis, cluster, Destinations(cluster, cluster, None), cluster, 5)
+    async with client_of(router) as api:
         for route in routes:
             for sandbox_id in (RUNNING, AT_REST):
                 await api.request(

@@ -5,8 +5,8 @@ from importlib import import_module
 from core.web.routing import Route
 
 _SUBJECTS = (
-    *("sandboxes", "commands", "files", "clones", "reports"),
-    *("secrets", "templates", "operator", "admin"),
+    *("sandboxes", "commands", "files", "clones", "reports", "timeline", "usage"),
+    *("secrets", "templates", "operator", "admin", "server_keys"),
 )
 
 ROUTES: list[Route] = [

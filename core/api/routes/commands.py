@@ -12,10 +12,13 @@ from starlette.requests import Request
 from core.api.streams import RESUMING, Event, EventStream, Missed, last_event_id
 from core.guest import model
 from core.guest.client import Guest
-from core.model.errors import InvalidRequest, NotFound, SandboxGone, Unauthorized
+from core.model.errors import Forbidden, InvalidRequest, NotFound, SandboxGone, Unauthorized
 from core.sandboxes.engine import Engine
 from core.sandboxes.traffic import Traffic
 from core.sandboxes.transcripts import Gap, Transcript, Transcripts
+from core.teams.credentials import Caller
+from core.web.access import READ_ONLY
+from core.web.json_lists import HERE, JsonList
 from core.web.routing import Injected, Routes, Strict, TeamId, To
 
 routes = Routes("Commands")
@@ -95,12 +98,16 @@ class Guests(Injected):
     """Reaches into the team's sandboxes."""
 
     traffic: Traffic
-    team: TeamId
+    caller: Caller
+
+    def __post_init__(self) -> None:
+        if self.caller.is_read_only:
+            raise Forbidden(READ_ONLY)
 
     @contextlib.asynccontextmanager
     async def of(self, sandbox_id: str) -> AsyncIterator[Guest]:
         try:
-            yield await self.traffic.own_guest(self.team, sandbox_id)
+            yield await self.traffic.own_guest(self.caller.team_id, sandbox_id)
         except Unauthorized as error:  # The guest has no such user. The caller's key is fine.
             raise InvalidRequest(str(error)) from None
 
@@ -129,11 +136,16 @@ async def run_command(
 
 
 @routes("GET /v1/sandboxes/{id}/commands", To.OWNER)
-async def list_commands(guests: Guests, id: str) -> Commands:
+async def list_commands(guests: Guests, id: str) -> JsonList[Commands]:
     """List this API's commands that are still running."""
-    async with guests.of(id) as guest, contextlib.aclosing(guest.processes()) as batches:
-        running = [each async for batch in batches for each in batch]
-    return Commands([Command(c.tag, c.pid, c.argv) for c in running if c.tag and _is_ours(c.tag)])
+
+    async def ours(guest: Guest) -> AsyncGenerator[list[Command], None]:
+        async with contextlib.aclosing(guest.processes()) as batches:
+            async for batch in batches:
+                yield [Command(c.tag, c.pid, c.argv) for c in batch if c.tag and _is_ours(c.tag)]
+
+    async with guests.of(id) as guest:
+        return await JsonList.of(ours(guest), lambda each: each, {"items": HERE})
 
 
 @routes("GET /v1/sandboxes/{id}/commands/{command}/output", To.OWNER, headers=RESUMING)

@@ -1,6 +1,5 @@
 """Files in a sandbox. A relative path starts at the user's home."""
 
-import contextlib
 import datetime
 import posixpath
 import stat
@@ -13,6 +12,7 @@ from core.api.routes.commands import Guests
 from core.api.streams import Download
 from core.guest import model
 from core.model import clock
+from core.web.json_lists import HERE, JsonList
 from core.web.routing import Routes, Strict, To
 
 routes = Routes("Files")
@@ -93,12 +93,11 @@ async def move_file(guests: Guests, id: str, query: Move) -> File:
 
 
 @routes("GET /v1/sandboxes/{id}/directories", To.OWNER)
-async def list_directory(guests: Guests, id: str, query: Below) -> Files:
+async def list_directory(guests: Guests, id: str, query: Below) -> JsonList[Files]:
     """List a directory."""
     async with guests.of(id) as guest:
         listing = guest.list_directory(query.user or None, query.path, query.depth)
-        async with contextlib.aclosing(listing):
-            return Files([_render(entry) async for batch in listing for entry in batch])
+        return await JsonList.of(listing, _render, {"items": HERE})
 
 
 @routes("POST /v1/sandboxes/{id}/directories", To.OWNER, 201)

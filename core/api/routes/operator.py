@@ -7,10 +7,15 @@ from typing import Annotated
 from msgspec import Meta, Struct
 from starlette.responses import Response
 
+from core.admin import nodes
 from core.admin.nodes import Node
+from core.api.routes.admin import Operator
+from core.model.errors import Conflict, NotFound
+from core.model.settings import Settings
+from core.storage.database import Database
 from core.teams import store
-from core.web.access import Caller
-from core.web.routing import Domain, Routes, To, Who
+from core.teams.credentials import Caller
+from core.web.routing import Domain, Routes, Strict, To, Who
 
 routes = Routes("The server")
 
@@ -27,16 +32,13 @@ class Deployment:
 class Identity(Struct):
     team: str
     operator: bool
+    read_only: bool
     runtime: Annotated[str, Meta(description="firecracker or container.")]
     domain: Annotated[str, Meta(description="The domain of sandboxes' ports.")]
 
 
-class Team(Struct):
-    name: str
-
-
-class Teams(Struct):
-    items: list[Team]
+class NodeChange(Strict):
+    mode: nodes.Mode
 
 
 class Nodes(Struct):
@@ -49,17 +51,28 @@ async def who_am_i(
 ) -> Identity:
     """Say whose key this is, and what the server runs."""
     name = (await teams.names())[caller.team_id]
-    return Identity(name, caller.is_operator, deployment.runtime, domain)
-
-
-@routes("GET /v1/teams", To.ANY_NODE, who=Who.OPERATOR)
-async def list_teams(teams: store.Teams) -> Teams:
-    """List the teams. It takes the operator's key."""
-    names = await teams.names()
-    return Teams([Team(name) for name in sorted(names.values())])
+    return Identity(name, caller.is_operator, caller.is_read_only, deployment.runtime, domain)
 
 
 @routes("GET /v1/nodes", To.ANY_NODE, who=Who.OPERATOR)
 async def list_nodes(deployment: Deployment) -> Nodes:
     """List the machines and their warm pools. It takes the operator's key."""
     return Nodes(await deployment.nodes())
+
+
+@routes("PUT /v1/nodes/{name}", To.ANY_NODE, who=Who.OPERATOR)
+async def set_node_mode(
+    deployment: Deployment,
+    settings: Settings,
+    database: Database,
+    operator: Operator,
+    name: str,
+    body: NodeChange,
+) -> None:
+    """Cordon a machine, drain it, or open it again. It follows within a second or two."""
+    if name not in [node.name for node in await deployment.nodes()]:
+        raise NotFound(f"There is no node {name[:100]!r}. `space nodes` lists them.")
+    if body.mode is nodes.Mode.DRAINED and not settings.database_url:
+        raise Conflict("A single server has nowhere to send its sandboxes. Cordon it instead.")
+    await nodes.set_mode(database, name, body.mode)
+    await operator.note(f"Set the node {name} to {body.mode}.")

@@ -17,7 +17,6 @@ from core.sandboxes.engine import Engine
 from core.sandboxes.events import Events
 from core.sandboxes.journal import Journal, Line, Selection
 from core.sandboxes.metrics import Metrics
-from core.web.access import Access
 from core.web.paging import Logged, Page
 from core.web.routing import Routes, Strict, TeamId, To
 
@@ -146,19 +145,13 @@ async def read_audit(log: audit.AuditLog, team: TeamId, query: AuditSearch) -> P
 
 
 @routes("GET /v1/events", To.ANY_NODE, headers=RESUMING, subject="Events")
-async def follow_events(
-    events: Events, access: Access, team: TeamId, request: Request
-) -> EventStream[TeamEvent]:
+async def follow_events(events: Events, team: TeamId, request: Request) -> EventStream[TeamEvent]:
     """Stream what happens to the team's sandboxes, from now or from an event."""
     latest, wanted = await events.latest(team), last_event_id(request)
 
     async def changes(after: int) -> AsyncGenerator[tuple[int, TeamEvent], None]:
-        checked_at = 0
         yield after, Listening()
         async for event in events.follow(team, after):
-            if event.time >= checked_at:  # A revoked key must learn of no later events.
-                checked_at = clock.now()
-                await access.caller(request.headers)
             if missed := event.number - after - 1:
                 yield event.number - 1, Missed(missed)
             after, time = event.number, clock.as_datetime(event.time)

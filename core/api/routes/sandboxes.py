@@ -16,8 +16,10 @@ from core.model.settings import Settings
 from core.sandboxes import requests
 from core.sandboxes.create import Creator
 from core.sandboxes.engine import Engine
+from core.teams.credentials import Caller, Credentials
 from core.templates.base import BASE
 from core.web import http
+from core.web.json_lists import HERE, JsonList
 from core.web.paging import Page, Paged
 from core.web.routing import Domain, Injected, Placement, Routes, Strict, TeamId, To
 
@@ -52,7 +54,7 @@ class Sandbox(Struct):
     network: Network
     ports: Ports
     host: Annotated[str, Meta(description="Where its ports are, with {port} to fill in.")]
-    traffic_token: str
+    traffic_token: Annotated[str | None, Meta(description="Null for a read-only key.")]
 
 
 class NewSandbox(Strict):
@@ -97,17 +99,19 @@ class SandboxView(Injected):
     engine: Engine
     settings: Settings
     domain: Domain
-    team: TeamId
+    credentials: Credentials
+    caller: Caller
 
     def capped(self, timeout: int) -> int:
         """A timeout that the caller did not name is shortened to the limit, and not refused."""
         return min(timeout, self.settings.max_lifetime)
 
     async def get(self, sandbox_id: str) -> Sandbox:
-        return self.render(await self.engine.get(self.team, sandbox_id))
+        return self.render(await self.engine.get(self.caller.team_id, sandbox_id))
 
     def render(self, sandbox: model.Sandbox) -> Sandbox:
         is_running = sandbox.state in states.RUNNING_TO_CLIENTS
+        tokens = self.credentials.tokens_for(sandbox.id, self.caller)
         return Sandbox(
             id=sandbox.id,
             state=cast(State, sandbox.state.as_seen.value),
@@ -126,7 +130,7 @@ class SandboxView(Injected):
             network=Network.of(policy.of(sandbox)),
             ports=Ports.of(sandbox.ingress),
             host=f"{{port}}-{sandbox.id}.{self.domain}",
-            traffic_token=self.engine.tokens(sandbox).traffic,
+            traffic_token=tokens.traffic if tokens else None,
         )
 
 
@@ -153,7 +157,7 @@ async def create_sandbox(
 @routes("GET /v1/sandboxes", To.ANY_NODE)
 async def list_sandboxes(
     engine: Engine, view: SandboxView, team: TeamId, query: Search
-) -> Page[Sandbox]:
+) -> JsonList[Page[Sandbox]]:
     """List the team's sandboxes, the last started first."""
     metadata = dict(pair.split("=", 1) for pair in query.metadata if "=" in pair)
     if len(metadata) < len(query.metadata):
@@ -169,7 +173,9 @@ async def list_sandboxes(
         limit=query.limit + 1,
     )
     found = await engine.search(team, wanted)
-    return query.page(found, view.render, lambda s: f"{s.started_at}.{s.id}")
+    page = query.page(found, lambda each: each, lambda last: "{}.{}".format(*last.position))
+    sandboxes = engine.load(page.items, wanted, with_variables=True)
+    return await JsonList.of(sandboxes, view.render, {"items": HERE, "next": page.next})
 
 
 @routes("GET /v1/sandboxes/{id}", To.ANY_NODE)

@@ -22,8 +22,8 @@ from core.attachments.egress import audit, control, policy, spill
 from core.attachments.egress.judge import Judge
 from core.attachments.egress.policy import OperatorRules, Policy
 from core.guest.agent import trust
-from core.host import logs, programs, uids
-from core.host.periodic import Job
+from core.host import logs, programs, scheduler, uids
+from core.host.periodic import Job, in_bulk
 from core.machines.guest_kit import TRUST_COMMAND
 from core.machines.machine import Machine
 from core.model.clock import Clock
@@ -77,9 +77,13 @@ class Egress(Attachment):
         secrets: Secrets,
         audit_log: audit.AuditLog,
         note: Callable[[str, str, str, int], None],
+        count: Callable[[str, str, int, int], None],
     ) -> None:
-        """`note` takes a team, a sandbox, and a message and level for that sandbox's log."""
-        self._note = note
+        """Both callbacks take a team and a sandbox first.
+
+        `note` then takes a message and a level for its log, and `count` its bytes out and in.
+        """
+        self._note, self._count = note, count
         self._settings, self._clock, self._audit = settings, clock, audit_log
         self._authority, self._secrets = authority, secrets
         self._operator = OperatorRules(
@@ -114,7 +118,7 @@ class Egress(Attachment):
         await self._audit.close()
 
     def jobs(self) -> list[Job]:
-        return [(self._audit.flush, 0.2), (self._prune_audit, 60)]
+        return [(in_bulk(self._audit.flush), 0.2), (in_bulk(self._prune_audit), 60)]
 
     async def reserve(self, team_id: str, requested: Policy | None, inherited: Any) -> Any:
         if requested:
@@ -250,9 +254,15 @@ class Egress(Attachment):
                 except SpaceError as error:
                     raise control.Declined(error) from None
             case control.Audit():
+                scheduler.act_for(scheduler.HOUSEKEEPING)
+                await scheduler.take_turn()
                 for delivery in request.deliveries:
                     self._explain_distrust(delivery)
                 await self._audit.add(request.deliveries)
+                return None
+            case control.Carried():
+                for each in request.counts:
+                    self._count(*each)
                 return None
         raise control.Declined("that request is not the gateway's to make")
 

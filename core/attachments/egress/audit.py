@@ -1,7 +1,7 @@
 """The audit log, which keeps the gateway's decisions for the team whose sandbox caused them."""
 
 import asyncio
-import collections
+import functools
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,7 @@ from core.host import telemetry
 from core.model import clock
 from core.network import link
 from core.storage.backlog import Backlog, Row, Rows
-from core.storage.database import Database
+from core.storage.database import BATCH, Database, delete_all, scalar
 from core.storage.schema import egress_audit, sandboxes, teams
 
 MAX_PAGE = 1000
@@ -26,6 +26,7 @@ _ABRUPT_END = "the gateway ended abruptly"
 _PUSHED_OUT = "pushed out by the team's newer records"
 
 _column = egress_audit.c
+_IS_NEW = ~_column.rule.startswith(_PUSHED_OUT)
 
 
 class Line(Struct):
@@ -34,6 +35,13 @@ class Line(Struct):
 
     def flat(self) -> dict[str, Any]:
         return {"id": self.id, **asdict(self.decision), "missing": self.decision.missing}
+
+
+class Refusals(Struct):
+    time: int  # Of the first.
+    host: str | None
+    rule: str
+    count: int
 
 
 class AuditLog:
@@ -102,19 +110,35 @@ class AuditLog:
             query = query.where(_column.team_id == team_id)
         if sandbox_id is not None:
             query = query.where(_column.sandbox_id == sandbox_id)
-        return await self._database.run(
+        return await self._database.read(
             lambda db: [
                 Line(r.id, convert(r, Decision, from_attributes=True)) for r in db.execute(query)
             ]
         )
 
-    async def prune(self, before: int, keep_per_team: int) -> None:
-        def prune(db: Connection) -> int:
-            db.execute(egress_audit.delete().where(_column.time < before))
-            team_ids = db.scalars(select(teams.c.id)).all()
-            return sum(_push_out(db, team_id, keep_per_team) for team_id in team_ids)
+    async def refusals(self, team_id: str, sandbox_id: str, limit: int) -> list[Refusals]:
+        """The hosts that a sandbox was refused, in the order in which each first was."""
+        host, first = func.coalesce(_column.name, _column.address), func.min(_column.time)
+        query = select(first, host, func.min(_column.rule), func.count()).where(
+            _column.sandbox_id == sandbox_id,
+            _column.team_id == team_id,
+            _column.verdict == "refused",
+        )
+        query = query.group_by(host).order_by(first).limit(limit)
+        return await self._database.read(lambda db: [Refusals(*row) for row in db.execute(query)])
 
-        telemetry.count_missing("audit", await self._database.run(prune))
+    async def prune(self, before: int, keep_per_team: int) -> None:
+        await delete_all(self._database, _column.id, _column.time < before)
+        for team_id in await self._database.read(lambda db: db.scalars(select(teams.c.id)).all()):
+            ids = select(_column.id).where(_column.team_id == team_id)
+            newest = ids.order_by(_column.id.desc())
+            if not (surplus := await scalar(self._database, newest.offset(keep_per_team))):
+                continue
+            oldest = ids.where(_column.id <= surplus, _IS_NEW).order_by(_column.id)
+            while first := await scalar(self._database, oldest):
+                last = await scalar(self._database, oldest.offset(BATCH)) or surplus
+                push_out = functools.partial(_push_out, team_id=team_id, first=first, last=last)
+                telemetry.count_missing("audit", await self._database.run(push_out))
 
 
 def note_lost_node(db: Connection, team_id: str, sandbox_id: str) -> None:
@@ -140,32 +164,25 @@ def _write(db: Connection, rows: Rows) -> None:
     db.execute(egress_audit.insert(), rows)
 
 
-def _push_out(db: Connection, team_id: str, keep: int) -> int:
-    """Deletes a team's oldest records to make room for its newest. Returns how many.
+def _push_out(db: Connection, team_id: str, first: int, last: int) -> int:
+    """Deletes a team's oldest records, between two ids, to make room. Returns how many.
 
     A sandbox could hide what it did behind a flood, so each one that loses records in this way gets
     one that says how many it lost.
     """
     own = _column.team_id == team_id
-    newest = select(_column.id).where(own).order_by(_column.id.desc())
-    if not (surplus := db.scalar(newest.offset(keep).limit(1))):
-        return 0
-    old = own & (_column.id <= surplus)
-    is_new = ~_column.rule.startswith(_PUSHED_OUT)
+    doomed = own & _column.id.between(first, last) & _IS_NEW
     decisions = func.count().filter(_column.verdict != "dropped")
     losers = select(_column.sandbox_id, func.max(_column.id), func.max(_column.time), decisions)
-    losses = db.execute(losers.where(old, is_new).group_by(_column.sandbox_id)).all()
-    gaps = select(egress_audit).where(old, _column.verdict == "dropped")
-    gaps = gaps.where(_column.sandbox_id.in_(select(_column.sandbox_id).where(old, is_new)))
-    missing_before: collections.Counter[str] = collections.Counter()
-    for row in db.execute(gaps):
-        missing_before[row.sandbox_id] += convert(row, Decision, from_attributes=True).missing or 0
-    for sandbox_id, last, time, count in losses:
-        total = count + missing_before[sandbox_id]
+    losses = db.execute(losers.where(doomed).group_by(_column.sandbox_id)).all()
+    for sandbox_id, latest, time, count in losses:
+        its_own = own & (_column.sandbox_id == sandbox_id) & (_column.id <= latest)
+        gaps = db.execute(select(egress_audit).where(its_own, _column.verdict == "dropped"))
+        before = (convert(row, Decision, from_attributes=True).missing or 0 for row in gaps)
+        total = count + sum(before)
         gap = Decision.gap(time, sandbox_id, _PUSHED_OUT, {"missing": total} if total else {})
-        its_own = own & (_column.sandbox_id == sandbox_id)
-        db.execute(egress_audit.delete().where(its_own, _column.id < last))
-        db.execute(egress_audit.update().where(_column.id == last).values(asdict(gap)))
+        db.execute(egress_audit.delete().where(its_own, _column.id < latest))
+        db.execute(egress_audit.update().where(_column.id == latest).values(asdict(gap)))
     return sum(count for *_, count in losses)
 
 

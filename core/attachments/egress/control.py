@@ -106,7 +106,13 @@ class Audit(Struct, tag=True):
     deliveries: list[Delivery]
 
 
-Request = Configure | Attach | Update | Detach | Issue | Fill | Audit
+class Carried(Struct, tag=True):
+    """The bytes that sandboxes have sent and received since the last such message."""
+
+    counts: list[tuple[str, str, int, int]]  # The team, the sandbox, and those two numbers.
+
+
+Request = Configure | Attach | Update | Detach | Issue | Fill | Audit | Carried
 
 
 class Declined(Exception):

@@ -2,30 +2,36 @@
 
 An object is recorded before it is written, and is marked as doomed before it is deleted. Nothing
 ever needs to list the bucket, so a wrong or empty database deletes nothing from it.
+
+Each object is encrypted with a key of its own, which its record holds under its team's data key.
+Rotating that data key therefore rewrites records, and no object.
 """
 
 import asyncio
 import dataclasses
 import secrets
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import msgspec
-from sqlalchemy import Connection, select
+from sqlalchemy import ColumnElement, Connection, func, select
 
+from core.host.shares import Share
 from core.machines.checkpoints.checkpoint import Manifest
 from core.model.checkpoint_id import CheckpointKind
 from core.model.clock import Clock
 from core.model.errors import DiskFull, Unavailable
-from core.storage.bucket import Bucket
+from core.storage import cipher
+from core.storage.bucket import Bucket, Source, Written
 from core.storage.database import Database, as_dict
 from core.storage.pack import Part
 from core.storage.schema import builds, doomed_objects, object_needs, objects, sandboxes
 from core.storage.store import Store
+from core.teams.keyring import Keyring
 from core.templates.model import Status
 
 BLOBS, UPLOADS = "blobs", "uploads"  # The other kinds are those of checkpoints.
 
-_LONGEST_UPLOAD = 6 * 3600
+_LONGEST_UPLOAD, _LONGEST_DOWNLOAD = 6 * 3600, 600
 _BATCH = 500
 _TRANSFERS = 16  # The limit in each direction. A transfer takes a thread and up to 48 MiB.
 _LEFT_FREE = 2**29
@@ -37,6 +43,9 @@ class Object:
     key: str
     sha256: str
     manifest: Manifest | None  # Only a checkpoint has one.
+    location: str | None
+    key_id: str | None
+    sealed: bytes | None
 
 
 class Objects:
@@ -44,7 +53,12 @@ class Objects:
         self._database, self._clock = database, clock
 
     async def begin(
-        self, kind: str, name: str, manifest: Manifest | None, needs: Collection[str]
+        self,
+        kind: str,
+        name: str,
+        manifest: Manifest | None,
+        needs: Collection[str],
+        **more: object,
     ) -> str:
         """Returns a key that has never been used, so no late write or delete can hit another."""
         key, now = f"{kind}/{name}/{secrets.token_hex(8)}", self._clock.now()
@@ -52,16 +66,16 @@ class Objects:
 
         def begin(db: Connection) -> None:
             times = {"created_at": now, "held_until": now + _LONGEST_UPLOAD * 1000}
-            db.execute(objects.insert(), row | times)
+            db.execute(objects.insert(), row | times | more)
             if needs:
                 db.execute(object_needs.insert(), [{"key": key, "needs": n} for n in set(needs)])
 
         await self._database.run(begin)
         return key
 
-    async def finish(self, key: str, sha256: str, hold: int) -> None:
+    async def finish(self, key: str, written: Written, hold: int) -> None:
         """Completes an upload. It is kept for `hold` seconds, then while a record needs it."""
-        whole = {"sha256": sha256, "held_until": self._clock.now() + hold * 1000}
+        whole = {**written._asdict(), "held_until": self._clock.now() + hold * 1000}
         statement = objects.update().where(_column.key == key).values(whole)
         if not await self._database.run(lambda db: db.execute(statement).rowcount):
             raise Unavailable("the upload to the object store took too long")
@@ -71,9 +85,15 @@ class Objects:
         row = await self._database.run(lambda db: db.execute(query).first())
         return msgspec.convert(as_dict(row), Object) if row else None
 
-    async def find(self, kind: str, name: str, hold: int = 0) -> Object | None:
+    async def needed_by(self, key: str, name: str) -> Object | None:
+        needs = select(object_needs.c.needs).where(object_needs.c.key == key)
+        return await self.find(BLOBS, name, 0, _column.key.in_(needs))
+
+    async def find(
+        self, kind: str, name: str, hold: int = 0, *more: ColumnElement[bool]
+    ) -> Object | None:
         """Returns the newest complete object so named, and keeps it for about `hold` seconds."""
-        query = select(objects).where(_column.kind == kind, _column.name == name)
+        query = select(objects).where(_column.kind == kind, _column.name == name, *more)
         query = query.where(_column.sha256.is_not(None)).order_by(_column.created_at.desc())
 
         def find(db: Connection) -> Object | None:
@@ -97,10 +117,9 @@ class Objects:
         )
 
         def doom(db: Connection) -> Sequence[str]:
-            if keys := db.scalars(unneeded.limit(_BATCH)).all():
-                db.execute(objects.delete().where(_column.key.in_(keys)))
-                db.execute(doomed_objects.insert(), [{"key": key} for key in keys])
-            return db.scalars(select(doomed_objects).limit(_BATCH)).all()
+            discard(db, db.scalars(unneeded.limit(_BATCH)).all())
+            is_due = doomed_objects.c.not_before <= self._clock.now()
+            return db.scalars(select(doomed_objects.c.key).where(is_due).limit(_BATCH)).all()
 
         return await self._database.run(doom)
 
@@ -108,16 +127,40 @@ class Objects:
         statement = doomed_objects.delete().where(doomed_objects.c.key.in_(keys))
         await self._database.run(lambda db: db.execute(statement))
 
+    async def relocate(
+        self, old: Object, copy: str, written: Written, columns: Mapping[str, object]
+    ) -> None:
+        """Points a plain object's record at its encrypted copy, whose own record then goes."""
+        is_plain = (_column.key == old.key) & _column.sealed.is_(None)
+        moved = {"location": copy, **written._asdict(), **columns}
+        later = self._clock.now() + _LONGEST_DOWNLOAD * 1000  # A node may be reading it.
+
+        def relocate(db: Connection) -> None:
+            is_kept = db.scalar(select(_column.key).where(_column.key == copy))
+            if is_kept and db.execute(objects.update().where(is_plain), moved).rowcount:
+                db.execute(objects.delete().where(_column.key == copy))
+                db.execute(doomed_objects.insert(), {"key": old.key, "not_before": later})
+
+        await self._database.run(relocate)
+
+
+def discard(db: Connection, keys: Sequence[str]) -> None:
+    """Drops the records of objects, and leaves the objects for `collect` to delete."""
+    if keys:
+        statement = objects.delete().where(_column.key.in_(keys))
+        places = db.scalars(statement.returning(func.coalesce(_column.location, _column.key))).all()
+        db.execute(doomed_objects.insert(), [{"key": place} for place in places])
+
 
 class ObjectStore:
-    def __init__(self, store: Store, objects: Objects, bucket: Bucket) -> None:
+    def __init__(self, store: Store, objects: Objects, bucket: Bucket, keyring: Keyring) -> None:
         self.objects = objects
-        self._store = store
-        self._bucket = bucket
-        self._sending, self._receiving = (asyncio.Semaphore(_TRANSFERS) for _ in range(2))
+        self._store, self._bucket, self._keyring = store, bucket, keyring
+        self._sending, self._receiving = Share(_TRANSFERS), Share(_TRANSFERS)
 
     async def put(
         self,
+        owner: str,
         kind: str,
         name: str,
         parts: Sequence[Part],
@@ -126,22 +169,44 @@ class ObjectStore:
         needs: Collection[str] = (),
     ) -> str:
         """Returns the new object's key."""
-        async with self._sending:
-            key = await self.objects.begin(kind, name, manifest, needs)
-            sha256 = await asyncio.to_thread(self._bucket.put, key, parts)
-        await self.objects.finish(key, sha256, hold)
+        secret = None if self._keyring.has_old_node else cipher.new_key()
+        with await self._sending.wait():
+            columns = await self._columns(owner, secret)
+            key = await self.objects.begin(kind, name, manifest, needs, **columns)
+            written = await asyncio.to_thread(self._bucket.put, key, parts, secret)
+        await self.objects.finish(key, written, hold)
         return key
 
     async def get(self, stored: Object, parts: Sequence[Part]) -> None:
-        async with self._receiving:
-            await asyncio.to_thread(
-                self._bucket.get, stored.key, stored.sha256, parts, self._make_room
-            )
+        secret = None
+        if stored.key_id and stored.sealed:
+            secret = await self._keyring.open(stored.key_id, stored.sealed)
+        source = Source(stored.location or stored.key, stored.sha256, secret)
+        with await self._receiving.wait():
+            await asyncio.to_thread(self._bucket.get, source, parts, self._make_room)
+
+    async def find_blob(self, owner: str, name: str, hold: int) -> Object | None:
+        """Each team has its own copy of a built template, so that none needs another's key."""
+        is_own = (_column.team_id == (owner or None)) & _column.sealed.is_not(None)
+        is_usable = _column.sealed.is_(None) if self._keyring.has_old_node else is_own
+        return await self.objects.find(BLOBS, name, hold, is_usable)
+
+    async def encrypt(self, plain: Object, owner: str) -> None:
+        """Replaces an object of the first release with an encrypted copy."""
+        columns = await self._columns(owner, secret := cipher.new_key())
+        copy = await self.objects.begin("encrypted", secrets.token_hex(4), None, ())
+        source = Source(plain.key, plain.sha256, None)
+        written = await asyncio.to_thread(self._bucket.copy, source, copy, secret)
+        await self.objects.relocate(plain, copy, written, columns)
 
     async def collect(self) -> None:
         while keys := await self.objects.doom():
             await asyncio.to_thread(self._bucket.delete, keys)
             await self.objects.forget(keys)
+
+    async def _columns(self, owner: str, secret: bytes | None) -> dict[str, object]:
+        sealed = (await self._keyring.seal(owner, secret))._asdict() if secret else {}
+        return {"team_id": owner or None, **sealed}
 
     def _make_room(self) -> None:
         self._store.room.grow()

@@ -33,6 +33,7 @@ from core.model.checkpoint_id import CheckpointId, CheckpointKind
 from core.model.errors import Elsewhere, NotFound, Unavailable, Unrestorable
 from core.storage.pack import Part
 from core.storage.store import Store, clone
+from core.teams.keyring import SERVER
 from core.templates.model import Template
 
 _UNTIL_RECORDED = 600
@@ -59,26 +60,29 @@ class SharedCheckpointStore(CheckpointStore):
         if TEMPLATE not in source.manifest.files:  # A container's disk starts blank.
             await self._based.get(source.path, lambda: asyncio.to_thread(give_basis))
 
-    async def publish(self, layer: CheckpointId, build: CheckpointId) -> None:
+    async def publish(self, layer: CheckpointId, build: CheckpointId, team_id: str) -> None:
         def give_basis() -> None:
             made = Checkpoint.read(self.path(build))
             names = (DISK, MEMORY) if made.manifest.vm else (DISK,)
             # Named after the layer, so that an unchanged rebuild stores nothing again.
             made.rebase({n: self._as_blob(made.path / n, f"{layer.name}-{n[0]}") for n in names})
 
-        await super().publish(layer, build)
+        await super().publish(layer, build, team_id)
         await asyncio.to_thread(give_basis)
-        await self.send(build)
+        await self.send(build, team_id)
 
-    async def send(self, checkpoint: CheckpointId, *, memory: bool = True) -> str:
+    async def send(self, checkpoint: CheckpointId, team_id: str, *, memory: bool = True) -> str:
         saved = await asyncio.to_thread(Checkpoint.read, self.path(checkpoint))
         manifest = saved.manifest if memory else msgspec.structs.replace(saved.manifest, vm=None)
         needs = [
-            await self._send_blob(digest, saved.path / name)
+            await self._send_blob(
+                team_id if is_built(digest) else SERVER, digest, saved.path / name
+            )
             for name, digest in manifest.blobs.items()
         ]
-        parts = _parts(saved.path, manifest)
-        return await self._object_store.put(*checkpoint, parts, _UNTIL_RECORDED, manifest, needs)
+        return await self._object_store.put(
+            team_id, *checkpoint, _parts(saved.path, manifest), _UNTIL_RECORDED, manifest, needs
+        )
 
     async def key_of(self, checkpoint: CheckpointId) -> str | None:
         stored = await self._object_store.objects.find(*checkpoint, hold=_UNTIL_RECORDED)
@@ -118,7 +122,7 @@ class SharedCheckpointStore(CheckpointStore):
             raise NotFound("what the sandbox was to start from has been deleted")
         if manifest.format > FORMAT:
             raise Unrestorable("a later release of SPACE saved it")
-        blobs = {name: await self._blob(digest) for name, digest in manifest.blobs.items()}
+        blobs = {name: await self._blob(stored, digest) for name, digest in manifest.blobs.items()}
 
         def keep(download: Path) -> None:
             for name in (STATE, MEMORY) if manifest.vm else ():
@@ -131,17 +135,18 @@ class SharedCheckpointStore(CheckpointStore):
             await self._object_store.get(stored, _parts(download, manifest))
             await asyncio.to_thread(keep, download)
 
-    async def _send_blob(self, digest: str, file: Path) -> str:
+    async def _send_blob(self, owner: str, digest: str, file: Path) -> str:
         async def send() -> str:
-            if known := await self._object_store.objects.find(BLOBS, digest, _BLOB_RETENTION):
+            if known := await self._object_store.find_blob(owner, digest, _BLOB_RETENTION):
                 return known.key
-            return await self._object_store.put(BLOBS, digest, [Part(file)], _BLOB_RETENTION)
+            return await self._object_store.put(owner, BLOBS, digest, [Part(file)], _BLOB_RETENTION)
 
-        return await self._sent.get(digest, send)
+        return await self._sent.get((owner, digest), send)
 
-    async def _blob(self, digest: str) -> Path:
+    async def _blob(self, checkpoint: Object, digest: str) -> Path:
         async def receive() -> None:
-            if (stored := await self._object_store.objects.find(BLOBS, digest)) is None:
+            stored = await self._object_store.objects.needed_by(checkpoint.key, digest)
+            if stored is None:
                 raise Unrestorable("a file that it needs is missing from the bucket")
             async with self._scratch() as download:
                 await self._object_store.get(stored, [Part(download / "blob")])
@@ -162,6 +167,11 @@ class SharedCheckpointStore(CheckpointStore):
             yield directory
         finally:
             await asyncio.to_thread(files.remove_tree, directory)
+
+
+def is_built(blob: str) -> bool:
+    """Whether `publish` named this blob, for a team's build. The rest are the server's own."""
+    return "-" in blob
 
 
 def _parts(directory: Path, manifest: Manifest) -> list[Part]:

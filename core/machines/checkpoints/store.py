@@ -1,11 +1,12 @@
 """This host's checkpoints, each in a directory that its id names."""
 
 import asyncio
+import contextlib
 from collections.abc import Collection
 from pathlib import Path
 
 from core.host import files
-from core.machines.checkpoints.checkpoint import Checkpoint
+from core.machines.checkpoints.checkpoint import DISK, MEMORY, Checkpoint
 from core.model.checkpoint_id import CheckpointId, CheckpointKind
 from core.model.errors import NotFound
 from core.storage.store import Store
@@ -25,7 +26,15 @@ class CheckpointStore:
     async def has(self, checkpoint: CheckpointId) -> bool:
         return await asyncio.to_thread(self.path(checkpoint).exists)
 
-    async def publish(self, layer: CheckpointId, build: CheckpointId) -> None:
+    def size_of(self, checkpoint: CheckpointId) -> int:
+        """The bytes that its disk and memory would take if they shared nothing. Blocks."""
+        size = 0
+        for name in (DISK, MEMORY):
+            with contextlib.suppress(FileNotFoundError):
+                size += 512 * (self.path(checkpoint) / name).stat().st_blocks
+        return size
+
+    async def publish(self, layer: CheckpointId, build: CheckpointId, team_id: str) -> None:
         """Makes a template's checkpoint from the last layer of its build."""
         await self.copy(layer, build)
 
@@ -69,7 +78,9 @@ class CheckpointStore:
     async def prepare_source(self, source: Checkpoint, template: Template) -> None:
         """Called before a sandbox starts from a checkpoint of the boot cache."""
 
-    async def send(self, checkpoint: CheckpointId, *, memory: bool = True) -> str | None:
+    async def send(
+        self, checkpoint: CheckpointId, team_id: str, *, memory: bool = True
+    ) -> str | None:
         """Makes it available to other nodes, and returns the key that they `fetch` it by."""
         return None
 

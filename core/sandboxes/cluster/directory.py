@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, bindparam, select
 
+from core.host.periodic import Coalesced
 from core.model.checkpoint_id import CheckpointKind
 from core.model.states import State
-from core.model.tokens import TokenKeys
 from core.sandboxes.cluster import members
 from core.sandboxes.cluster.members import Member, Phase
-from core.sandboxes.records import as_sandbox
+from core.sandboxes.records import as_outline
 from core.storage.database import Database
 from core.storage.schema import nodes, objects, sandboxes
 from core.templates.base import BASE
@@ -22,7 +22,7 @@ from core.templates.registry import Registry
 _SAVED_ON = objects.c.manifest["vm", "cpu_model"].as_string().label("cpu_model")
 _LOCATE = select(sandboxes, _SAVED_ON).outerjoin(objects).where(sandboxes.c.id == bindparam("id"))
 _WAKEABLE = sandboxes.c.lifecycle["auto_resume"].as_boolean()
-_REACHABLE = select(sandboxes.c.id, sandboxes.c.token_key).where(
+_REACHABLE = select(sandboxes.c.id, sandboxes.c.team_id).where(
     (sandboxes.c.state != State.SUSPENDED) | _WAKEABLE
 )
 
@@ -37,24 +37,25 @@ class Want(NamedTuple):
 
 
 class Location(NamedTuple):
+    team_id: str = ""
     node_id: str | None = None
     want: Want | None = None  # If it is at rest: what it takes to start it.
     wakes: bool = False  # Whether traffic would.
 
 
 class Directory:
-    def __init__(self, database: Database, token_keys: TokenKeys) -> None:
-        self._database = database
-        self._token_keys = token_keys
+    def __init__(self, database: Database, registry: Registry) -> None:
+        self._database, self._registry = database, registry
         self._placing = asyncio.Lock()  # Concurrent placements would only conflict in the database.
-        self._access_tokens: dict[str, str] = {}
+        # Anyone can ask for this with a signed URL, so many requests share one query.
+        self.all_reachable = Coalesced(self._all_reachable, least_interval=0.1)
 
     async def locate(self, sandbox_id: str) -> Location:
         row = await self._database.run(lambda db: db.execute(_LOCATE, {"id": sandbox_id}).first())
         if row is None or row.node_id:
-            return Location(row.node_id if row else None)
-        wakes = row.state == State.MOVING or as_sandbox(row).wakes_on_traffic
-        return Location(None, Want(cpu_model=row.cpu_model), wakes)
+            return Location(row.team_id, row.node_id) if row else Location()
+        wakes = row.state == State.MOVING or as_outline(row).wakes_on_traffic
+        return Location(row.team_id, None, Want(cpu_model=row.cpu_model), wakes)
 
     async def owners(self, sandbox_ids: Collection[str]) -> list[str]:
         query = select(sandboxes.c.node_id).where(sandboxes.c.id.in_(sandbox_ids)).distinct()
@@ -65,7 +66,7 @@ class Directory:
         name = Name.parse(reference.removesuffix(FILES_ONLY))
         if name is None or name.name == BASE:
             return Want(BASE)
-        template = await Registry(self._database).find(team_id, name)
+        template = await self._registry.find(team_id, name)
         if not (template and (build := template.tagged(name.tag or DEFAULT_TAG))):
             return Want()
         query = select(_SAVED_ON).where(
@@ -76,7 +77,7 @@ class Directory:
     async def builders(self, team_id: str, reference: str) -> list[str]:
         """The nodes that have built a template, and so have its steps. The latest comes first."""
         name = Name.parse(reference)
-        template = await Registry(self._database).find(team_id, name) if name else None
+        template = await self._registry.find(team_id, name) if name else None
         return [build.node_id for build in template.builds if build.node_id] if template else []
 
     async def place(
@@ -98,18 +99,10 @@ class Directory:
         async with self._placing:
             return await self._database.run(place)
 
-    async def access_tokens(self) -> dict[str, str]:
-        """The token of each reachable sandbox, for requests that name theirs in no other way."""
-
-        def load(db: Connection) -> dict[str, str]:
-            return {
-                each: known.get(each) or self._token_keys.tokens(key, each).access
-                for each, key in db.execute(_REACHABLE).all()
-            }
-
-        known = self._access_tokens
-        self._access_tokens = await self._database.run(load)
-        return self._access_tokens
+    async def _all_reachable(self) -> list[tuple[str, str]]:
+        """Each sandbox's id, with its team's."""
+        rows = await self._database.read(lambda db: db.execute(_REACHABLE).all())
+        return [(row.id, row.team_id) for row in rows]
 
 
 def compatible(candidates: Sequence[Member], want: Want) -> Sequence[Member]:

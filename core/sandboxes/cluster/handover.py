@@ -30,8 +30,19 @@ class Handover:
 
     async def drain(self, timeout: int) -> None:
         """What cannot be moved in that many seconds stays here, for the next server."""
-        ctx, permits = self._ctx, asyncio.Semaphore(2 * _AT_ONCE)
-        ctx.node.is_draining, draining = True, asyncio.current_task()
+        self._ctx.node.is_draining = True
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(timeout):
+                while True:
+                    with contextlib.suppress(Unavailable):
+                        await self.give_up_all()
+                        if not await self._ctx.records.own():
+                            return
+                    await asyncio.sleep(_SECONDS_BETWEEN_TRIES)
+
+    async def give_up_all(self) -> None:
+        """Tries once to send each sandbox away. The node must be closed to new ones."""
+        ctx, permits, draining = self._ctx, asyncio.Semaphore(2 * _AT_ONCE), asyncio.current_task()
 
         async def requeue() -> bool:
             permits.release()
@@ -42,24 +53,17 @@ class Handover:
             async with permits:
                 await ctx.locks.finish(self._reconciler.reconcile(sandbox_id, leaving=requeue))
 
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(timeout):
-                while True:
-                    with contextlib.suppress(Unavailable):
-                        # The files of those that are paused are in the bucket already.
-                        own = sorted(await ctx.records.own(), key=lambda s: s.pause is not None)
-                        log.info("Draining: %d sandboxes to move.", len(own))
-                        async with asyncio.TaskGroup() as tasks:  # `gather` would not see them out.
-                            for sandbox in own:
-                                tasks.create_task(give_up(sandbox.id))
-                        if not await ctx.records.own():
-                            return
-                    await asyncio.sleep(_SECONDS_BETWEEN_TRIES)
+        # The files of those that are paused are in the bucket already.
+        if own := sorted(await ctx.records.own(), key=lambda s: s.pause is not None):
+            log.info("Draining: %d sandboxes to move.", len(own))
+        async with asyncio.TaskGroup() as tasks:  # `gather` would not see them out.
+            for sandbox in own:
+                tasks.create_task(give_up(sandbox.id))
 
     async def take_up(self) -> None:
         """Takes sandboxes with no owner that should run, or have expired. All nodes race."""
         ctx, column, now = self._ctx, sandboxes.c, self._ctx.clock.now()
-        if ctx.node.is_draining or len(self._taking) >= _AT_ONCE:
+        if ctx.node.is_draining or ctx.node.is_cordoned or len(self._taking) >= _AT_ONCE:
             return
         saved_on = objects.c.manifest["vm", "cpu_model"].as_string()
         fits_this_cpu = saved_on.is_(None) | (saved_on == self._cpu_model)

@@ -14,10 +14,12 @@ from core.model.sandbox import Pause, Sandbox
 from core.model.states import State, Trigger
 from core.sandboxes import records
 from core.sandboxes.cluster.members import Member
+from core.sandboxes.journal import Kind
 from core.storage.schema import builds, nodes, objects, sandbox_logs, sandboxes
 from core.templates import registry
 from core.templates.model import Failure, Status
 
+_LOST = "It was lost with its node."
 _BUILDER_LOST = Failure("the node that ran the build was lost. Build again")
 
 
@@ -29,11 +31,12 @@ def settle(
     if not db.scalar(select(nodes.c.id).where(is_silent).with_for_update()):
         return None
     held = db.execute(select(sandboxes).where(sandboxes.c.node_id == lost.id)).all()
-    for sandbox in map(records.as_sandbox, held):
+    for sandbox in map(records.as_outline, held):
         for attachment in attachments:
             attachment.note_lost_node(db, sandbox)
         if message := _settle(db, sandbox, now):
             line = {"team_id": sandbox.team_id, "sandbox_id": sandbox.id, "message": message}
+            line["kind"] = Kind.ENDED if message == _LOST else Kind.NOTICE
             db.execute(sandbox_logs.insert(), {**line, "time": now, "level": logging.ERROR})
     building = select(builds).where(builds.c.node_id == lost.id, builds.c.status == Status.BUILDING)
     for row in db.execute(building).all():
@@ -56,7 +59,7 @@ def _settle(db: Connection, sandbox: Sandbox, now: int) -> str | None:
         if sandbox.state is not State.DELETED:
             record(Trigger.DELETE)
         db.execute(sandboxes.delete().where(sandboxes.c.id == sandbox.id))
-        return "It was lost with its node." if sandbox.state.has_machine else None
+        return _LOST if sandbox.state.has_machine else None
     stored = db.execute(select(objects).where(objects.c.key == sandbox.stored)).one()
     vm = msgspec.convert(stored.manifest, Manifest).vm
     has_memory = vm is not None and vm.size == sandbox.size  # A reboot can resize it.

@@ -33,6 +33,7 @@ class Member:
     promised: int = 0  # Sandboxes that have been sent to it since its last heartbeat.
     warm: Mapping[str, int] = dataclasses.field(default_factory=dict)  # By template or build.
     cached: Sequence[str] = ()  # Builds that it need not download.
+    cluster_key: str | None = ""  # Its fingerprint, which a node of the first release lacks.
 
 
 class Members:

@@ -10,14 +10,15 @@ from sqlalchemy import Connection, select
 from sqlalchemy.exc import IntegrityError
 
 from core.machines.checkpoints.shared import SharedCheckpointStore
+from core.model.checkpoint_id import CheckpointKind
 from core.model.errors import Conflict, Elsewhere
 from core.model.sandbox import Sandbox
 from core.model.states import State
 from core.sandboxes.index import Index
 from core.sandboxes.journal import Journal
 from core.sandboxes.ownership import Ownership
-from core.sandboxes.records import Records, update
-from core.storage.schema import sandboxes
+from core.sandboxes.records import Records, Stored, update
+from core.storage.schema import builds, object_needs, objects, sandboxes
 
 _column = sandboxes.c
 
@@ -35,7 +36,24 @@ class LeasedRecords(Records):
     async def left_here(self) -> list[Sandbox]:
         """Those that this node had when it counted as lost, and that no one has resumed since."""
         is_here = _column.pause["left_on"].as_string() == self.node_id
-        return await self._load(select(sandboxes).where(is_here, _column.node_id.is_(None)))
+        return await self._outlines(is_here, _column.node_id.is_(None))
+
+    async def in_the_bucket(self, team_id: str | None) -> list[Stored]:
+        """The teams' objects that their records need. The rest are on their way out."""
+        one, column = objects.alias(), objects.c
+        is_a_build = (one.c.kind == CheckpointKind.BUILDS) & one.c.name.in_(select(builds.c.id))
+        needed = select(one.c.key).where(is_a_build | one.c.key.in_(select(_column.stored)))
+        below = select(object_needs.c.needs).where(object_needs.c.key.in_(needed))
+        query = select(column.team_id, column.kind, column.name, column.size).where(
+            column.team_id == team_id if team_id else column.team_id.is_not(None),
+            column.key.in_(needed) | column.key.in_(below),
+        )
+        return [
+            Stored(team, name.partition(".")[0] if kind == CheckpointKind.SUSPENDED else None, size)
+            for team, kind, name, size in await self._database.read(
+                lambda db: db.execute(query).all()
+            )
+        ]
 
     async def _write(self, change: Callable[[Connection], None], *, durably: bool = True) -> None:
         try:
@@ -76,6 +94,9 @@ class LeasedOwnership(Ownership):
 
     async def publish_log(self) -> None:
         await self._journal.backlog.flush()
+
+    async def stored(self, team_id: str | None) -> list[Stored]:
+        return await self.records.in_the_bucket(team_id)
 
     async def left_behind(self) -> list[Sandbox]:
         return await self.records.left_here()

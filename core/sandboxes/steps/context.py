@@ -16,6 +16,7 @@ from core.sandboxes.journal import Journal
 from core.sandboxes.locks import Locks
 from core.sandboxes.node import Node
 from core.sandboxes.ownership import Ownership
+from core.sandboxes.stored import StoredBytes
 
 log = logging.getLogger(__name__)
 
@@ -30,6 +31,7 @@ class Context:
     index: Index
     node: Node
     journal: Journal
+    stored_bytes: StoredBytes
     # The variables that tell a sandbox's programs where they are. The API in front names them.
     announce: Callable[[Sandbox], Mapping[str, str]]
 
@@ -66,6 +68,7 @@ class Context:
     def note(self, sandbox: Sandbox) -> None:
         """Brings the index up to date, and has the reconciler return to what is unfinished."""
         self.index.note(sandbox)
+        self.node.meter.note(sandbox)
         is_to_be_dropped = sandbox.state.is_at_rest and not self.ownership.keeps_those_at_rest
         if is_to_be_dropped or self.has_files_to_send(sandbox):
             self.index.revisit(sandbox.id)
@@ -86,7 +89,8 @@ class Context:
         return await self.send(frozen)
 
     async def send(self, sandbox: Sandbox) -> Sandbox:
-        return dataclasses.replace(sandbox, stored=await self.checkpoints.send(sandbox.checkpoint))
+        key = await self.checkpoints.send(sandbox.checkpoint, sandbox.team_id)
+        return dataclasses.replace(sandbox, stored=key)
 
     async def release(self, sandbox_id: str) -> None:
         """Frees what a sandbox at rest does not need."""

@@ -2,12 +2,13 @@
 
 from core.model.sandbox import Sandbox
 from core.model.states import Trigger
+from core.sandboxes.journal import Kind
 from core.sandboxes.steps.context import Context
 
 
 async def delete(ctx: Context, sandbox: Sandbox, why: str) -> None:
     sandbox = await ctx.record(sandbox, Trigger.DELETE, request_key=None)
-    ctx.journal.say(sandbox, why)
+    ctx.journal.say(sandbox, why, kind=Kind.ENDED)
     await clear_away(ctx, sandbox)
 
 

@@ -32,7 +32,7 @@ async def captured(
 
 async def share(ctx: Context, source: Sandbox, checkpoint: CheckpointId, *, memory: bool) -> None:
     """Sends what was `captured` to where other nodes can fetch it. That backs its source up too."""
-    if key := await ctx.checkpoints.send(checkpoint, memory=memory):
+    if key := await ctx.checkpoints.send(checkpoint, source.team_id, memory=memory):
         await ctx.record(source, stored=key)
 
 

@@ -93,3 +93,13 @@ resource "aws_iam_role_policy" "node" {
     ]
   })
 }
+
+resource "aws_iam_role_policy" "team_keys" {
+  count = length(var.team_kms_keys) > 0 ? 1 : 0
+  role  = aws_iam_role.pod["node"].name
+
+  policy = jsonencode({
+    Version   = "2012-10-17"
+    Statement = [{ Effect = "Allow", Action = ["kms:Encrypt", "kms:Decrypt"], Resource = var.team_kms_keys }]
+  })
+}

@@ -102,6 +102,12 @@ variable "protect_data" {
   default     = true
 }
 
+variable "team_kms_keys" {
+  description = "The ARNs of the KMS keys that teams hold for their data. Each key's own policy must admit the nodes' role too."
+  type        = list(string)
+  default     = []
+}
+
 variable "kubernetes_version" {
   description = "It must be one that machine_image was released for."
   type        = string

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import socket
 import ssl
 import time
@@ -29,14 +30,22 @@ class Refused(SpaceError):
 
 
 class Client:
-    def __init__(self, url: str, key: str, team: str | None, trust: ssl.SSLContext | bool) -> None:
-        headers = {"X-API-Key": key} | ({"Space-Team": printable(team)} if team else {})
-        self._url = url
+    def __init__(
+        self,
+        url: str,
+        key: str,
+        team: str | None,
+        trust: ssl.SSLContext | bool,
+        transport: httpx.BaseTransport | None = None,
+    ) -> None:
+        headers = {"X-API-Key": key, "Space-Actor": quote(actor(), safe="@")}
+        headers |= {"Space-Team": printable(team)} if team else {}
+        self._url, self.has_a_teams_key = url, key.startswith("e2b_")
         # A client with its own transport ignores HTTP_PROXY, so the key stays on this machine.
         host = httpx.URL(url).host
         is_local = Address(host, 0).is_loopback or host == socket.gethostname().lower()
         self._http = httpx.Client(
-            transport=httpx.HTTPTransport(verify=trust) if is_local else None,
+            transport=transport or (httpx.HTTPTransport(verify=trust) if is_local else None),
             base_url=f"{url}/v1",
             headers={name.encode(): value.encode() for name, value in headers.items()},
             timeout=_TIMEOUT,
@@ -44,7 +53,7 @@ class Client:
         )
 
     def act_for(self, team: str) -> None:
-        self._http.headers["Space-Team"] = team
+        self._http.headers["Space-Team"] = quote(team)
 
     def call(self, method: str, path: str, **arguments: Any) -> Json:
         with self.stream(method, path, **arguments) as response:
@@ -104,6 +113,12 @@ class Client:
 
     def _stranger(self, response: httpx.Response) -> SpaceError:
         return Unavailable(f"{self._url} answered {response.status_code}, and not as SPACE does")
+
+
+def actor() -> str:
+    """Who is at the keyboard, for the server's log of changes."""
+    names = map(os.getenv, ("SUDO_USER", "USER", "USERNAME"))
+    return f"{next(filter(None, names), 'someone')}@{socket.gethostname()}"
 
 
 def path(*parts: str) -> str:

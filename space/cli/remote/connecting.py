@@ -14,7 +14,7 @@ import typer
 from core.model.errors import HostError
 from core.model.settings import Settings, required
 from space import settings
-from space.cli.options import with_flags
+from space.cli.options import RECORDS, flags_for, load, with_flags
 from space.cli.remote.client import Client
 
 _option = functools.partial(typer.Option, rich_help_panel="The server")
@@ -41,6 +41,26 @@ def from_flags(
 
 with_client = with_flags(_FLAGS, from_flags)
 """Gives a command the flags that name a server, and a `Client` as its first argument."""
+
+
+def _for_administration(url: str | None, config: Path | None, **flags: str | None) -> Client:
+    chosen = load(config, **flags)
+    has_records = sys.platform == "linux" and (chosen.database_url or os.geteuid() == 0)
+    if url is None and has_records:
+        from space.cli.in_process import InProcess
+
+        return Client("http://localhost", "", None, False, InProcess(chosen))
+    return connect(chosen_url(url, None), chosen)
+
+
+with_administration = with_flags(
+    {
+        "url": Annotated[str | None, _option(help="A server to call, with SPACE_OPERATOR_KEY.")],
+        **flags_for(*RECORDS, "operator_key"),
+    },
+    _for_administration,
+)
+"""The same for the operator's commands. Where they have the records, no server has to run."""
 
 
 def chosen_url(url: str | None, data_dir: str | None) -> str | None:
@@ -75,16 +95,16 @@ def _is_usable(url: str) -> bool:
 def _local(chosen: Settings, team: str | None) -> Client:
     if sys.platform != "linux" or not (chosen.database_url or os.geteuid() == 0):
         raise HostError("Name a server with --url or E2B_API_URL, or use sudo on its machine.")
-    from core.admin.keys import Keys, operator_key
     from core.storage.data_dir import DataDir
+    from space.records import credentials_of
 
     data, trust = DataDir(chosen.data_dir), ssl.create_default_context()
     if chosen.database_url:
-        url, keys = required(chosen, "public_url"), Keys.derived(chosen)
+        url = required(chosen, "public_url")
     elif data.require_used() and data.is_served() and data.url.exists():
-        url, keys = data.url.read_text(), Keys.stored_in(data)
+        url = data.url.read_text()
         if data.client_ca_bundle.exists():
             trust.load_verify_locations(data.client_ca_bundle)
     else:
         raise HostError(f"No server is running on {data.path}. Start `space serve` first.")
-    return Client(url, operator_key(chosen, keys.tokens), team, trust)
+    return Client(url, chosen.operator_key or credentials_of(chosen).operator_key, team, trust)

@@ -1,6 +1,7 @@
 """`space nodes`."""
 
 import sys
+from typing import Annotated
 
 import msgspec
 import typer
@@ -8,17 +9,34 @@ import typer
 from core.model.settings import Settings
 from space.cli.options import RECORDS, with_settings
 from space.cli.printing import AsJson, print_listing
-from space.cli.remote.client import Json
+from space.cli.remote.client import Json, path
 from space.cli.remote.connecting import Url, chosen_url, connect
 
-_COLUMNS = ("name", "phase", "sandboxes", "vacancies", "load", "cpu_model")
+_COLUMNS = ("name", "phase", "mode", "sandboxes", "vacancies", "load", "cpu_model")
+
+
+def _node(about: str) -> object:
+    return typer.Option(metavar="NAME", help=about)
 
 
 @with_settings(*RECORDS, "operator_key")
 def nodes(
-    settings: Settings, context: typer.Context, url: Url = None, as_json: AsJson = False
+    settings: Settings,
+    context: typer.Context,
+    url: Url = None,
+    cordon: Annotated[str | None, _node("Give this machine no new sandboxes.")] = None,
+    drain: Annotated[str | None, _node("Also move its sandboxes to the others.")] = None,
+    uncordon: Annotated[str | None, _node("Let it take sandboxes again.")] = None,
+    as_json: AsJson = False,
 ) -> None:
     """List the machines and their warm pools. With a URL, it takes SPACE_OPERATOR_KEY."""
+    modes = {"cordoned": cordon, "drained": drain, "open": uncordon}
+    if changes := {name: mode for mode, name in modes.items() if name is not None}:
+        client = connect(chosen_url(url, context.params["data_dir"]), settings)
+        for name, mode in changes.items():
+            client.call("PUT", path("nodes", name), json={"mode": mode})
+            print(f"{name} is {mode}.")
+        return
     if settings.database_url and url is None and sys.platform == "linux":
         from core.admin.nodes import in_cluster
         from space.records import with_database

@@ -165,6 +165,25 @@ def logs(client: Client, sandbox: _Id, follow: Follow = False, as_json: AsJson =
 
 @app.command()
 @with_client
+def timeline(client: Client, sandbox: _Id, as_json: AsJson = False) -> None:
+    """Say why a sandbox ended, and what failed or was refused in it. Times are UTC."""
+    found = client.call("GET", path("sandboxes", sandbox, "timeline"))
+    if as_json:
+        print_json(found)
+        return
+    peak = f"{found['peak_memory'] >> 20} MiB" if found["peak_memory"] else "unknown"
+    print(f"State: {found['state']}. {found['end_reason'] or ''}".strip())
+    print(f"Peak memory: {peak}. Processes killed for lack of memory: {found['oom_kills']}.\n")
+    for item in found["items"]:
+        if command := item.get("command"):
+            item["message"] += f" It ran: {command}"
+        elif item["type"] == "host_denied" and item["count"] > 1:
+            item["message"] += f" That happened {item['count']} times."
+    print_log(found["items"], as_json=False)
+
+
+@app.command()
+@with_client
 def pause(client: Client, sandboxes: _Ids, as_json: AsJson = False) -> None:
     """Freeze sandboxes in memory."""
     _change(client, sandboxes, "pause", {}, as_json)

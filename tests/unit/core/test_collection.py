@@ -14,6 +14,7 @@ from core.model.errors import Unavailable
 from core.model.sandbox import Size
 from core.sandboxes.records import Records
 from core.storage import schema
+from core.storage.bucket import Written
 from core.templates.model import Build, Status
 from core.templates.registry import Registry
 from tests.harness.records import StoppedClock, new_team, sandbox, shares_fixtures
@@ -40,7 +41,9 @@ async def collect(objects, clock, hours):
 
 
 async def put(objects, kind, name, hold, needs=()):
-    await objects.finish(key := await objects.begin(kind, name, None, needs), "sha256", hold)
+    await objects.finish(
+        key := await objects.begin(kind, name, None, needs), Written("sha256", 1), hold
+    )
     return key
 
 
@@ -49,7 +52,9 @@ async def put(objects, kind, name, hold, needs=()):
     blob_holds=st.tuples(holds, holds, holds),
     checkpoints=st.lists(st.tuples(reasons, holds, st.sets(st.integers(0, 2))), max_size=4),
 )
-def test_all_that_nothing_needs_or_holds_goes_and_nothing_else(database, blob_holds, checkpoints):
+def test_all_that_nothing_needs_or_holds_goes_and_nothing_else(
+    database, keyring, blob_holds, checkpoints
+):
     async def check():
         objects, team = Objects(database, clock := StoppedClock()), await new_team(database)
         blobs = [await put(objects, BLOBS, "blob", hold) for hold in blob_holds]
@@ -58,11 +63,11 @@ def test_all_that_nothing_needs_or_holds_goes_and_nothing_else(database, blob_ho
             needs, build = [blobs[index] for index in indices], Build(Size(1, 128, 64))
             made.add(key := await objects.begin(CheckpointKind.BUILDS, build.id, None, needs))
             if reason != "uploading":
-                await objects.finish(key, "sha256", hold)
+                await objects.finish(key, Written("sha256", 1), hold)
             if reason == "sandbox":
-                await Records(database).add(dataclasses.replace(sandbox(team), stored=key))
+                await Records(database, keyring).add(dataclasses.replace(sandbox(team), stored=key))
             elif isinstance(reason, Status):
-                await Registry(database).add(
+                await Registry(database, keyring).add(
                     team, None, [], dataclasses.replace(build, status=reason)
                 )
             if hold or reason not in (None, Status.ERROR):
@@ -79,7 +84,7 @@ async def test_an_upload_that_never_ends_is_not_found_and_cannot_come_back(datab
     assert await objects.find(BLOBS, "blob") is await objects.get(key) is None
     assert await collect(objects, clock, hours=7) == {key}
     with pytest.raises(Unavailable):
-        await objects.finish(key, "sha256", HOUR)
+        await objects.finish(key, Written("sha256", 1), HOUR)
 
 
 async def test_a_use_keeps_a_blob_for_longer(database):

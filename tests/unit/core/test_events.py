@@ -21,8 +21,8 @@ async def read_all(events, team):
         return [await anext(following) for _ in range(latest)]
 
 
-async def test_a_change_that_is_refused_leaves_no_event(database):
-    records, made = Records(database), sandbox(await new_team(database))
+async def test_a_change_that_is_refused_leaves_no_event(database, keyring):
+    records, made = Records(database, keyring), sandbox(await new_team(database))
     await records.add(made)
     await records.change(made, Trigger.FREEZE)
     with pytest.raises(Conflict):
@@ -31,8 +31,8 @@ async def test_a_change_that_is_refused_leaves_no_event(database):
     assert (event.number, event.previous, event.state) == (1, "running", "paused")
 
 
-async def test_racing_writers_and_readers_number_each_change_once_and_in_order(database):
-    records, team = Records(database), await new_team(database)
+async def test_racing_writers_and_readers_number_each_change_once_and_in_order(database, keyring):
+    records, team = Records(database, keyring), await new_team(database)
     readers = [Events(database) for _ in range(3)]
 
     async def live(number):

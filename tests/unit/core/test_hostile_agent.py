@@ -108,7 +108,7 @@ async def test_a_file_must_be_as_long_as_announced(content):
 
 async def test_an_endless_listing_is_cut_off():
     batch = json_frame(Kind.EVENT, [{**ENTRY, "owner": "x" * 1_000_000}])
-    async with agent_that_sends(itertools.repeat(batch, 100)) as (guest, _):
+    async with agent_that_sends(itertools.repeat(batch, 300)) as (guest, _):
         with pytest.raises(TooLarge):
             await drain(guest.list_directory(None, "a", 1))
 

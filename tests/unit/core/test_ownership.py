@@ -24,8 +24,8 @@ async def settle(database, lost):
     return await database.run(lambda db: losses.settle(db, lost, Clock().now(), [Egress]))
 
 
-async def owned(database, node, state, *, stored):
-    records, key = LeasedRecords(database, node.id), None
+async def owned(database, keyring, node, state, *, stored):
+    records, key = LeasedRecords(database, keyring, node.id), None
     if stored:
         key = await Objects(database, Clock()).begin("suspended", "name", Manifest(1, {}), ())
     await records.add(made := sandbox(await new_team(database), state=state))
@@ -35,23 +35,23 @@ async def owned(database, node, state, *, stored):
     return await records.get(made.id)
 
 
-async def test_only_its_owner_changes_a_sandbox(database):
+async def test_only_its_owner_changes_a_sandbox(database, keyring):
     owner, other = await new_node(database), await new_node(database)
-    running = await owned(database, owner, State.RUNNING, stored=False)
+    running = await owned(database, keyring, owner, State.RUNNING, stored=False)
     with pytest.raises(Elsewhere):
-        await LeasedRecords(database, other.id).change(running, Trigger.DELETE)
+        await LeasedRecords(database, keyring, other.id).change(running, Trigger.DELETE)
     assert not await Members(database).leave(owner.id)
-    moving = await LeasedRecords(database, owner.id).change(running, Trigger.MOVE)
+    moving = await LeasedRecords(database, keyring, owner.id).change(running, Trigger.MOVE)
     assert await Members(database).leave(owner.id)
-    arrived = await LeasedRecords(database, other.id).change(moving, Trigger.RESUME)
+    arrived = await LeasedRecords(database, keyring, other.id).change(moving, Trigger.RESUME)
     assert arrived.node_id == other.id
 
 
-async def test_of_many_nodes_that_claim_a_sandbox_one_gets_it(database):
-    await LeasedRecords(database).add(
+async def test_of_many_nodes_that_claim_a_sandbox_one_gets_it(database, keyring):
+    await LeasedRecords(database, keyring).add(
         moving := sandbox(await new_team(database), state=State.MOVING)
     )
-    nodes = [LeasedRecords(database, (await new_node(database)).id) for _ in range(5)]
+    nodes = [LeasedRecords(database, keyring, (await new_node(database)).id) for _ in range(5)]
     outcomes = await asyncio.gather(*(each.claim(moving) for each in nodes), return_exceptions=True)
     assert sum(isinstance(each, Elsewhere) for each in outcomes) == 4
     winner = nodes.pop(outcomes.index(None))
@@ -63,19 +63,19 @@ async def test_of_many_nodes_that_claim_a_sandbox_one_gets_it(database):
 
 @pytest.mark.parametrize("stored", [True, False])
 async def test_a_lost_nodes_sandboxes_go_back_to_the_bucket_and_it_can_change_none(
-    database, stored
+    database, keyring, stored
 ):
     lost, bystander = await new_node(database), await new_node(database)
     states = [state for state in State if stored or not state.is_at_rest]
-    held = [await owned(database, lost, state, stored=stored) for state in states]
-    spared = await owned(database, bystander, State.RUNNING, stored=stored)
+    held = [await owned(database, keyring, lost, state, stored=stored) for state in states]
+    spared = await owned(database, keyring, bystander, State.RUNNING, stored=stored)
     assert await settle(database, lost) == len(held)
 
     (gap,) = await AuditLog(database).read(None, None, 0)
     running = held[states.index(State.RUNNING)]
     assert (gap.decision.sandbox_id, gap.decision.verdict) == (running.id, "dropped")
 
-    records = LeasedRecords(database, lost.id)
+    records = LeasedRecords(database, keyring, lost.id)
     left = {each.state: now for each in held if (now := await records.get(each.id))}
     kept = dict.fromkeys((State.RUNNING, State.PAUSED, State.SUSPENDED), State.SUSPENDED)
     expected = kept | {State.MOVING: State.MOVING} if stored else {}
@@ -84,7 +84,7 @@ async def test_a_lost_nodes_sandboxes_go_back_to_the_bucket_and_it_can_change_no
     assert not stored or left[State.RUNNING].pause == Pause(memory=False, left_on=lost.id)
     behind = {left[was].id for was in left if was.has_machine}
     assert {each.id for each in await records.left_here()} == behind
-    assert await LeasedRecords(database, bystander.id).left_here() == []
+    assert await LeasedRecords(database, keyring, bystander.id).left_here() == []
     assert await records.get(spared.id) == spared
 
     assert not await Members(database).renew(lost)
@@ -97,11 +97,11 @@ async def test_a_lost_nodes_sandboxes_go_back_to_the_bucket_and_it_can_change_no
                 await attempt(stale)
 
 
-async def test_a_paused_sandbox_keeps_its_retention_when_its_node_is_lost(database):
+async def test_a_paused_sandbox_keeps_its_retention_when_its_node_is_lost(database, keyring):
     lost = await new_node(database)
     records, paused = (
-        LeasedRecords(database, lost.id),
-        await owned(database, lost, State.PAUSED, stored=True),
+        LeasedRecords(database, keyring, lost.id),
+        await owned(database, keyring, lost, State.PAUSED, stored=True),
     )
     await records.change(paused, ends_at=1000, expires_at=2000, pause=Pause(True, is_stored=True))
     await settle(database, lost)
@@ -110,11 +110,13 @@ async def test_a_paused_sandbox_keeps_its_retention_when_its_node_is_lost(databa
 
 
 @pytest.mark.parametrize("saved_mb", [128, 256])
-async def test_memory_from_before_a_resize_is_not_restored_after_a_loss(database, saved_mb):
+async def test_memory_from_before_a_resize_is_not_restored_after_a_loss(
+    database, keyring, saved_mb
+):
     lost, vm = await new_node(database), Vm(Size(1, saved_mb, 64), "a CPU", 1, {})
     records, running = (
-        LeasedRecords(database, lost.id),
-        await owned(database, lost, State.RUNNING, stored=False),
+        LeasedRecords(database, keyring, lost.id),
+        await owned(database, keyring, lost, State.RUNNING, stored=False),
     )
     key = await Objects(database, Clock()).begin("suspended", "name", Manifest(1, {}, vm), ())
     await records.change(running, stored=key)
@@ -122,12 +124,12 @@ async def test_memory_from_before_a_resize_is_not_restored_after_a_loss(database
     assert (await records.get(running.id)).pause.memory == (saved_mb == running.size.memory_mb)
 
 
-async def test_a_node_that_is_heard_from_at_the_last_moment_keeps_its_sandboxes(database):
+async def test_a_node_that_is_heard_from_at_the_last_moment_keeps_its_sandboxes(database, keyring):
     node = await new_node(database)
-    running = await owned(database, node, State.RUNNING, stored=False)
+    running = await owned(database, keyring, node, State.RUNNING, stored=False)
     assert await Members(database).renew(node)
     assert await settle(database, node) is None
-    assert await LeasedRecords(database).get(running.id) == running
+    assert await LeasedRecords(database, keyring).get(running.id) == running
 
 
 async def watch_for(watch, clock, seconds):
@@ -136,18 +138,18 @@ async def watch_for(watch, clock, seconds):
         await watch.judge()
 
 
-async def test_a_node_is_lost_only_once_its_whole_lease_has_passed_in_silence(database):
+async def test_a_node_is_lost_only_once_its_whole_lease_has_passed_in_silence(database, keyring):
     node, clock, gone = await new_node(database, lease=240), StoppedClock(), []
-    running = await owned(database, node, State.RUNNING, stored=True)
+    running = await owned(database, keyring, node, State.RUNNING, stored=True)
     await (watch := Watch(database, clock, [Egress], gone.append)).look()
     await watch_for(watch, clock, 200)
     assert await Members(database).renew(node)
     await watch_for(watch, clock, 240)
-    assert await LeasedRecords(database).get(running.id) == running
+    assert await LeasedRecords(database, keyring).get(running.id) == running
     assert (watch.ready(), gone) == ([], [])
 
     await watch_for(watch, clock, 6)
-    suspended = await LeasedRecords(database).get(running.id)
+    suspended = await LeasedRecords(database, keyring).get(running.id)
     assert (suspended.state, suspended.node_id, gone) == (State.SUSPENDED, None, [node.id])
     assert suspended.expires_at - suspended.ends_at == 7 * 86400 * 1000
 

@@ -5,7 +5,6 @@ import dataclasses
 from hypothesis import given
 from hypothesis import strategies as st
 
-from core.model.tokens import TokenKeys
 from core.sandboxes.cluster import directory
 from core.sandboxes.cluster.directory import Directory, Want
 from core.sandboxes.cluster.members import Member, Phase
@@ -55,7 +54,7 @@ async def test_replicas_that_place_at_once_promise_no_vacancy_twice(database):
         await new_node(database, phase=p) for p in (Phase.DRAINING, *[Phase.READY] * 2)
     ]
     heard = {each.id for each in (*nodes, draining, tried)}
-    replicas = [Directory(database, TokenKeys({1: bytes(32)})) for _ in range(3)]
+    replicas = [Directory(database, None) for _ in range(3)]
     placed = await asyncio.gather(*(each.place(WANT, heard, {tried.id}) for each in replicas * 4))
     assert collections.Counter(each.id for each in placed) == {n.id: n.vacancies for n in nodes}
     assert await replicas[0].place(WANT, {quiet.id}, {quiet.id}) is None

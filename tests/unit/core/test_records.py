@@ -13,7 +13,7 @@ from core.sandboxes.records import Records
 from core.sandboxes.requests import Query
 from core.storage import schema
 from core.teams.store import Teams
-from tests.harness.records import new_team, sandbox, shares_fixtures
+from tests.harness.records import matching, new_team, sandbox, shares_fixtures
 
 metadata = st.dictionaries(st.sampled_from(["a", "b'", '"%']), st.sampled_from(["", "1", "%"]))
 
@@ -48,16 +48,16 @@ def test_migrations_that_cannot_be_read_are_not_blamed_on_the_database(open_data
     kill_as_we_go=st.booleans(),
 )
 def test_pages_add_up_to_the_sorted_matches(
-    database, rows, wanted, since, oldest_first, limit, kill_as_we_go
+    database, keyring, rows, wanted, since, oldest_first, limit, kill_as_we_go
 ):
     async def check():
-        records, team = Records(database), await new_team(database)
+        records, team = Records(database, keyring), await new_team(database)
         everything = [sandbox(team, *row) for row in rows]
         for each in everything:
             await records.add(each)
         paged, after = [], None
         filters = {"metadata": wanted, "started_since": since, "oldest_first": oldest_first}
-        while page := await records.search(team, Query(**filters, after=after, limit=limit)):
+        while page := await matching(records, team, Query(**filters, after=after, limit=limit)):
             assert len(page) <= limit
             paged += page
             after = page[-1].started_at, page[-1].id
@@ -76,8 +76,8 @@ def test_pages_add_up_to_the_sorted_matches(
     asyncio.run(check())
 
 
-async def test_of_many_killers_one_wins_and_nothing_comes_back(database):
-    records, victim = Records(database), sandbox(await new_team(database))
+async def test_of_many_killers_one_wins_and_nothing_comes_back(database, keyring):
+    records, victim = Records(database, keyring), sandbox(await new_team(database))
     await records.add(victim)
     kills = (records.change(victim, Trigger.DELETE) for _ in range(5))
     outcomes = await asyncio.gather(*kills, return_exceptions=True)
@@ -89,8 +89,8 @@ async def test_of_many_killers_one_wins_and_nothing_comes_back(database):
 
 
 @pytest.mark.parametrize("limit", [{"running": 3}, {"cpus": 3}, {"memory_mb": 3 * 128}])
-async def test_creates_and_resumes_that_race_stay_within_the_quota(database, limit):
-    records, team = Records(database), await new_team(database)
+async def test_creates_and_resumes_that_race_stay_within_the_quota(database, keyring, limit):
+    records, team = Records(database, keyring), await new_team(database)
     paused = [sandbox(team, state=State.SUSPENDED) for _ in range(4)]
     for each in paused:
         await records.add(each)
@@ -102,5 +102,5 @@ async def test_creates_and_resumes_that_race_stay_within_the_quota(database, lim
     ]
     outcomes = await asyncio.gather(*racing, return_exceptions=True)
     assert sum(isinstance(each, OverQuota) for each in outcomes) == 5
-    assert len(await records.search(team, Query())) == 3
+    assert len(await matching(records, team, Query())) == 3
     await records.add(sandbox(await new_team(database)))

@@ -11,8 +11,8 @@ from core.sandboxes.requests import NewSandbox
 from tests.harness.records import new_team, sandbox
 
 
-async def test_a_record_makes_the_moves_of_the_table_and_no_other(database):
-    records, team = Records(database), await new_team(database)
+async def test_a_record_makes_the_moves_of_the_table_and_no_other(database, keyring):
+    records, team = Records(database, keyring), await new_team(database)
     for state in State:
         for trigger in Trigger:
             await records.add(made := sandbox(team, state=state))
@@ -24,8 +24,8 @@ async def test_a_record_makes_the_moves_of_the_table_and_no_other(database):
             assert (await records.get(made.id)).state is TRANSITIONS[trigger].get(state, state)
 
 
-async def test_a_state_cannot_be_set_without_a_trigger(database):
-    await (records := Records(database)).add(made := sandbox(await new_team(database)))
+async def test_a_state_cannot_be_set_without_a_trigger(database, keyring):
+    await (records := Records(database, keyring)).add(made := sandbox(await new_team(database)))
     with pytest.raises(TypeError):
         await records.change(made, state=State.PAUSED)
 

@@ -1,5 +1,6 @@
 """What clients put in URLs and headers: signatures, filters, page tokens and ranges."""
 
+import asyncio
 import time
 from urllib.parse import quote, urlencode
 
@@ -13,12 +14,16 @@ from core.model.errors import InvalidRequest, Unauthorized
 from core.model.sandbox import new_id
 from core.sandboxes.requests import Query
 from e2b_compat.control import listing
+from e2b_compat.envd import signatures
 from e2b_compat.envd.files import parse_range
-from e2b_compat.envd.signatures import signer
 
 TOKENS = {"first": "a" * 64, "second": "b" * 64}
 operations = st.sampled_from(["read", "write"])
 users = st.sampled_from([None, "user", "root"])
+
+
+def signer(query, operation, tokens, now):
+    return asyncio.run(signatures.signer(query, operation, tokens.items(), now))[0]
 
 
 def signed(path, operation, user, seconds=None):

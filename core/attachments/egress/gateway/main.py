@@ -1,12 +1,12 @@
 """The gateway's entry point. Its arguments are the descriptors that the server gave it."""
 
 import asyncio
-import concurrent.futures
 import contextlib
 import encodings.idna  # noqa: F401 (loaded now: the gateway's user may be unable to read it later)
 import os
 import socket
 import sys
+from collections.abc import Iterable
 
 import dns.asyncbackend
 import dns.rdata
@@ -16,11 +16,11 @@ from core.attachments.egress import control, spill
 from core.attachments.egress.gateway import tcp, udp
 from core.attachments.egress.gateway.outbox import Outbox
 from core.attachments.egress.gateway.tenant import Services, Tenant
-from core.host import linux, logs
+from core.host import linux, logs, periodic, scheduler
 
-_RESOLVER_THREADS = 128
 _DETACH_TIMEOUT = 2.0  # Seconds that a detach waits for the sandbox's audit records to be sent.
 _CLOSE_TIMEOUT = 2.0
+_COUNT_INTERVAL = 0.5
 
 
 class Gateway:
@@ -31,12 +31,12 @@ class Gateway:
         self._tenants: dict[str, Tenant] = {}
 
     async def run(self, messages: socket.socket, spill_file: int) -> None:
-        threads = concurrent.futures.ThreadPoolExecutor(_RESOLVER_THREADS)
-        asyncio.get_running_loop().set_default_executor(threads)
+        scheduler.install()
         self._server = await control.Peer.on(messages, self._answer)
         self._outbox = Outbox(self._server)
         reporter = asyncio.create_task(self._outbox.run())
-        await self._server.run()
+        async with periodic.running((self._report_all_bytes, _COUNT_INTERVAL)):
+            await self._server.run()
         reporter.cancel()
         # No connection may outlive the server. Closing each one writes its `closed` record.
         if closing := [asyncio.create_task(tenant.close()) for tenant in self._tenants.values()]:
@@ -69,9 +69,19 @@ class Gateway:
         await tenant.close()
         with contextlib.suppress(OSError, control.Declined):
             async with asyncio.timeout(_DETACH_TIMEOUT):
+                await self._report_bytes([tenant])
                 await self._outbox.send(tenant.queue)
             return True
         return False
+
+    async def _report_all_bytes(self) -> None:
+        with contextlib.suppress(OSError):
+            await self._report_bytes(self._tenants.values())
+
+    async def _report_bytes(self, tenants: Iterable[Tenant]) -> None:
+        counts = [(each.queue.team_id, each.id, *each.take_byte_counts()) for each in tenants]
+        if counts := [each for each in counts if any(each[2:])]:
+            await self._server.call(control.Carried(counts))
 
 
 def main() -> None:

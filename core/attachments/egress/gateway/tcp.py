@@ -21,6 +21,7 @@ from core.network.streams import SocketStream, Stream, TlsStream
 OPENING_SECONDS = 10
 # An allowed address gets only a short wait for a name, because its server may speak first.
 _OPTIONAL_OPENING_SECONDS = 0.5
+_LONGEST_PAUSE = 0.25
 _HANDSHAKE_SECONDS = 60
 _LATE_CHECK_SECONDS = 0.5
 _SO_ORIGINAL_DST = 80
@@ -35,6 +36,8 @@ def accept(tenant: Tenant, listener: socket.socket) -> None:
         flow = Flow("tcp", ipaddress.IPv4Address(address), port)
         if task := tenant.spawn(flow, _serve(tenant, guest, flow)):
             task.add_done_callback(lambda _: guest.abort())  # Unless it ended cleanly.
+            task.add_done_callback(lambda _: tenant.count_closed(guest))
+            tenant.streams.add(guest)
             on_failure.pop_all()
 
 
@@ -66,11 +69,14 @@ async def _read_opening(
     if by_address and not tenant.judge.policy.rules:
         return sniff.OPAQUE
     is_optional = by_address and flow.port != 443
-    data, opening = b"", None
+    data, opening, pause = b"", None, 0.0
     with contextlib.suppress(TimeoutError):
         async with asyncio.timeout(_OPTIONAL_OPENING_SECONDS if is_optional else OPENING_SECONDS):
             while opening is None and (more := await guest.receive()):
-                opening = sniff.classify(data := data + more)
+                if (opening := sniff.classify(data := data + more)) is None:
+                    # Each look starts over, so let a trickle of bytes gather before the next.
+                    await asyncio.sleep(pause)
+                    pause = min(2 * pause + 0.001, _LONGEST_PAUSE)
     guest.unread(data)
     return opening or sniff.OPAQUE
 

@@ -6,6 +6,7 @@ import dataclasses
 import errno
 import ipaddress
 import logging
+import resource
 import socket
 import ssl
 import struct
@@ -18,10 +19,13 @@ from core.attachments.egress import control
 from core.attachments.egress.gateway.outbox import Outbox, SandboxQueue
 from core.attachments.egress.judge import Judge, Verdict, plain
 from core.attachments.egress.policy import OperatorRules, Policy
+from core.host import scheduler
+from core.host.shares import Share, Threads, TokenBucket
 from core.model import clock
+from core.model.errors import Exhausted
 from core.model.hostnames import Address, host_name
 from core.network.authority import server_context
-from core.network.streams import cancel_all
+from core.network.streams import SocketStream, cancel_all, readable
 from core.secrets.model import Filled
 
 log = logging.getLogger(__name__)
@@ -29,6 +33,8 @@ log = logging.getLogger(__name__)
 LOOKUPS_PER_SECOND, LOOKUP_BURST, LOOKUPS_AT_ONCE = 100, 1000, 16
 CERTIFICATES_PER_SECOND, CERTIFICATE_BURST = 10, 300
 RECORDS_PER_SECOND, RECORD_BURST = 200, 10_000
+MAX_FLOWS = 40_000  # Of all sandboxes together, if there are descriptors for as many.
+_RESOLVER_THREADS = 64
 _REMEMBER_LOOKUP = 5.0
 _REMEMBERED = 1024
 _TOO_MANY_RECORDS = f"over the limit of {RECORDS_PER_SECOND} records a second"
@@ -59,26 +65,16 @@ class Flow:
     name: str | None = None
 
 
-class TokenBucket:
-    def __init__(self, per_second: float, burst: float) -> None:
-        self._per_second, self._burst = per_second, burst
-        self._tokens, self._checked = burst, time.monotonic()
-
-    def take(self) -> bool:
-        now = time.monotonic()
-        self._tokens = min(self._burst, self._tokens + (now - self._checked) * self._per_second)
-        self._checked = now
-        if self._tokens < 1:
-            return False
-        self._tokens -= 1
-        return True
-
-
 class Services:
     """The settings, TLS contexts and link to the server that all sandboxes share."""
 
     def __init__(self, operator: OperatorRules, server: control.Peer, outbox: Outbox) -> None:
         self.operator, self.server, self.outbox = operator, server, outbox
+        # A flow has two descriptors. A fifth of them is left for the sandboxes' own sockets.
+        descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+        most = min(MAX_FLOWS, 2 * descriptors // 5)
+        self.flows = Share(most, "limit of the team's share of the host's connections")
+        self.resolver = Threads(_RESOLVER_THREADS, "resolver")
         # Create these before the gateway drops its privileges, while it can read the trust store.
         self.client_contexts: dict[tuple[str, ...], ssl.SSLContext] = {}
         for protocols in (("http/1.1",), ("h2", "http/1.1")):
@@ -108,30 +104,49 @@ class Tenant:
         self.judge = Judge(policy, services.operator)
         self.names: dict[Address, str] = {}  # The name that last resolved to each address.
         self.certificates = TokenBucket(CERTIFICATES_PER_SECOND, CERTIFICATE_BURST)
+        self.streams: set[SocketStream] = set()  # The guest's end of each open TCP connection.
+        self.sent = self.received = 0  # Bytes of datagrams, and of connections that have closed.
+        self._reported = 0, 0
         self._sockets = contextlib.ExitStack()
         self._tasks: set[asyncio.Task[None]] = set()  # One for each open flow.
+        self._listeners: list[asyncio.Task[None]] = []
         self._conditions: dict[asyncio.Task[Any], Callable[[], bool]] = {}
-        self._lookups = TokenBucket(LOOKUPS_PER_SECOND, LOOKUP_BURST)
+        self.lookups = TokenBucket(LOOKUPS_PER_SECOND, LOOKUP_BURST)
         self._resolving = asyncio.Semaphore(LOOKUPS_AT_ONCE)
         self._resolved: dict[str, tuple[float, list[Address]]] = {}
         self._filled: dict[tuple[str, ...], tuple[float, Filled]] = {}
         self._records = TokenBucket(RECORDS_PER_SECOND, RECORD_BURST)
 
-    def listen(self, sock: socket.socket, on_readable: Callable[[], None]) -> None:
-        """Takes ownership of one of the sandbox's sockets, and watches it until `close`."""
-        loop = asyncio.get_running_loop()
+    def listen(self, sock: socket.socket, on_readable: Callable[[], float | None]) -> None:
+        """Takes ownership of one of the sandbox's sockets, and watches it until `close`.
+
+        `on_readable` may return the seconds for which to leave the socket alone.
+        """
+
+        async def listen() -> None:
+            scheduler.act_for(self.queue.team_id)  # The flows that it spawns inherit this.
+            while True:
+                await readable(sock)
+                if rest := on_readable():
+                    await asyncio.sleep(rest)
+
         self._sockets.enter_context(sock).setblocking(False)
-        loop.add_reader(sock.fileno(), on_readable)
-        self._sockets.callback(loop.remove_reader, sock.fileno())
+        self._listeners.append(listener := asyncio.create_task(listen()))
+        listener.add_done_callback(self._finished)
 
     def spawn(self, flow: Flow, work: Coroutine[Any, Any, None]) -> asyncio.Task[None] | None:
-        """Runs `work` in a task, or returns None if the sandbox is at its limit on connections."""
-        if len(self._tasks) >= (limit := self.services.operator.max_connections):
+        """Runs `work` in a task, or returns None if the sandbox or its team is at its limit."""
+        try:
+            if len(self._tasks) >= (limit := self.services.operator.max_connections):
+                raise Exhausted(f"limit of {limit} connections")
+            holding = self.services.flows.take()
+        except Exhausted as limit_reached:
             work.close()
-            self.record(flow, "refused", f"limit of {limit} connections")
+            self.record(flow, "refused", str(limit_reached))
             return None
         task = asyncio.create_task(work)
         self._tasks.add(task)
+        task.add_done_callback(lambda _: holding.release())
         task.add_done_callback(self._finished)
         return task
 
@@ -155,8 +170,20 @@ class Tenant:
         await cancel_all(forbidden)
 
     async def close(self) -> None:
+        await cancel_all(self._listeners)
         self._sockets.close()
         await cancel_all(self._tasks)
+
+    def count_closed(self, guest: SocketStream) -> None:
+        self.streams.remove(guest)
+        self.sent, self.received = self.sent + guest.received, self.received + guest.sent
+
+    def take_byte_counts(self) -> tuple[int, int]:
+        """Returns the bytes that the sandbox has sent and received since the last call."""
+        sent = self.sent + sum(guest.received for guest in self.streams)
+        received = self.received + sum(guest.sent for guest in self.streams)
+        before, self._reported = self._reported, (sent, received)
+        return sent - before[0], received - before[1]
 
     def decide(self, name: str | None, address: Address) -> Verdict:
         return self.judge.connection(name, address, is_own=_is_own(address))
@@ -176,7 +203,7 @@ class Tenant:
 
     @contextlib.asynccontextmanager
     async def looking_up(self) -> AsyncIterator[None]:
-        if not self._lookups.take():
+        if not self.lookups.take():
             raise Failed(f"limit of {LOOKUPS_PER_SECOND} lookups a second")
         async with self._resolving:
             yield
@@ -186,7 +213,7 @@ class Tenant:
         asked, addresses = self._resolved.get(name, (-_REMEMBER_LOOKUP, []))
         if time.monotonic() - asked >= _REMEMBER_LOOKUP:
             async with self.looking_up():
-                addresses = await asyncio.to_thread(_addresses_of, name)
+                addresses = await self.services.resolver.run(lambda: _addresses_of(name))
             _remember(self._resolved, name, (time.monotonic(), addresses))
             for address in addresses:
                 _remember(self.names, address, name)

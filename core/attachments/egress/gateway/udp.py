@@ -12,12 +12,14 @@ import time
 from typing import NamedTuple
 
 from core.attachments.egress.gateway import lookups
-from core.attachments.egress.gateway.tenant import Flow, Tenant, TokenBucket
+from core.attachments.egress.gateway.tenant import Flow, Tenant
+from core.host.shares import TokenBucket
 from core.network import link
+from core.network.streams import cancel_all, readable
 
 IDLE_SECONDS = 60
 FLOWS_PER_SECOND, FLOW_BURST = 500, 5000
-_READ_BATCH = 32
+_READ_BATCH, _MOST_QUEUED = 4, 64
 _LARGEST = 65535
 _IP_PKTINFO = 8
 _HEADER = struct.Struct("!HHHH")
@@ -36,7 +38,9 @@ class Relay:
         self._new_flows = TokenBucket(FLOWS_PER_SECOND, FLOW_BURST)
         self._queues: dict[_Ends, asyncio.Queue[bytes]] = {}
 
-    def read(self) -> None:
+    def read(self) -> float:
+        """Returns how long to rest. A flood of queries then costs only those that are answered."""
+        queries, rate = 0, self._tenant.lookups
         with contextlib.suppress(OSError):
             for _ in range(_READ_BATCH):
                 packet = self._raw.recv(_LARGEST)
@@ -45,6 +49,8 @@ class Relay:
                     guest_port, port, length, _ = _HEADER.unpack_from(datagram)
                     ends = _Ends(guest_port, ipaddress.IPv4Address(packet[16:20]), port)
                     self._route(ends, datagram[_HEADER.size : length])
+                    queries += port == 53 and ends not in self._queues
+        return queries / rate.per_second if rate.is_empty else 0
 
     def _route(self, ends: _Ends, payload: bytes) -> None:
         tenant = self._tenant
@@ -62,7 +68,7 @@ class Relay:
             if not allowed:
                 tenant.record(flow, "refused", rule)
                 return
-            queue: asyncio.Queue[bytes] = asyncio.Queue(_READ_BATCH * 2)
+            queue: asyncio.Queue[bytes] = asyncio.Queue(_MOST_QUEUED)
             if not (task := tenant.spawn(flow, self._relay(ends, flow, rule, queue))):
                 return
             self._queues[ends] = queue
@@ -75,15 +81,19 @@ class Relay:
             self._reply(ends, response)
 
     async def _relay(self, ends: _Ends, flow: Flow, rule: str, queue: asyncio.Queue[bytes]) -> None:
-        tenant, loop = self._tenant, asyncio.get_running_loop()
+        tenant = self._tenant
         totals, active = {"sent": 0, "received": 0}, time.monotonic()
 
-        def read_reply() -> None:
+        async def read_replies() -> None:
             nonlocal active
-            with contextlib.suppress(OSError):
-                self._reply(ends, payload := outside.recv(_LARGEST))
-                totals["received"] += len(payload)
-                active = time.monotonic()
+            while True:
+                await readable(outside)
+                with contextlib.suppress(OSError):
+                    for _ in range(_READ_BATCH):
+                        self._reply(ends, payload := outside.recv(_LARGEST))
+                        totals["received"] += len(payload)
+                        tenant.received += len(payload)
+                        active = time.monotonic()
 
         def is_allowed() -> bool:
             return tenant.decide(None, ends.address).allowed
@@ -97,16 +107,18 @@ class Relay:
                 return
             outside.connect((str(ends.address), ends.port))
             tenant.record(flow, "allowed", rule)
-            loop.add_reader(outside.fileno(), read_reply)
+            replies = asyncio.create_task(read_replies())
             try:
                 while (left := active + IDLE_SECONDS - time.monotonic()) > 0:
                     with contextlib.suppress(OSError):  # A timeout, or a datagram that is lost.
                         async with asyncio.timeout(left):
-                            totals["sent"] += outside.send(await queue.get())
+                            size = outside.send(await queue.get())
+                        totals["sent"] += size
+                        tenant.sent += size
                         active = time.monotonic()
             finally:
-                loop.remove_reader(outside.fileno())
                 tenant.record(flow, "closed", rule, **totals)
+                await cancel_all([replies])
 
     def _reply(self, ends: _Ends, payload: bytes) -> None:
         header = _HEADER.pack(ends.port, ends.guest_port, _HEADER.size + len(payload), 0)

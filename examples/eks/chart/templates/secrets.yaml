@@ -22,7 +22,7 @@ data:
 {{- $stored := lookup "v1" "Secret" .Release.Namespace $name | dig "data" "cluster-key" "" | b64dec }}
 {{- $key := .Values.clusterKey | default $stored | default (randAlphaNum 64) }}
 {{- if and $stored (ne $key $stored) }}
-  {{- fail (printf "clusterKey is not the key in the Secret %s, and a new key would lose every stored secret and token. Leave it empty; or, for a new database, delete that Secret first." $name) }}
+  {{- fail (printf "clusterKey is not the key in the Secret %s, and a new key would lose every stored secret and token. Leave it empty; or, for a new database or after `space keys rotate cluster`, delete that Secret first." $name) }}
 {{- end }}
 ---
 apiVersion: v1

@@ -1,0 +1,149 @@
+"""Divides the event loop's time between teams.
+
+asyncio runs every task that is ready, so a team with a thousand busy tasks would make each step of
+another team's request wait for a thousand others. Here each step of a task is timed and charged to
+the team that the task acts for. Once a team has used a slice of time its tasks queue, and they run
+again when no team that has used less has anything to do. A lone team therefore gets the whole loop.
+
+A task inherits its team from the task that started it. A task with no team never waits.
+"""
+
+import asyncio
+import collections
+import contextvars
+import dataclasses
+import sys
+import time
+from collections.abc import Callable, Coroutine, Generator
+from typing import Any
+
+from core.host import linux
+
+HOUSEKEEPING = "(housekeeping)"  # The server's own bulk work takes turns as if it were a team.
+_SLICE = 0.0003
+_HEAD_START = 0.02  # The most that an idle team saves up, in seconds.
+_LINGER = 3  # A task takes up to this many rounds of the loop to wake after its socket is ready.
+
+_team: contextvars.ContextVar[str | None] = contextvars.ContextVar("team", default=None)
+
+
+class Turn(asyncio.Future[None]):
+    """A task that this wakes has waited in a fair queue already, and runs at once."""
+
+
+@dataclasses.dataclass(eq=False)
+class _Account:
+    spent: float = 0
+    spent_in_slice: float = 0
+    last_round: int = 0
+    queue: collections.deque[Turn] = dataclasses.field(default_factory=collections.deque)
+
+
+class _Scheduler:
+    def __init__(self) -> None:
+        self._accounts: dict[str, _Account] = collections.defaultdict(_Account)
+        self._busy: set[_Account] = set()
+        self._most_spent = 0.0
+        self._round = 0
+        self._has_next_round = False
+
+    def charge(self, team: str, seconds: float) -> None:
+        account = self._accounts[team]
+        account.spent = max(account.spent, self._most_spent - _HEAD_START) + seconds
+        account.spent_in_slice += seconds
+        account.last_round = self._round
+        self._most_spent = max(self._most_spent, account.spent)
+        self._busy.add(account)
+
+    def turn_of(self, team: str) -> Turn | None:
+        """Returns what the team's next step must wait for, if anything."""
+        if (account := self._accounts[team]).spent_in_slice < _SLICE:
+            return None
+        account.queue.append(turn := Turn())
+        self._busy.add(account)
+        self._plan_a_round()
+        return turn
+
+    def _plan_a_round(self) -> None:
+        if not self._has_next_round:
+            self._has_next_round = True
+            asyncio.get_running_loop().call_soon(self._run_a_round)
+
+    def _run_a_round(self) -> None:
+        self._round, self._has_next_round = self._round + 1, False
+        self._busy = {a for a in self._busy if a.queue or self._round - a.last_round <= _LINGER}
+        least = min(account.spent for account in self._busy)
+        for account in self._busy:
+            if account.queue and account.spent <= least + _SLICE:
+                account.spent_in_slice = 0
+                if not (turn := account.queue.popleft()).cancelled():
+                    turn.set_result(None)
+            if account.queue:
+                self._plan_a_round()
+
+
+_scheduler = _Scheduler()
+
+
+class _Scheduled(Coroutine[Any, Any, Any]):
+    """Stands between a task and its coroutine. Neither the first step nor an exception waits."""
+
+    def __init__(self, inner: Coroutine[Any, Any, Any]) -> None:
+        self._inner = inner
+        self._may_wait = False
+
+    def send(self, value: Any) -> Any:
+        if self._may_wait and (team := _team.get()) and (turn := _scheduler.turn_of(team)):
+            self._may_wait = False
+            return next(turn.__await__())
+        return self._step(self._inner.send, value)
+
+    def throw(self, *error: Any) -> Any:
+        return self._step(self._inner.throw, *error)
+
+    def close(self) -> None:
+        self._inner.close()
+
+    def __await__(self) -> Generator[Any, None, Any]:
+        return self._inner.__await__()
+
+    def _step(self, resume: Callable[..., Any], *arguments: Any) -> Any:
+        began = time.perf_counter()
+        try:
+            awaited = resume(*arguments)
+        finally:
+            charge(time.perf_counter() - began)
+        self._may_wait = not isinstance(awaited, Turn)
+        return awaited
+
+
+def install() -> None:
+    """Schedules every task that the running loop starts from now on."""
+
+    def make_task(loop: asyncio.AbstractEventLoop, work: Any, **options: Any) -> asyncio.Task[Any]:
+        return asyncio.Task(_Scheduled(work), loop=loop, **options)
+
+    linux.shorten_time_slice()
+    sys.setswitchinterval(_SLICE / 3)  # A database thread waits this long for the GIL at each call.
+    asyncio.get_running_loop().set_task_factory(make_task)
+
+
+def act_for(team: str | None) -> None:
+    """Charges the rest of this task to the team, and also the tasks that it goes on to start."""
+    _team.set(team)
+
+
+def team() -> str:
+    """The team that this task acts for. It is empty for the server itself."""
+    return _team.get() or ""
+
+
+def charge(seconds: float) -> None:
+    if team := _team.get():
+        _scheduler.charge(team, seconds)
+
+
+async def take_turn() -> None:
+    """Call after `act_for`, before work that the team's earlier work should hold back."""
+    if (team := _team.get()) and (turn := _scheduler.turn_of(team)):
+        await turn

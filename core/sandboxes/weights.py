@@ -1,0 +1,83 @@
+"""Divides the CPUs and disks between teams, where the kernel would divide them between sandboxes.
+
+A cgroup for each team would do that by itself, but a cgroup cannot move, and a warm slot has one
+before it has a team. So each team's weight is spread over those of its sandboxes that are busy.
+
+With equal weights, a team that wants little would still run at half speed beside one that wants
+all. So a team that has lately used less also weighs more, until it has caught up. And while
+just one team is heavy, it gives way to the others at once, instead of at the end of a time slice.
+"""
+
+import asyncio
+import collections
+import contextlib
+import math
+import os
+from collections.abc import Collection, Mapping, Sequence
+
+from core.host.cgroups import FULL_WEIGHT
+from core.machines.slot import Slot
+from core.sandboxes.node import Node
+
+_IDLE_SECONDS = 0.002  # Of CPU between two readings.
+_KEPT = 0.8  # Of a team's past use, at each reading.
+_MOST_HALVINGS = 3
+_HEAVY = len(os.sched_getaffinity(0)) / 4  # Seconds of CPU between two readings.
+
+
+def weight_for(used: Collection[float]) -> int:
+    """The weight for each of a team's sandboxes, given the CPU time that each has just used.
+
+    The busiest counts as one sandbox and the others in proportion, so idle ones cost it nothing.
+    """
+    if (most := max(used, default=0)) < _IDLE_SECONDS:
+        return FULL_WEIGHT
+    return max(1, round(FULL_WEIGHT * most / sum(used)))
+
+
+def handicap(used: float, most: float) -> int:
+    """What to divide a team's weight by, given its recent use and that of the busiest team."""
+    if used < _IDLE_SECONDS:
+        return 1
+    return 1 << max(0, _MOST_HALVINGS - round(2 * math.log2(most / used)))
+
+
+def giving_way(latest: Mapping[str, float], heavy: float) -> str | None:
+    """The one heavy team, if the others together are light. It then cannot starve for long."""
+    busiest = max(latest, key=latest.__getitem__, default=None)
+    if busiest is None or not sum(latest.values()) - latest[busiest] < heavy <= latest[busiest]:
+        return None
+    return busiest
+
+
+class Weights:
+    def __init__(self, node: Node) -> None:
+        self._node = node
+        self._spent: dict[Slot, float] = {}
+        self._weights: dict[Slot, int] = {}
+        self._recent: dict[str, float] = {}
+
+    async def adjust(self) -> None:
+        """Call each second."""
+        awake = [slot for slot in self._node.slots.values() if slot.is_awake]
+        is_shared = len({slot.team_id for slot in awake}) > 1
+        await asyncio.to_thread(self._adjust, awake, is_shared)
+
+    def _adjust(self, awake: Sequence[Slot], is_shared: bool) -> None:
+        before, self._spent = self._spent, {}
+        used: dict[str, list[float]] = collections.defaultdict(list)
+        for slot in awake if is_shared else ():
+            with contextlib.suppress(OSError):  # It has just ended.
+                self._spent[slot] = spent = slot.allocation.cgroup.cpu_seconds()
+                used[slot.team_id].append(spent - before.get(slot, spent))
+        self._recent = {t: _KEPT * self._recent.get(t, 0) + sum(used[t]) for t in used}
+        most = max(self._recent.values(), default=0)
+        by_team = {t: weight_for(used[t]) // handicap(self._recent[t], most) or 1 for t in used}
+        if team_id := giving_way({t: sum(each) for t, each in used.items()}, _HEAVY):
+            by_team[team_id] = 0
+        old, self._weights = self._weights, {}
+        for slot in awake:
+            self._weights[slot] = weight = by_team.get(slot.team_id, FULL_WEIGHT)
+            if weight != old.get(slot):
+                with contextlib.suppress(OSError):
+                    slot.allocation.cgroup.set_weight(weight)

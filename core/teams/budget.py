@@ -1,0 +1,80 @@
+"""What requests can make this process hold, and how much of it there is for teams to share.
+
+Time on the event loop and in the database is divided by `core/host/scheduler.py` and by each
+database's threads. The gateway has shares of its own, and the kernel divides the CPUs.
+"""
+
+import collections
+import contextlib
+import resource
+import time
+import zlib
+from collections.abc import Callable, Iterator
+
+from core.host import scheduler
+from core.host.shares import Share
+
+_MIB = 2**20
+_DESCRIPTORS = min(resource.getrlimit(resource.RLIMIT_NOFILE)[1], 100_000)
+_STRANGERS = 16
+
+# A stream has two descriptors. What these three leave is for the sandboxes' machines.
+streams = Share(_DESCRIPTORS // 5, "your team has its share of calls into sandboxes open: end some")
+calls = Share(_DESCRIPTORS // 10, "your team has its share of API requests under way: send fewer")
+MAX_IDLE_CONNECTIONS = _DESCRIPTORS // 5
+
+input_bytes = Share(320 * _MIB, "too much input is waiting to be read: send it in smaller pieces")
+output_bytes = Share(160 * _MIB)  # Output that is kept for readers who may return.
+
+MAX_STALLED = 256
+STALLED_SECONDS = 5
+
+Cut = Callable[[], object]
+
+
+def stranger(address: str) -> str:
+    """The name under which a client's work counts until it has shown whose it is."""
+    return f"(stranger {zlib.crc32(address.encode()) % _STRANGERS})"
+
+
+class IdleConnections:
+    """Connections with no request, which belong to no team. The oldest makes way for a new one."""
+
+    def __init__(self) -> None:
+        self._oldest_first: collections.OrderedDict[Cut, None] = collections.OrderedDict()
+
+    def add(self, cut: Cut) -> None:
+        self._oldest_first[cut] = None
+        if len(self._oldest_first) > MAX_IDLE_CONNECTIONS:
+            self._oldest_first.popitem(last=False)[0]()
+
+    def discard(self, cut: Cut) -> None:
+        self._oldest_first.pop(cut, None)
+
+
+class StalledWrites:
+    """Responses that wait for their clients. Each fills the buffers all the way from its guest."""
+
+    def __init__(self) -> None:
+        self._since: dict[str, dict[Cut, float]] = collections.defaultdict(dict)
+
+    @contextlib.contextmanager
+    def watching(self, cut: Cut) -> Iterator[None]:
+        (own := self._since[scheduler.team()])[cut] = time.monotonic()
+        try:
+            yield
+        finally:
+            own.pop(cut, None)
+
+    async def cut_the_surplus(self) -> None:
+        """The team with the most loses the one that has waited longest."""
+        for _ in range(sum(map(len, self._since.values())) - MAX_STALLED):
+            own = max(self._since.values(), key=len)
+            cut, since = next(iter(own.items()))
+            if time.monotonic() - since < STALLED_SECONDS:
+                return
+            del own[cut]
+            cut()
+
+
+idle_connections, stalled_writes = IdleConnections(), StalledWrites()

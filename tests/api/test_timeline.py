@@ -1,0 +1,42 @@
+"""What happened to my sandbox?"""
+
+import json
+
+from tests.harness import native
+from tests.harness.native import ok
+from tests.harness.servers import eventually
+
+HOG = "python3 -c 'x = bytearray(400 * 2**20)'"
+
+
+def test_a_sandbox_that_is_gone_says_why_and_what_went_wrong(container, api):
+    network = {"internet": False, "allow": ["a.test"]}
+    with native.box(api, memory_mb=256, network=network) as box:
+        for command in ("true", "exit 3", "curl -s b.test; curl -s a.test", HOG):
+            with box.start(command) as events:
+                list(events)
+        assert ok(box("GET /timeline"))["state"] == "running"
+        ok(box("PUT /timeout", json={"timeout": 1}))
+        eventually(lambda: box("GET").status_code == 404)
+        eventually(lambda: ok(box("GET /timeline"))["peak_memory"])
+
+    found = json.loads(container.space("sandboxes", "timeline", box.sandbox_id, "--json"))
+    assert (found["state"], found["end_reason"]) == ("deleted", "It reached its deadline.")
+    assert (found["peak_memory"], found["oom_kills"]) == (256 * 2**20, 1)
+    told = [(i["type"], i.get("command") or i.get("host"), i.get("status")) for i in found["items"]]
+    assert told == [
+        ("notice", None, None),
+        ("command_failed", "exit 3", 3),
+        ("host_denied", "b.test", None),
+        ("command_failed", HOG, 137),
+        ("out_of_memory", None, None),
+        ("ended", None, None),
+    ]
+    assert "It ran: exit 3" in container.space("sandboxes", "timeline", box.sandbox_id)
+
+
+def test_a_live_sandbox_has_its_peak_so_far(box):
+    box.run("python3 -c 'x = bytearray(100 * 2**20)'")
+    found = ok(box("GET /timeline"))
+    assert 100 * 2**20 < found["peak_memory"] < 200 * 2**20
+    assert (found["end_reason"], found["oom_kills"]) == (None, 0)

@@ -1,0 +1,161 @@
+"""How time, shares and weights are divided between teams."""
+
+import asyncio
+import collections
+import contextvars
+import time
+
+import msgspec
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from core.host import scheduler
+from core.host.cgroups import FULL_WEIGHT
+from core.host.periodic import Coalesced
+from core.host.shares import Share
+from core.model.errors import Exhausted, NotFound
+from core.sandboxes.weights import giving_way, handicap, weight_for
+from core.web.json_lists import HERE, JsonList
+
+
+def as_team(team, work):
+    async def acting():
+        scheduler.act_for(team)
+        await scheduler.take_turn()
+        return await work
+
+    return asyncio.create_task(acting())
+
+
+def take_all(share, team):
+    def take():
+        scheduler.act_for(team)
+        held = []
+        try:
+            while True:
+                held.append(share.take())
+        except Exhausted:
+            return held
+
+    return contextvars.copy_context().run(take)
+
+
+@given(st.integers(100, 2000))
+def test_a_lone_team_gets_most_and_each_newcomer_gets_some(capacity):
+    share = Share(capacity)
+    first, second, third = (len(take_all(share, team)) for team in "abc")
+    assert first == capacity * 4 // 5
+    assert first > second > third > 0
+
+
+def test_teams_that_contend_end_up_equal():
+    share = Share(900)
+    held = {team: take_all(share, team) for team in "ab"}
+    for _ in range(1000):
+        for team in held:
+            held[team].pop(0).release()
+            held[team] += take_all(share, team)
+    assert abs(len(held["a"]) - len(held["b"])) <= 5
+
+
+async def test_those_who_wait_are_served_by_team_and_a_cancelled_one_holds_nothing():
+    share, order = Share(1), []
+
+    async def use():
+        with await share.wait():
+            order.append(scheduler.team())
+            await asyncio.sleep(0)
+
+    with await share.wait():
+        tasks = [as_team(team, use()) for team in "aaaaab"]
+        await asyncio.sleep(0)
+        tasks[1].cancel()
+    tasks[0].cancel()  # It has just been given its turn.
+    await asyncio.gather(*tasks, return_exceptions=True)
+    assert "".join(order) == "baaa"
+    assert share.allows("c", 1)
+
+
+async def test_a_crowd_of_tasks_does_not_hold_up_another_teams_steps():
+    scheduler.install()
+    steps = collections.Counter()
+
+    async def work(count):
+        for _ in range(count):
+            time.sleep(0.001)  # noqa: ASYNC251 (it stands for work that holds the loop)
+            steps[scheduler.team()] += 1
+            await asyncio.sleep(0)
+
+    async def brief():
+        for _ in range(20):
+            await asyncio.sleep(0)
+
+    crowd = [as_team("crowd", work(10)) for _ in range(50)]
+    while steps["crowd"] < 100:  # noqa: ASYNC110
+        await asyncio.sleep(0)
+    before = steps["crowd"]
+    await as_team("other", brief())
+    assert steps["crowd"] - before < 20  # asyncio alone would let the crowd finish.
+    crowd[0].cancel()
+    outcomes = await asyncio.gather(*crowd, return_exceptions=True)
+    assert outcomes.count(None) == 49
+
+
+async def test_callers_share_a_run_but_never_get_one_that_began_before_them():
+    runs = []
+
+    async def work():
+        runs.append(number := len(runs))
+        await asyncio.sleep(0.01)
+        return number
+
+    coalesced = Coalesced(work)
+    first = asyncio.create_task(coalesced())
+    while not runs:  # noqa: ASYNC110
+        await asyncio.sleep(0)
+    assert await asyncio.gather(first, *(coalesced() for _ in range(3))) == [0, 1, 1, 1]
+
+
+@pytest.mark.parametrize(
+    ("used", "busy"),
+    [([], 1), ([0, 0], 1), ([1] + [0] * 99, 1), ([0.1] * 19, 19), ([1, 0.25], 1.25)],
+)
+def test_a_teams_weight_is_spread_over_its_busy_sandboxes(used, busy):
+    assert weight_for(used) == round(FULL_WEIGHT / busy)
+
+
+def test_a_team_that_has_used_less_weighs_up_to_eight_times_as_much():
+    assert [handicap(used, 8) for used in (8, 7, 6, 4, 2, 0.1, 0)] == [8, 8, 4, 2, 1, 1, 1]
+    assert handicap(0, 0) == 1
+
+
+@pytest.mark.parametrize(
+    ("latest", "team"),
+    [({}, None), ({"a": 0.9, "b": 0}, None), ({"a": 3, "b": 0.9}, "a"), ({"a": 3, "b": 1}, None)],
+)
+def test_only_a_lone_heavy_team_gives_way(latest, team):
+    assert giving_way(latest, 1) == team
+
+
+@given(st.lists(st.lists(st.sampled_from([1, "\0]", "x" * 200_000]), max_size=3), max_size=5))
+def test_a_list_in_pieces_is_the_whole_list(batches):
+    async def each():
+        for batch in batches:
+            yield batch
+
+    async def whole():
+        streamed = await JsonList.of(each(), lambda item: item, {"items": HERE, "next": "\0"})
+        return b"".join([chunk async for chunk in streamed.chunks])
+
+    items = [item for batch in batches for item in batch]
+    assert msgspec.json.decode(asyncio.run(whole())) == {"items": items, "next": "\0"}
+
+
+async def test_a_list_that_fails_early_has_sent_nothing():
+    async def failing():
+        yield [1]
+        raise NotFound
+
+    with pytest.raises(NotFound):
+        await JsonList.of(failing(), str)
