@@ -6,7 +6,7 @@ import os
 import platform
 from pathlib import Path
 
-from benchmarks import density, egress, microvms, soak, starts, transfers
+from benchmarks import density, egress, microvms, soak, starts, teams, transfers
 from benchmarks.rig import Rig
 from core.host import linux
 
@@ -21,6 +21,8 @@ BENCHMARKS = {
     "memory": density.idle_memory,
     "crowd": density.crowd,
     "neighbour": density.neighbour,
+    "teams": teams.on_one_server,
+    "teams-cluster": teams.in_a_cluster,
     "soak": soak.soak,
     "firecracker": microvms.microvms,
 }

@@ -42,7 +42,8 @@ class Rig:
         is_native = lab and checks.why_no_kvm() is None and binaries.trusted(cache)
         self.lab_images = images.build(cache) if lab and not is_native else None
         self.envd, self._owner = envd, owner
-        self.environments = Environments(seal())
+        self.outside = seal()
+        self.environments = Environments(self.outside)
         self.scratch = Path(owner.enter_context(tempfile.TemporaryDirectory(dir="/var/tmp")))
         owner.callback(linux.unmount_below, self.scratch)
         self.internet = owner.enter_context(running_internet())
