@@ -35,8 +35,10 @@ def day(internet, tmp_path_factory):
         send(steady, 20)
         small.run("head -c 500M /dev/urandom > kept")  # Its file system adds 5 MiB.
         skip(4 * HOUR)
+        wait_for("sandbox_seconds", 8 * HOUR)  # In real hours, the meter would have had its turns.
         ok(small("POST /pause"))
         skip(2 * HOUR)
+        wait_for("sandbox_seconds", 10 * HOUR)
         ok(small("POST /wake", json={"timeout": 24 * HOUR}))
         wait_for("sent_bytes", 20 * MIB)
 
