@@ -12,7 +12,7 @@ from space.cli.printing import AsJson, print_listing
 from space.cli.remote.client import Json, path
 from space.cli.remote.connecting import Url, chosen_url, connect
 
-_COLUMNS = ("name", "phase", "mode", "sandboxes", "vacancies", "load", "cpu_model")
+_COLUMNS = ("name", "phase", "sandboxes", "vacancies", "load", "mode", "cpu_model")
 
 
 def _node(about: str) -> object:
