@@ -51,7 +51,8 @@ class Rig:
 
     @contextlib.contextmanager
     def server(self, *flags: str) -> Iterator[tuple[Any, Client]]:
-        with serving(ThisMachine(), "container", *flags) as server:
+        (host := ThisMachine()).enter = ("setsid",)  # The kernel may share out CPUs by session.
+        with serving(host, "container", *flags) as server:
             yield server, Client(server.options)
 
     @functools.cached_property

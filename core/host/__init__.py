@@ -5,6 +5,6 @@ host programs, such as those behind `ext4` and `debian`, whose images go in the 
 finds what a host lacks, and `packages` installs it. `logs`, `progress` and `telemetry` report to
 the operator.
 
-Three modules are for the event loop: `periodic` repeats background work, `scheduler` divides the
-loop's time between teams, and `shares` divides what else is scarce.
+Four modules are for the event loop: `periodic` repeats background work, `scheduler` divides the
+loop's time between teams, `shares` divides what else is scarce, and `garbage` times collections.
 """

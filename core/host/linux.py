@@ -189,6 +189,11 @@ def shorten_time_slice() -> None:
         _call("sched_setattr", 0, attributes, 0)
 
 
+def return_free_memory() -> None:
+    """Gives the unused parts of the C library's heap back to the kernel."""
+    _libc.malloc_trim(0)
+
+
 def reset_reserved_signals() -> None:
     """Resets the C library's two signals, which `make` ignores and containers would inherit."""
     status = Path("/proc/self/status").read_text(errors="replace")

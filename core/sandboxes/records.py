@@ -1,6 +1,5 @@
 """Sandboxes in the database. Each change is one transaction."""
 
-import collections
 import contextlib
 import dataclasses
 from collections.abc import AsyncGenerator, Callable, Collection, Sequence
@@ -15,7 +14,7 @@ from core.model.sandbox import Sandbox, Withheld
 from core.model.states import State, Trigger
 from core.sandboxes import events, variables
 from core.sandboxes.requests import Query
-from core.storage.database import Database, as_dict, gather_attachments, scalar
+from core.storage.database import Database, Gathered, as_dict, gather_attachments, scalar
 from core.storage.schema import builds, sandbox_metadata, sandbox_variables, sandboxes, templates
 from core.teams import quotas
 from core.teams.keyring import Keyring, Sealed, put_sealed
@@ -35,7 +34,11 @@ _ADD, _ADD_PAIRS = sandboxes.insert(), sandbox_metadata.insert()
 _ADD_SEALED, _sealed = sandbox_variables.insert(), sandbox_variables.c
 _GET_BARE = select(sandboxes).where(_column.id.in_(bindparam("ids", expanding=True)))
 _GET = _GET_BARE.add_columns(_sealed.key_id, _sealed.sealed).outerjoin(sandbox_variables)
-_GET_PAIRS = select(sandbox_metadata).where(_pair.sandbox_id.in_(bindparam("ids", expanding=True)))
+_GET_METADATA = (
+    select(_pair.sandbox_id, Gathered(_pair.key, _pair.value))
+    .where(_pair.sandbox_id.in_(bindparam("ids", expanding=True)))
+    .group_by(_pair.sandbox_id)
+)
 _CHANGE = sandboxes.update().where(
     _column.id == bindparam("sandbox"),
     _column.version == bindparam("old_version"),
@@ -230,9 +233,8 @@ class Records:
 
     async def _read(self, ids: list[str], *, with_variables: bool) -> list[Sandbox]:
         def read(db: Connection) -> dict[str, tuple[Sandbox, Sealed | None]]:
-            metadata: dict[str, dict[str, str]] = collections.defaultdict(dict)
-            for sandbox_id, key, value in db.execute(_GET_PAIRS, {"ids": ids}).all():
-                metadata[sandbox_id][key] = value
+            metadata: dict[str, dict[str, str]] = {each: {} for each in ids}
+            metadata.update(db.execute(_GET_METADATA, {"ids": ids}).all())
             if not with_variables:
                 rows = db.execute(_GET_BARE, {"ids": ids})
                 return {row.id: (as_outline(row, metadata[row.id]), None) for row in rows}

@@ -67,11 +67,14 @@ class StalledWrites:
             own.pop(cut, None)
 
     async def cut_the_surplus(self) -> None:
-        """The team with the most loses the one that has waited longest."""
-        for _ in range(sum(map(len, self._since.values())) - MAX_STALLED):
+        """The team with the most loses the one that has waited longest.
+
+        The larger the surplus, the less patience there is, so opening streams faster gains little.
+        """
+        for count in range(sum(map(len, self._since.values())), MAX_STALLED, -1):
             own = max(self._since.values(), key=len)
             cut, since = next(iter(own.items()))
-            if time.monotonic() - since < STALLED_SECONDS:
+            if time.monotonic() - since < STALLED_SECONDS * (MAX_STALLED / count) ** 2:
                 return
             del own[cut]
             cut()

@@ -28,6 +28,7 @@ from core.teams.store import KeyInfo, Team
 
 INTERVAL = 1
 _RELOAD_SECONDS = 60  # Even with no sign of a change, since the first release leaves none.
+_CATCH_UP_SECONDS = 0.05
 _LAST_USE_MS = 60_000  # How exact the record of a key's last use is.
 _REVOKED = "the API key was revoked, and with it the tokens that it was given. Use another key"
 
@@ -53,6 +54,8 @@ class Credentials:
         self._database, self.keyring, self._clock = database, keyring, clock
         self._own_operator_key = own_operator_key
         self.refresh = Coalesced(self._refresh)
+        # For a credential that may be junk, since anyone can send that as often as they like.
+        self.catch_up = Coalesced(self.refresh, _CATCH_UP_SECONDS)
         self.teams: dict[str, Team] = {}
         self._keys: dict[str, KeyInfo] = {}
         self._by_hash: dict[str, KeyInfo] = {}
@@ -70,7 +73,8 @@ class Credentials:
         hashed = store.hash_of(key)
         if known := self._by_hash.get(hashed):
             scheduler.act_for(known.team_id)
-        await self.refresh()
+        is_known = known or tokens.matches(key, self.operator_key)
+        await (self.refresh if is_known else self.catch_up)()
         if tokens.matches(key, self.operator_key):
             scheduler.act_for(self.operator_id)
             return Caller("", self.operator_id, is_operator=True)
@@ -82,18 +86,18 @@ class Credentials:
         """Returns None if this server never gave that token out, and raises if it is revoked."""
         grant = tokens.grant_in(token)
         if grant.number > self.token_keys.current:
-            await self.refresh()
+            await self.catch_up()
         if not self.token_keys.is_signed(use, subject, token):
             return None
         caller = Caller(team_id, grant.key_id, token_key=grant.number)
         if self._objection(caller):  # The key may be so new that this process has yet to hear.
             with contextlib.suppress(Unavailable):
-                await self.refresh()
+                await self.catch_up()
         return self._admit(caller)
 
     async def is_api_key(self, text: str) -> bool:
         if store.hash_of(text) not in self._by_hash:
-            await self.refresh()
+            await self.catch_up()
         return store.hash_of(text) in self._by_hash
 
     def sign(self, use: Use, subject: str, caller: Caller) -> str:

@@ -23,7 +23,7 @@ async def caller_of(credentials: Credentials, headers: Headers, who: Who) -> Cal
     """The operator acts for the team that the request names, or else for the default team."""
     key = _key_in(headers)
     if key.startswith("space_metrics_"):
-        await credentials.refresh()
+        await credentials.catch_up()
         if matches(key, credentials.metrics_key):
             if who is not Who.SCRAPER:
                 raise Forbidden("this key can only read /metrics")

@@ -34,11 +34,16 @@ async def holder_of(token: str, credentials: Credentials, candidates: Candidates
 
 
 async def signer_of(request: Request, credentials: Credentials, candidates: Candidates) -> Found:
+    async def search() -> Found:
+        operation = "write" if request.method == "POST" else "read"
+        known = credentials.access_tokens(await candidates())
+        return await signer(request.query_params, operation, known, time.time())
+
+    with contextlib.suppress(Unauthorized):
+        return await search()
     with contextlib.suppress(Unavailable):
-        await credentials.refresh()  # The URL may be from a key that was made just now.
-    operation = "write" if request.method == "POST" else "read"
-    known = credentials.access_tokens(await candidates())
-    return await signer(request.query_params, operation, known, time.time())
+        await credentials.catch_up()  # The URL may be from a key that was made just now.
+    return await search()
 
 
 async def signer(

@@ -10,7 +10,7 @@ import uvloop
 from starlette.responses import Response
 
 from core.admin import keys
-from core.host import periodic, scheduler, telemetry
+from core.host import garbage, periodic, scheduler, telemetry
 from core.model.clock import Clock
 from core.model.errors import HostError
 from core.model.settings import Settings, required
@@ -62,7 +62,8 @@ async def _run(settings: Settings, database: Database, listener: socket.socket) 
         "/metrics": functools.partial(_metrics, database, Records(database, keyring)),
     }
 
-    jobs = (identity.follow, 1), (budget.stalled_writes.cut_the_surplus, 1), *credentials.jobs()
+    tidying = budget.stalled_writes.cut_the_surplus, garbage.Collector().collect_if_grown
+    jobs = [*((each, 1) for each in (identity.follow, *tidying)), *credentials.jobs()]
     signals = port.Signals()
     async with (
         periodic.running((nodes.judge, watch.INTERVAL), *jobs),

@@ -42,6 +42,7 @@ class Process(Server):
 class Cluster(Endpoint):
     def __init__(self, stack, postgres, s3, runtime, flags):
         listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         super().__init__(f"http://127.0.0.1:{listener.getsockname()[1]}")
         self.postgres, self.s3, self.runtime = postgres, s3, runtime
         self.replicas, self.nodes = [], []

@@ -60,9 +60,10 @@ while True:
 
 
 class Noise:
-    def __init__(self, api, tasks, is_full):
-        self._api, self._tasks, self._is_full = api, tasks, is_full
+    def __init__(self, api, is_full):
+        self._api, self._is_full = api, is_full
         self._open = []
+        self.loops = []  # They begin last, or the team's other set-up would queue behind them.
 
     async def connections(self):
         await self._in_each(self._count(1, 11), ["python3", "-c", CONNECT])
@@ -149,8 +150,7 @@ class Noise:
                 writer.write(_request(line, headers, body))
                 await _skip_response(reader)
 
-        for _ in range(at_once):
-            self._tasks.create_task(repeat())
+        self.loops += [repeat] * at_once
 
 
 NAMES = [name for name in vars(Noise) if not name.startswith("_")]
@@ -176,9 +176,11 @@ async def _main(size, *names):
         httpx.AsyncClient(base_url=URL, headers={"X-API-Key": KEY}, timeout=240) as api,
         asyncio.TaskGroup() as tasks,
     ):
-        noise = Noise(api, tasks, size == "full")
+        noise = Noise(api, size == "full")
         for name in names:
             await getattr(noise, name)()
+        for loop in noise.loops:
+            tasks.create_task(loop())
         print(flush=True)
         await asyncio.to_thread(sys.stdin.read)
         os._exit(0)
@@ -189,10 +191,12 @@ def made(endpoint, key, size, *names):
     """The clients have a low priority, since on a real host they would be on other machines."""
     command = ["nice", sys.executable, "-m", "tests.harness.noise", size, *names]
     env = os.environ | {"E2B_API_URL": endpoint.url, "E2B_API_KEY": key}
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "start_new_session": True}
     with subprocess.Popen(command, env=env, cwd=Path(__file__).parents[2], **pipes) as program:
         try:
             assert program.stdout.readline(), "the noise did not start"
+            with contextlib.suppress(FileNotFoundError):  # Where sessions are weighed, nice is not.
+                Path(f"/proc/{program.pid}/autogroup").write_text("19")
             yield
             assert program.poll() is None, "the noise ended early"
         finally:

@@ -3,6 +3,8 @@
 import asyncio
 import collections
 import contextvars
+import subprocess
+import sys
 import time
 
 import msgspec
@@ -159,3 +161,21 @@ async def test_a_list_that_fails_early_has_sent_nothing():
 
     with pytest.raises(NotFound):
         await JsonList.of(failing(), str)
+
+
+def test_garbage_that_is_few_objects_but_many_bytes_is_collected():
+    program = """
+import asyncio, gc, weakref
+from core.host.garbage import Collector
+class Stream: pass
+collector, stream = Collector(), Stream()
+stream.itself, seen = stream, weakref.ref(stream)
+gc.collect()  # It is old now, as a stream is by the time that it breaks.
+del stream
+asyncio.run(collector.collect_if_grown())
+assert seen()
+seen().unsent = b"x" * 2**27
+asyncio.run(collector.collect_if_grown())
+assert not seen()
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)

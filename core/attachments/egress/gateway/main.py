@@ -16,7 +16,7 @@ from core.attachments.egress import control, spill
 from core.attachments.egress.gateway import tcp, udp
 from core.attachments.egress.gateway.outbox import Outbox
 from core.attachments.egress.gateway.tenant import Services, Tenant
-from core.host import linux, logs, periodic, scheduler
+from core.host import garbage, linux, logs, periodic, scheduler
 
 _DETACH_TIMEOUT = 2.0  # Seconds that a detach waits for the sandbox's audit records to be sent.
 _CLOSE_TIMEOUT = 2.0
@@ -35,7 +35,8 @@ class Gateway:
         self._server = await control.Peer.on(messages, self._answer)
         self._outbox = Outbox(self._server)
         reporter = asyncio.create_task(self._outbox.run())
-        async with periodic.running((self._report_all_bytes, _COUNT_INTERVAL)):
+        collecting = garbage.Collector().collect_if_grown, 1
+        async with periodic.running((self._report_all_bytes, _COUNT_INTERVAL), collecting):
             await self._server.run()
         reporter.cancel()
         # No connection may outlive the server. Closing each one writes its `closed` record.
