@@ -6,6 +6,7 @@ SLOW_PARTS := system acknowledged commands clients interfaces cluster cluster-fa
 	deployment pods vm-system vm-isolation vm-services vm-nesting vm-docker \
 	vm-disk vm-disk-holds vm-capacity vm-load vm-model \
 	vm-upgrades vm-old-backup vm-cluster vm-interpreter \
+	vm-volumes vm-volume-writers \
 	vm-crashes vm-crashes-pausing vm-crashes-saving vm-conformance \
 	vm-conformance-lifecycle vm-conformance-memory vm-conformance-builds \
 	vm-conformance-templates

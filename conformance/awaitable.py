@@ -2,7 +2,7 @@
 
 import inspect
 
-from e2b import CommandHandle, Sandbox
+from e2b import CommandHandle, Sandbox, Volume
 
 
 async def pages_of(paginator):
@@ -33,6 +33,7 @@ class Awaitable:
 
         async def call(*args, **kwargs):
             result = member(*args, **kwargs)
-            return Awaitable(result) if isinstance(result, Sandbox | CommandHandle) else result
+            is_handle = isinstance(result, Sandbox | CommandHandle | Volume)
+            return Awaitable(result) if is_handle else result
 
         return call

@@ -4,7 +4,7 @@ import itertools
 import uuid
 from contextlib import ExitStack
 
-from e2b import Sandbox, SandboxQuery, SandboxState, Secret, Template
+from e2b import Sandbox, SandboxQuery, SandboxState, Secret, Template, Volume
 
 from conformance.waiting import LIFETIME, PATIENCE
 
@@ -26,6 +26,12 @@ def kill_every_command() -> None:
                 commands = Sandbox.connect(info.sandbox_id).commands
                 for process in commands.list():
                     commands.kill(process.pid)
+
+
+def _destroy_volume(name):
+    for found in Volume.list():
+        if found.name == name:
+            Volume.destroy(found.volume_id)
 
 
 class Belongings:
@@ -73,6 +79,14 @@ class Belongings:
         name = next(self._names)
         self._stored.callback(Secret.destroy, name)
         return name
+
+    def volume_name(self):
+        name = next(self._names)
+        self._stored.callback(_destroy_volume, name)
+        return name
+
+    def volume(self):
+        return Volume.create(self.volume_name(), request_timeout=PATIENCE)
 
     def labelled(self):
         """The label also finds forks, and a sandbox whose create reply was lost or retried."""

@@ -1,23 +1,15 @@
-"""Volumes, MCP, the desktop, workload identity and systemd: each is refused in plain words."""
-
-from contextlib import ExitStack
+"""MCP, the desktop, workload identity and systemd: each is refused in plain words."""
 
 import pytest
 from e2b import (
-    AsyncSandbox,
     AsyncSecret,
-    AsyncVolume,
     BuildException,
     Sandbox,
     SandboxException,
     SandboxQuery,
     Secret,
     Template,
-    Volume,
-    VolumeException,
 )
-
-from conformance.awaitable import Awaitable
 
 pytestmark = pytest.mark.extension
 
@@ -32,22 +24,6 @@ def refused(create, label):
         assert Sandbox.list(SandboxQuery(metadata=label)).next_items() == []
 
     return refused
-
-
-async def test_the_volume_api(sdk, name):
-    volumes = AsyncVolume if sdk is AsyncSandbox else Awaitable(Volume)
-    words = r"^501: .*does not support volumes"
-    with ExitStack() as cleanup, pytest.raises(VolumeException, match=words):
-        cleanup.callback(Volume.destroy, (await volumes.create(name)).volume_id)
-    with pytest.raises(VolumeException, match=words):
-        await volumes.list()
-    for call in (volumes.connect, volumes.get_info, volumes.destroy):
-        with pytest.raises(VolumeException, match=words):
-            await call(name)
-
-
-def test_mounting_a_volume(refused, name):
-    refused(r"^400: .*volumeMounts.*no volumes.*Upload", volume_mounts={"/data": name})
 
 
 def test_the_mcp_option(refused):

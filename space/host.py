@@ -44,8 +44,8 @@ def prepared(settings: Settings) -> Iterator[Host]:
         with progress.step(f"Opening {data.path}"):
             containers = data.cgroup if runtime == "container" else None
             store = Store(data, dedicated_disk=settings.dedicated_disk, containers=containers)
-            store.keep(images.base.image)
-            store.keep(images.puller.image)
+            for image in filter(None, (images.base.image, images.puller.image, images.file_server)):
+                store.keep(image)
         if not (store.is_image or settings.dedicated_disk):
             log.warning(
                 "Sandboxes' disks lie directly in %s, where another program could take their room. "

@@ -17,6 +17,12 @@ from core.api.routes.operator import Deployment
 from core.attachments.attachment import Attachment
 from core.attachments.egress.attachment import Egress
 from core.attachments.egress.audit import AuditLog
+from core.attachments.volumes.attachment import VolumeMounts
+from core.attachments.volumes.content import Content
+from core.attachments.volumes.records import VolumeRecords
+from core.attachments.volumes.service import Volumes
+from core.attachments.volumes.shared import SharedVolumeStore
+from core.attachments.volumes.store import VolumeStore
 from core.builds.builder import Dependencies
 from core.builds.layers import Layers
 from core.builds.public import not_built
@@ -81,7 +87,7 @@ from space.parts import Parts, of_records
 log = logging.getLogger(__name__)
 
 
-ATTACHMENTS: list[type[Attachment]] = [Egress]  # The kinds that `connect` makes, for API replicas.
+ATTACHMENTS: list[type[Attachment]] = [VolumeMounts, Egress]  # For API replicas.
 _BLOCKING_THREADS = 96
 
 
@@ -113,25 +119,35 @@ async def connect(
     runtime = await asyncio.to_thread(_runtime, host, boot_cache)
     saves, largest_upload = runtime.saves_memory, settings.max_template_size
     index = Index(clock, settings.pause_grace if saves else None)
+    volume_records = VolumeRecords(database, node_id)
     if cluster:
         shared = add(SharedCheckpointStore(host.store, cluster.object_store))
         leased = LeasedRecords(database, keyring, node_id, can_suspend=saves)
         ownership: Ownership = LeasedOwnership(leased, shared, index, journal)
         uploads: Uploads = SharedUploads(host.store, largest_upload, cluster.object_store)
+        volumes: VolumeStore = SharedVolumeStore(
+            host.store, volume_records, cluster.object_store, lambda: node.is_closed
+        )
     else:
         local = Records(database, keyring, can_suspend=saves)
         ownership = Ownership(local, CheckpointStore(host.store))
         uploads = Uploads(host.store, largest_upload)
+        volumes = VolumeStore(host.store, volume_records)
     checkpoints, records = ownership.checkpoints, add(ownership.records, Records)
     authority = await asyncio.to_thread(keys.gateway_authority, settings, keyring)
     reports = audit, journal.note, meter.note_traffic
-    attachments = [Egress(settings, clock, host.data, authority, secrets, *reports)]
+    attachments = [
+        VolumeMounts(volumes, images.file_server, settings.start_timeout, journal.note),
+        Egress(settings, clock, host.data, authority, secrets, *reports),
+    ]
     launcher = Launcher(runtime, checkpoints, boot_cache)
     admission = Admission(settings, host.store, saves)
     machines = host.store, launcher, admission, checkpoints
     has_several = functools.partial(_has_several_teams, credentials)
     node = add(Node(settings, *machines, attachments, journal, events, meter, has_several))
-    stored_bytes = add(stored.StoredBytes(database, clock, ownership, credentials))
+    stored_bytes = add(stored.StoredBytes(database, clock, ownership, credentials, attachments))
+    add(Volumes(settings, clock, volumes, keyring, stored_bytes.check_quota))
+    add(Content(volumes, stored_bytes.check_quota))
 
     # The operations on sandboxes, and the builds that use them.
     advice = {**not_built.TEMPLATES, interpreter.NAME: interpreter.ADVICE}

@@ -17,6 +17,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from core.admin import archive, backup_key
+from core.attachments.volumes.store import copy_image
 from core.host import checks, files, linux, programs, progress
 from core.machines import trimming
 from core.machines.checkpoints.checkpoint import DISK, MANIFEST, Checkpoint
@@ -27,7 +28,7 @@ from core.storage import sharing
 from core.storage.data_dir import DataDir
 from core.storage.room import RESERVE, Room
 from core.storage.sqlite import Sqlite
-from core.storage.store import Store
+from core.storage.store import VOLUMES, Store
 from core.templates.model import Status
 
 log = logging.getLogger(__name__)
@@ -122,6 +123,10 @@ def _flush_disks(data: DataDir) -> None:
     with _connect(data.database, "rw") as records:
         states = dict(records.execute("SELECT id, state FROM sandboxes"))
     asyncio.run(trimming.trim_all(data, states))
+    loops = linux.loop_devices()
+    for disk in (data.store / VOLUMES).glob(f"*/{DISK}"):
+        with contextlib.suppress(FileNotFoundError):  # It is not in use.
+            trimming.trim_mounted(disk, loops)
 
 
 def _gather(data: DataDir, copy: DataDir, live: Path) -> None:
@@ -134,12 +139,18 @@ def _gather(data: DataDir, copy: DataDir, live: Path) -> None:
         writer.execute("BEGIN IMMEDIATE")  # The server waits from here, so do only quick work.
         records.execute("BEGIN")  # This transaction sees the records as they are now.
         _link_recorded(records, data.store, copy.store, live)
+        for disk in (data.store / VOLUMES).glob(f"*/{DISK}"):
+            with contextlib.suppress(FileNotFoundError):
+                _link(disk.parent, live / VOLUMES / disk.parent.name, [DISK])
         for key_file in data.key_files():  # A rotation changes them under this same lock.
             shutil.copy2(key_file, copy.path)
         writer.execute("ROLLBACK")
         with _connect(copy.database, "rwc") as target:
             records.backup(target)
-    for linked in live.glob("*"):
+    for disk in live.glob(f"{VOLUMES}/*/{DISK}"):
+        (copy.store / VOLUMES).mkdir(exist_ok=True)
+        copy_image(disk, copy.store / disk.relative_to(live))
+    for linked in live.glob("sandboxes/*"):
         (frozen := copy.store / "sandboxes" / linked.name).mkdir(mode=0o700, parents=True)
         Checkpoint.read(linked).copy_to(frozen, memory=False)
     for blob in data.store.glob("blobs/*"):
@@ -159,7 +170,7 @@ def _link_recorded(records: sqlite3.Connection, store: Path, copy: Path, live: P
         elif state.has_machine:
             with _left_out_if_lost(home := store / "sandboxes" / sandbox_id):
                 names = (MANIFEST, DISK, *Checkpoint.read(home).manifest.files)
-                _link(home, live / sandbox_id, names)
+                _link(home, live / "sandboxes" / sandbox_id, names)
     for place in saved:
         with _left_out_if_lost(store / place):
             _link(store / place, copy / place, os.listdir(store / place))

@@ -3,6 +3,7 @@
 import dataclasses
 
 from core.admin import xterm
+from core.attachments.volumes import ganesha
 from core.host import checks, linux, localhost, packages, uids
 from core.host.cache import Artifact, Cache, Entry
 from core.machines import guest_kit
@@ -22,6 +23,7 @@ class Images:
     puller: Template
     tools: Artifact
     microvm: boot_files.BootFiles | None  # For the Firecracker runtime.
+    file_server: Artifact | None  # Likewise.
     xterm: Entry  # For the console.
 
 
@@ -55,13 +57,14 @@ def build_images(settings: Settings, runtime: str, *, refresh: bool = False) -> 
     """Builds or downloads only the images that the cache does not have."""
     cache = Cache(settings.cache_dir, refresh=refresh)
     kit = guest_kit.GuestKit(cache)
-    microvm = None
+    microvm = file_server = None
     if runtime == "firecracker":
         microvm = boot_files.gather(
             kit, firecracker_release.obtain(cache, settings.firecracker_dir)
         )
+        file_server = ganesha.obtain(cache)
     templates = base_template(cache), puller_template(cache)
-    return Images(*templates, kit.tools_disk(), microvm, xterm.obtain(cache))
+    return Images(*templates, kit.tools_disk(), microvm, file_server, xterm.obtain(cache))
 
 
 def destroy(data: DataDir) -> None:

@@ -39,6 +39,10 @@ class Removal:
             with contextlib.suppress(Elsewhere, NotFound):
                 await self._engine.kill(team_id, sandbox_id)
         await self._builds.delete_all_of(team_id)
+        unnamed = (
+            schema.volumes.update().where(schema.volumes.c.team_id == team_id).values(name=None)
+        )
+        await self._database.run(lambda db: db.execute(unnamed))
         await self._journal.flush()
         for column in _LOGS:
             await delete_all(self._database, column, column.table.c.team_id == team_id)
@@ -46,8 +50,9 @@ class Removal:
 
 
 def _finish(db: Connection, team_id: str) -> None:
-    if db.scalar(select(schema.sandboxes.c.id).where(schema.sandboxes.c.team_id == team_id)):
-        return  # Another node has yet to kill it.
+    for table in (schema.sandboxes, schema.volumes):
+        if db.scalar(select(table.c.id).where(table.c.team_id == team_id)):
+            return  # The node that has it has yet to remove it.
     in_bucket = select(schema.objects.c.key).where(schema.objects.c.team_id == team_id)
     db.execute(schema.object_needs.delete().where(schema.object_needs.c.key.in_(in_bucket)))
     objects.discard(db, db.scalars(in_bucket).all())

@@ -1,4 +1,4 @@
-"""What a sandbox has besides its machine. Today that is `egress/`, its way out to the network.
+"""What a sandbox has besides its machine: `egress/`, its way out to the network, and `volumes/`.
 
 The lifecycle knows none of them by name: it calls each `attachment` of a list at the same moments.
 A new one takes a package here, a column of its name in the table of sandboxes, and a line in

@@ -32,6 +32,9 @@ class Attachment:
         """What a fork or a snapshot carries of that JSON."""
         return kept
 
+    async def fetch(self, sandbox: Sandbox) -> None:
+        """The sandbox is about to start on this host. Raises `Elsewhere` if it cannot."""
+
     async def prepare(self, machine: Machine) -> str | None:
         """A machine has started, perhaps for the warm pool. Returns a warning if this failed."""
 
@@ -41,11 +44,15 @@ class Attachment:
     async def update(self, sandbox: Sandbox) -> None:
         """The record of a running sandbox now keeps something else."""
 
-    async def quiesce(self, sandbox_id: str) -> None:
-        """The sandbox is about to be frozen, and perhaps saved."""
+    async def flush(self, sandbox_id: str) -> None:
+        """The sandbox is frozen for a pause or a move, which promises that its writes are safe."""
 
     async def detach(self, sandbox_id: str) -> None:
         """The machine is going. This may be repeated, or come without an `attach`."""
+
+    async def stored(self, team_id: str | None) -> list[tuple[str, int]]:
+        """The bytes that it keeps for one team or for each, which count in quotas and usage."""
+        return []
 
     @staticmethod
     def note_lost_node(db: Connection, sandbox: Sandbox) -> None:

@@ -51,8 +51,11 @@ class Guest:
 
     # The sandbox as a whole
 
+    async def protocol(self) -> int:
+        return await self._ask("hello", int)
+
     async def hello(self) -> None:
-        if (version := await self._ask("hello", int)) not in PROTOCOLS:
+        if (version := await self.protocol()) not in PROTOCOLS:
             raise GuestError(f"the agent speaks protocol {version}, which this release does not")
 
     async def configure(self, user: str, cwd: str | None, env: Mapping[str, str]) -> None:
@@ -86,6 +89,14 @@ class Guest:
 
     async def drop_connections(self) -> None:
         await self._ask("drop_connections", NoneType)
+
+    async def mount_volumes(self, address: str, mounts: Sequence[tuple[int, str, bool]]) -> None:
+        """Each mount is a port, a path and whether it is read-only. Needs protocol 2."""
+        await self._ask("mount_volumes", NoneType, address=address, mounts=mounts)
+
+    async def end_lock_holders(self, ports: Sequence[int]) -> int:
+        """Kills and counts the processes that have locks on those mounts. Needs protocol 2."""
+        return await self._ask("end_lock_holders", model.Count, ports=ports)
 
     async def usage(self) -> model.Usage:
         return await self._ask("usage", model.Usage)

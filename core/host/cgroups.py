@@ -69,8 +69,7 @@ class Cgroup:
             control = ROOT / ancestor / "cgroup.subtree_control"
             if not set(CONTROLLERS) <= set(control.read_text().split()):
                 control.write_text(" ".join(f"+{name}" for name in CONTROLLERS))
-        for directory in self._directories():
-            directory.mkdir(exist_ok=True)
+        self.create_within_limits()
         if limits.cpus:
             quota = limits.cpus * _PERIOD
             self._set("cpu.max", f"{quota} {_PERIOD}", "cpu.cfs_quota_us", quota)
@@ -83,6 +82,11 @@ class Cgroup:
                 self._set("memory.swap.max", 0, "memory.memsw.limit_in_bytes", size)
         if limits.processes:
             self._file("pids.max").write_text(str(limits.processes))
+
+    def create_within_limits(self) -> None:
+        """Makes a cgroup with no limits of its own, below one that has processes itself."""
+        for directory in self._directories():
+            directory.mkdir(exist_ok=True)
 
     def share_disks(self) -> None:
         """Gives this cgroup's children weights for disk I/O too, if the kernel offers them."""
@@ -190,6 +194,9 @@ class Cgroup:
 
     def memory_limit(self) -> int:
         return int(self._file("memory.max" if is_v2() else "memory.limit_in_bytes").read_text())
+
+    def process_limit(self) -> int:
+        return int(self._file("pids.max").read_text())
 
     def peak_memory(self) -> int | None:
         """The peak use, including the page cache. On v2, Linux before 5.19 does not report it."""

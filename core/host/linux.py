@@ -7,13 +7,15 @@ import fcntl
 import os
 import re
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 CLONE_NEWNS = 0x0002_0000
 CLONE_NEWNET = 0x4000_0000
+_CLONE_FS = 0x200
 _CAP_SYS_ADMIN = 21
 MS_RDONLY, MS_NOSUID, MS_NODEV, MS_NOATIME, MS_BIND = 1, 2, 4, 1024, 4096
+MOUNT_READ_ONLY, MOUNT_NOSUID, MOUNT_NODEV, MOUNT_NOEXEC, MOUNT_NOATIME = 1, 2, 4, 8, 16
 
 Loops = dict[tuple[int, int], Path]  # Loop devices, by the device and inode of their files.
 
@@ -36,6 +38,7 @@ _SYSCALLS = {
     "fsopen": 430,
     "fsconfig": 431,
     "fsmount": 432,
+    "openat2": 437,
     "mount_setattr": 442,
 }
 _libc = ctypes.CDLL(None, use_errno=True)
@@ -61,6 +64,13 @@ def closing(descriptor: int) -> Iterator[int]:
 
 def opened(path: str | Path, flags: int = os.O_RDONLY) -> contextlib.AbstractContextManager[int]:
     return closing(os.open(path, flags))
+
+
+def opened_in_root(root: int, path: str, flags: int) -> contextlib.AbstractContextManager[int]:
+    """Opens a path as if `root` were the root directory, which no symlink or `..` can leave."""
+    no_magic_links, in_root = 0x02, 0x10
+    how = struct.pack("3Q", flags | os.O_CLOEXEC, 0, no_magic_links | in_root)
+    return closing(_call("openat2", root, path, how, len(how)))
 
 
 def try_to_lock(descriptor: int) -> bool:
@@ -91,6 +101,15 @@ def unshare_mounts() -> None:
     mount("none", Path("/"), "", recursive_slave)
 
 
+def enter_mounts(namespace: int) -> None:
+    """Moves this thread into a mount namespace, but keeps its root, since a guest's is unsafe."""
+    unshare(_CLONE_FS)
+    with opened("/") as root:
+        setns(namespace)
+        os.fchdir(root)
+        os.chroot(".")
+
+
 def may_mount() -> bool:
     capabilities = re.findall(r"CapEff:\s+(\w+)", Path("/proc/self/status").read_text())
     return bool(int(capabilities[0], 16) & 1 << _CAP_SYS_ADMIN)
@@ -103,7 +122,7 @@ def mount_points() -> list[Path]:
     return [Path(os.fsdecode(point)) for point in points]
 
 
-def unmount(point: Path) -> None:
+def unmount(point: Path | str) -> None:
     """Unmounts lazily, so that processes that are using the mount can carry on."""
     detach = 2
     _call("umount2", point, detach)
@@ -132,35 +151,48 @@ def punch_hole(descriptor: int, span: range) -> None:
     _call("fallocate", descriptor, keep_size | punch, span.start, len(span))
 
 
+def new_mount(
+    device: Path, kind: str, flags: Iterable[str] = (), attributes: int = 0
+) -> contextlib.AbstractContextManager[int]:
+    """Mounts a device nowhere. If any namespace has it mounted, the two share one file system."""
+    close_on_exec, set_flag, set_string, create = 1, 0, 1, 6
+    with closing(_call("fsopen", kind, close_on_exec)) as context:
+        _call("fsconfig", context, set_string, "source", device, 0)
+        for flag in flags:
+            _call("fsconfig", context, set_flag, flag, 0, 0)
+        _call("fsconfig", context, create, 0, 0, 0)
+        return closing(_call("fsmount", context, close_on_exec, attributes))
+
+
 @contextlib.contextmanager
 def mounted_nowhere(device: Path, kind: str) -> Iterator[int]:
     """Opens the root of a device's file system, whichever namespace has it mounted."""
-    close_on_exec, set_string, create = 1, 1, 6
-    with closing(_call("fsopen", kind, close_on_exec)) as context:
-        _call("fsconfig", context, set_string, "source", device, 0)
-        _call("fsconfig", context, create, 0, 0, 0)
-        tree = _call("fsmount", context, close_on_exec, 0)
-        with closing(tree), opened(f"/proc/self/fd/{tree}") as root:
-            yield root
+    with new_mount(device, kind) as tree, opened(f"/proc/self/fd/{tree}") as root:
+        yield root
 
 
 def bind_idmapped(source: Path, target: Path, user_namespace: int) -> None:
-    """Bind-mounts `source` at `target`, with its owners mapped into the user namespace's range."""
+    with detached_copy(source) as tree, opened(target, os.O_PATH) as place:
+        map_owners(tree, user_namespace)
+        attach(tree, place)
+
+
+def map_owners(tree: int, user_namespace: int) -> None:
+    """Maps the owners of a detached mount's files into the user namespace's range."""
     empty_path, idmap = 0x1000, 0x10_0000
-    with _detached_copy(source) as tree:
-        attributes = struct.pack("4Q", idmap, 0, 0, user_namespace)
-        _call("mount_setattr", tree, "", empty_path, attributes, len(attributes))
-        _attach(tree, target)
+    attributes = struct.pack("4Q", idmap, 0, 0, user_namespace)
+    _call("mount_setattr", tree, "", empty_path, attributes, len(attributes))
 
 
-def _detached_copy(source: Path) -> contextlib.AbstractContextManager[int]:
+def detached_copy(source: Path | str) -> contextlib.AbstractContextManager[int]:
     clone = 1
     return closing(_call("open_tree", _AT_FDCWD, source, clone | os.O_CLOEXEC))
 
 
-def _attach(tree: int, target: Path) -> None:
-    from_empty_path = 4
-    _call("move_mount", tree, "", _AT_FDCWD, target, from_empty_path)
+def attach(tree: int, place: int) -> None:
+    """Puts a detached mount on a directory of this thread's namespace."""
+    empty_paths = 0x04 | 0x40
+    _call("move_mount", tree, "", place, "", empty_paths)
 
 
 @contextlib.contextmanager
@@ -218,21 +250,28 @@ def become(uid: int) -> None:
 
 
 def mount_image(image: Path, target: Path, kind: str, flags: int = 0, options: str = "") -> None:
-    """Mounts a file through a loop device, which the kernel frees along with the last mount."""
+    with new_loop(image, os.O_RDONLY if flags & MS_RDONLY else os.O_RDWR) as device:
+        mount(device, target, kind, flags, options)
+
+
+@contextlib.contextmanager
+def new_loop(image: Path, mode: int = os.O_RDWR) -> Iterator[Path]:
+    """Gives a file a loop device, which the kernel frees after the block and its last mount."""
     get_free, configure, autoclear, direct_io = 0x4C82, 0x4C0A, 4, 16
-    mode = os.O_RDONLY if flags & MS_RDONLY else os.O_RDWR
-    with opened(image, mode) as backing, opened("/dev/loop-control") as control:
-        config = struct.pack("II52xI240x", backing, 4096, autoclear | direct_io)
-        for _ in range(1000):
+    for _ in range(1000):
+        with opened("/dev/loop-control") as control:
             device = Path(f"/dev/loop{fcntl.ioctl(control, get_free)}")
-            with opened(device, mode) as loop:
-                try:
+        with opened(device, mode) as loop:
+            try:
+                with opened(image, mode) as backing:
+                    config = struct.pack("II52xI240x", backing, 4096, autoclear | direct_io)
                     fcntl.ioctl(loop, configure, config)
-                except OSError as error:
-                    if error.errno == errno.EBUSY:  # Another launch took it first.
-                        continue
-                    raise
-                return mount(device, target, kind, flags, options)
+            except OSError as error:
+                if error.errno == errno.EBUSY:  # Another launch took it first.
+                    continue
+                raise
+            yield device
+            return
     raise OSError(errno.EBUSY, "no loop device came free")
 
 

@@ -1,6 +1,7 @@
-"""Work that the server repeats in the background."""
+"""Work that the server repeats in the background, shares between callers, or sees to its end."""
 
 import asyncio
+import concurrent.futures
 import contextlib
 import logging
 import time
@@ -48,6 +49,26 @@ def in_bulk(work: Callable[[], Awaitable[object]]) -> Callable[[], Awaitable[obj
         await work()
 
     return taking_turns
+
+
+async def to_its_end(work: Awaitable[T]) -> T:
+    """Cancelling the caller takes effect only once `work` is over."""
+    task = asyncio.ensure_future(work)
+    try:
+        return await asyncio.shield(task)
+    finally:
+        while not task.done():
+            with contextlib.suppress(asyncio.CancelledError):
+                await asyncio.wait([task])
+        _ = task.cancelled() or task.exception()  # Or asyncio would log that nobody had looked.
+
+
+async def in_own_thread(work: Callable[[], T]) -> T:
+    """For work that changes its thread's namespaces, which must then end with the thread."""
+    thread = concurrent.futures.ThreadPoolExecutor(1, "apart")
+    running = thread.submit(work)
+    thread.shutdown(wait=False)
+    return await to_its_end(asyncio.wrap_future(running))
 
 
 class Coalesced(Generic[T]):

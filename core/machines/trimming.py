@@ -55,9 +55,9 @@ class Trimmer:
         self._looked_at, self._used = disk.st_mtime_ns, used
 
 
-def trim_mounted(disk: Path) -> None:
-    """Trims a container's disk, which the host's kernel has mounted. Blocks."""
-    with linux.opened_loop(disk) as device, linux.mounted_nowhere(device, "ext4") as root:
+def trim_mounted(disk: Path, loops: linux.Loops | None = None) -> None:
+    """Trims a container's disk or a volume, which the host's kernel has mounted. Blocks."""
+    with linux.opened_loop(disk, loops) as device, linux.mounted_nowhere(device, "ext4") as root:
         linux.sync_file_system(root)
         fcntl.ioctl(root, _FITRIM, _WHOLE_DISK)
 

@@ -74,12 +74,14 @@ class Ingress(msgspec.Struct, frozen=True):
 
 
 class Withheld(Mapping[str, Any]):
-    """Stands for values that are still encrypted. Any use of them raises the reason."""
+    """Stands for values that are still encrypted. Using any but the `plain` raises the reason."""
 
-    def __init__(self, reason: SpaceError) -> None:
-        self._reason = reason
+    def __init__(self, reason: SpaceError, plain: Mapping[str, Any] = {}) -> None:
+        self._reason, self._plain = reason, plain
 
-    def __getitem__(self, _: str) -> Any:
+    def __getitem__(self, name: str) -> Any:
+        if name in self._plain:
+            return self._plain[name]
         raise self._reason
 
     def __iter__(self) -> Iterator[str]:

@@ -211,6 +211,10 @@ class Settings:
     max_template_size: int = _setting(
         "10GiB", mebibytes(16), "Disk for a template's own files, and the largest upload."
     )
+    volume_size: int = _setting("20GiB", mebibytes(64), "Size limit of a volume that names none.")
+    max_volume_size: int = _setting(
+        "1TiB", mebibytes(64), "Largest size that a volume may ask for."
+    )
     max_builds: int = _setting("4", count(1, 1000), "Templates being built at once.")
     build_timeout: int = _setting("2h", seconds, "Time that a build gets.")
     ready_timeout: int = _setting("10m", seconds, "Time that its ready command gets.")

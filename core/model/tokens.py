@@ -9,7 +9,7 @@ import re
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
-Use = Literal["access", "traffic", "upload"]
+Use = Literal["access", "traffic", "upload", "volume"]
 
 SHARED = "shared"  # Stands for the API key in a token of the first release, which names nothing.
 SHARED_PATTERN = re.compile(r"[0-9a-f]{64}")
@@ -36,7 +36,7 @@ class TokenKeys:
         self.keys, self.current = keys, max(keys)
 
     def sign(self, use: Use, subject: str, grant: Grant) -> str:
-        """The subject is a sandbox's id, or what an upload link allows."""
+        """The subject is a sandbox's or a volume's id, or what an upload link allows."""
         key = self.keys[grant.number]
         if grant.key_id == SHARED:
             return hmac.digest(key, f"{use}:{subject}".encode(), "sha256").hex()

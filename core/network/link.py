@@ -9,6 +9,8 @@ HOSTNAME = "sandbox"
 HOST_DEVICE, HOST_ADDRESS, HOST_MAC = "guest0", "169.254.0.22", "02:00:a9:fe:00:16"
 GUEST_DEVICE, GUEST_ADDRESS, GUEST_MAC = "eth0", "169.254.0.21", "02:00:a9:fe:00:15"
 PREFIX_LENGTH = 30
+# The host's end keeps these TCP ports from the gateway, for the sandbox's own file servers.
+DIRECT_PORTS = range(20000, 30000)
 
 _GATEWAY_PORT = 1
 
@@ -23,6 +25,7 @@ table inet space {{
     }}
     chain to_gateway {{
         type nat hook prerouting priority dstnat;
+        ip daddr {HOST_ADDRESS} tcp dport {DIRECT_PORTS[0]}-{DIRECT_PORTS[-1]} accept
         ip protocol tcp redirect to :{_GATEWAY_PORT}
     }}
     chain to_guest {{

@@ -68,9 +68,12 @@ class Node:
     def is_awake(self, sandbox_id: str) -> bool:
         return sandbox_id in self.slots and self.slots[sandbox_id].is_awake
 
+    @property
+    def is_closed(self) -> bool:
+        return self.is_draining or self.is_cordoned
+
     def vacancies(self) -> int:
-        is_closed = self.is_draining or self.is_cordoned
-        return 0 if is_closed else self.settings.max_sandboxes - self._taken()
+        return 0 if self.is_closed else self.settings.max_sandboxes - self._taken()
 
     async def capacity(self) -> tuple[int, float]:
         """How many more sandboxes this host would take, and how full it is from 0 to 1."""

@@ -10,7 +10,7 @@ from sqlalchemy import ColumnElement, Connection, Row, bindparam, func, select, 
 
 from core.model.checkpoint_id import CheckpointId, CheckpointKind
 from core.model.errors import Conflict, HostError, KeyWithdrawn
-from core.model.sandbox import Sandbox, Withheld
+from core.model.sandbox import Sandbox
 from core.model.states import State, Trigger
 from core.sandboxes import events, variables
 from core.sandboxes.requests import Query
@@ -25,7 +25,7 @@ _pair = sandbox_metadata.c
 _SIZE = ("cpus", "memory_mb", "disk_mb")
 _APART = ("metadata", "defaults", "env", "attachments")  # A change of state leaves these alone.
 _BATCH_BYTES, _BATCH_SANDBOXES = 256 * 1024, 25
-_UNREAD = Withheld(HostError("the sandbox's variables were not read with its record"))
+_UNREAD = HostError("the sandbox's variables were not read with its record")
 _FROZEN_COUNT = ", and a container that is paused in memory counts as running"
 _TAKING_CPU = (State.STARTING, State.RUNNING, State.MOVING)
 
@@ -288,7 +288,7 @@ def update(db: Connection, old: Sandbox, row: dict[str, Any], node_id: str | Non
 
 def as_outline(row: Row[Any], metadata: dict[str, str] | None = None) -> Sandbox:
     """A sandbox without its variables, which is enough to list it or to change its state."""
-    return dataclasses.replace(_as_sandbox(row, metadata or {}), env=_UNREAD, attachments=_UNREAD)
+    return variables.withheld(_as_sandbox(row, metadata or {}), _UNREAD)
 
 
 def _as_sandbox(row: Row[Any], metadata: dict[str, str]) -> Sandbox:

@@ -6,10 +6,14 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from core.model.errors import KeyWithdrawn, Unavailable
+from core.model.errors import KeyWithdrawn, SpaceError, Unavailable
 from core.model.sandbox import Sandbox, Withheld
 from core.model.template import Defaults
+from core.storage.schema import sandboxes
 from core.teams.keyring import Keyring, Sealed
+
+# The attachments that hold no secret, and that a listing shows.
+_PLAIN = [column.name for column in sandboxes.c if column.info.get("is_plain")]
 
 
 class _Variables(msgspec.Struct):
@@ -32,7 +36,7 @@ async def seal(keyring: Keyring, sandbox: Sandbox) -> Stored:
     else:
         sealed = await keyring.seal(sandbox.team_id, text)
         plain = {"defaults": sandbox.defaults.blanked(), "env": {}}
-        plain |= {name: {} for name in sandbox.attachments}
+        plain |= {name: {} for name in sandbox.attachments} | _plain_of(sandbox)
     return Stored(msgspec.to_builtins(plain) | {"record_bytes": size}, sealed)
 
 
@@ -41,5 +45,14 @@ async def opened(keyring: Keyring, blank: Sandbox, sealed: Sealed) -> Sandbox:
     try:
         found = msgspec.json.decode(await keyring.open(*sealed), type=_Variables)
     except (KeyWithdrawn, Unavailable) as error:
-        return dataclasses.replace(blank, env=Withheld(error), attachments=Withheld(error))
+        return withheld(blank, error)
     return dataclasses.replace(blank, **msgspec.structs.asdict(found))
+
+
+def withheld(blank: Sandbox, reason: SpaceError) -> Sandbox:
+    attachments = Withheld(reason, _plain_of(blank))
+    return dataclasses.replace(blank, env=Withheld(reason), attachments=attachments)
+
+
+def _plain_of(sandbox: Sandbox) -> dict[str, Any]:
+    return {name: sandbox.attachments.get(name) for name in _PLAIN}

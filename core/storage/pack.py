@@ -44,7 +44,7 @@ def write(parts: Sequence[Part], sink: IO[bytes]) -> None:
 
 
 def read(source: IO[bytes], parts: Sequence[Part], make_room: Callable[[], None]) -> None:
-    """Creates each file as a reflink of its basis, and applies the changes. Nothing is flushed."""
+    """Applies the changes to a reflink of each basis, or in place. Nothing is flushed."""
     if source.read(len(FORMAT)) != FORMAT:
         raise Unrestorable("its stored copy is damaged, or from a later release of SPACE")
     try:
@@ -68,7 +68,7 @@ def _changes(part: Part, size: int) -> Iterator[tuple[int, bytes]]:
 
 
 def _apply(take: Callable[[int], bytes], part: Part, make_room: Callable[[], None]) -> None:
-    if part.basis:
+    if part.basis and part.basis != part.path:
         clone(part.basis, part.path)
     with part.path.open("r+b" if part.basis else "wb") as file:
         (size,) = _SIZE.unpack(take(_SIZE.size))

@@ -103,6 +103,7 @@ sandboxes = Table(
     Column("defaults", JSON, nullable=False),
     Column("env", JSON, nullable=False),
     Column("egress", JSON, nullable=False),
+    Column("volumes", JSON(none_as_null=True), info={"is_plain": True}),
     Column("ingress", JSON, nullable=False),
     Column("lifecycle", JSON, nullable=False),
     Column("token_key", Integer, nullable=False),  # Only the first release reads this.
@@ -133,7 +134,7 @@ sandbox_metadata = Table(
 )
 
 # A column named `sealed` is encrypted under the key that `key_id` names. This one has a sandbox's
-# `defaults`, `env` and attachments, whose columns in `sandboxes` are then left blank.
+# `defaults`, `env` and attachments. Their columns in `sandboxes` are left blank unless `is_plain`.
 sandbox_variables = Table(
     "sandbox_variables",
     tables,
@@ -286,6 +287,25 @@ secrets = Table(
     Column("updated_at", BigInteger, nullable=False),
     Column("key_id", ForeignKey("server_keys.id"), index=True),
     Index("secrets_by_name", "scope", "name", unique=True),
+)
+
+volumes = Table(
+    "volumes",
+    tables,
+    Column("id", Text, primary_key=True),
+    Column("team_id", ForeignKey("teams.id"), nullable=False),
+    Column("name", Text),
+    Column("size_mb", Integer, nullable=False),
+    Column("created_at", BigInteger, nullable=False),
+    Column("is_snapshot", Boolean, nullable=False),
+    Column("used_bytes", BigInteger, nullable=False),
+    Column("revision", Text),
+    Column("sole_user", Text),
+    Column("stored", ForeignKey("objects.key"), index=True),
+    Column("node_id", ForeignKey("nodes.id", ondelete="SET NULL"), index=True),
+    Column("home_id", Text),
+    Index("volumes_by_name", "name", "team_id", unique=True),
+    Index("volumes_by_team", "team_id", "name"),
 )
 
 egress_audit = Table(

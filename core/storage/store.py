@@ -19,6 +19,8 @@ from core.storage.data_dir import DataDir
 from core.storage.image import Image
 from core.storage.room import Room
 
+VOLUMES = "volumes"  # Has a directory for each volume, named by its id.
+
 _BORROWED = 3600
 _FICLONE = 0x4004_9409
 

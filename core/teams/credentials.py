@@ -95,6 +95,14 @@ class Credentials:
                 await self.catch_up()
         return self._admit(caller)
 
+    async def of_bearer(self, use: Use, token: str) -> tuple[str, Caller] | None:
+        """Returns what a token is for, and whose it is, from the token alone."""
+        subject = token.rsplit("-", 3)[0]
+        caller = await self.of_token(use, subject, "", token)
+        if caller and (key := self._keys.get(caller.key_id)):
+            return subject, caller._replace(team_id=key.team_id)
+        return None
+
     async def is_api_key(self, text: str) -> bool:
         if store.hash_of(text) not in self._by_hash:
             await self.catch_up()

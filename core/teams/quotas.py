@@ -18,11 +18,12 @@ _WORDS = {
     "cpus": "CPUs in running sandboxes",
     "memory_mb": "MiB of memory in running sandboxes",
     "disk_mb": "MiB of disk in running sandboxes",
-    "stored_mb": "MiB stored in suspended sandboxes, snapshots and templates",
+    "stored_mb": "MiB stored in suspended sandboxes, snapshots, templates and volumes",
     "sandboxes": "sandboxes, paused ones included",
     "snapshots": "snapshots",
     "templates": "builds of templates",
     "builds": "builds in progress",
+    "volumes": "volumes, their snapshots included",
 }
 
 
@@ -39,6 +40,7 @@ class Quota(msgspec.Struct, frozen=True, omit_defaults=True):
     disk_mb: _Limit = None
     stored_mb: _Limit = None
     requests: _Limit = None  # In a second.
+    volumes: _Limit = 1000
 
     def check(self, remark: str = "", /, **wanted: int) -> None:
         """Raises if a total that the team would reach is over the limit of the same name."""

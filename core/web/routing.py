@@ -48,6 +48,7 @@ class Who(enum.Enum):
     ANYONE = enum.auto()
     TEAM = enum.auto()
     OPERATOR = enum.auto()
+    VOLUME = enum.auto()  # Whoever has the token of the volume `{volume}`.
     SCRAPER = enum.auto()  # The key for metrics, or the operator's.
 
 
@@ -58,6 +59,7 @@ class To(enum.Enum):
     OWNER = enum.auto()  # The node that has the sandbox `{id}`, or any node if none has it.
     OWNER_OR_PLACEMENT = enum.auto()  # The same, but if none has it, a node with room to start it.
     BUILDER = enum.auto()  # The node that last built the template `{name}`, and has its cache.
+    VOLUME = enum.auto()  # The node that holds the volume `{volume}`, or that held it last.
     REPLICA = enum.auto()  # The replica calls the handler itself, provided that a node is ready.
 
 
@@ -65,6 +67,7 @@ class Placement(NamedTuple):
     """Sends a request to the best node for a new sandbox."""
 
     template_key: str  # The key in the JSON body that names the template.
+    volumes_key: str  # The key of its list of mounts, each of which has a volume's `name`.
 
 
 class EachOwner(NamedTuple):

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 from msgspec import Meta, field
 
 from core.attachments.egress import policy
+from core.attachments.volumes import model as volumes
 from core.model import clock
 from core.model import sandbox as model
 from core.model.errors import InvalidRequest
@@ -24,6 +25,11 @@ class AutoResume(Message):
     enabled: bool = False
 
 
+class VolumeMount(Message):
+    name: str
+    path: str
+
+
 class Create(Message):
     template_id: Annotated[str, Meta(max_length=512)] = field(name="templateID")
     timeout: int | None = None
@@ -37,13 +43,12 @@ class Create(Message):
     auto_pause_memory: bool | None = None
     auto_resume: AutoResume | None = None
     paused_retention_seconds: int | None = None
-    volume_mounts: list[Any] | None = None
+    volume_mounts: list[VolumeMount] | None = None
     mcp: dict[str, Any] | None = None
     iam: dict[str, Any] | None = None
 
     def for_engine(self, default_timeout: int) -> NewSandbox:
         for option, asked, reason in (
-            ("volumeMounts", self.volume_mounts, "there are no volumes yet. Upload the files"),
             ("mcp", self.mcp is not None, "there is no MCP gateway. Run the server as a command"),
             ("iam", any((self.iam or {}).values()), "there are no workload tokens. Use a secret"),
         ):
@@ -59,6 +64,7 @@ class Create(Message):
             auto_resume=bool(self.auto_resume and self.auto_resume.enabled),
             retention=self.paused_retention_seconds,
         )
+        mounts = [volumes.Wanted(each.name, each.path) for each in self.volume_mounts or ()]
         return NewSandbox(
             template=self.template_id,
             lifecycle=lifecycle,
@@ -66,7 +72,7 @@ class Create(Message):
             memory_mb=self.memory_mb,
             env=self.env_vars or {},
             metadata=self.metadata or {},
-            attachments={policy.ATTACHMENT: egress},
+            attachments={policy.ATTACHMENT: egress, **volumes.as_attachment(mounts)},
             ingress=network.ingress() if network.names_ingress() else None,
         )
 
@@ -135,7 +141,9 @@ def listed(sandbox: Sandbox) -> dict[str, object]:
         "endAt": clock.as_datetime(sandbox.ends_at),
         "diskSizeMB": sandbox.size.disk_mb,
         "metadata": sandbox.metadata,
-        "volumeMounts": [],
+        "volumeMounts": [
+            VolumeMount(m.name, m.path) for m in volumes.mounts_in(sandbox.attachments)
+        ],
         "pausedRetentionSeconds": sandbox.lifecycle.retention,
         "expiresAt": clock.as_datetime(sandbox.expires_at) if sandbox.expires_at else None,
         **present(envdUnresponsiveAtPause=pause and pause.unresponsive),

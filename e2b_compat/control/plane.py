@@ -1,5 +1,6 @@
 """The control plane's table of routes, and the conventions that they share."""
 
+import contextlib
 from urllib.parse import unquote
 
 from starlette.datastructures import Headers
@@ -8,14 +9,23 @@ from starlette.requests import Request
 from core.model.errors import NotFound, SpaceError, Unauthorized
 from core.teams.credentials import Caller
 from core.web.dispatch import Api
-from core.web.http import path_of
-from core.web.routing import Match, Who
-from e2b_compat.control import builds, clones, reports, sandboxes, secrets, server, templates
+from core.web.http import path_of, while_connected
+from core.web.routing import Match, Route, Who
+from e2b_compat.control import (
+    builds,
+    clones,
+    reports,
+    sandboxes,
+    secrets,
+    server,
+    templates,
+    volumes,
+)
 from e2b_compat.errors import error_response
 
 # The earlier of two routes wins. So /sandboxes/metrics precedes /sandboxes/{id}, and the routes
 # that are not built come last.
-_SUBJECTS = (reports, sandboxes, clones, builds, templates, secrets, server)
+_SUBJECTS = (reports, sandboxes, clones, builds, templates, secrets, volumes, server)
 ROUTES = [route for subject in _SUBJECTS for route in subject.routes]
 
 
@@ -29,6 +39,17 @@ class ControlApi(Api):
         if (caller := await self.credentials.of_key(key)).is_operator:
             raise Unauthorized("Invalid API key. E2B's routes take a team's, not the operator's")
         return caller
+
+    async def admit(self, route: Route, request: Request) -> Caller:
+        if route.who is not Who.VOLUME:
+            return await super().admit(route, request)
+        return await volumes.bearer(self.credentials, request)
+
+    def handling(
+        self, route: Route, request: Request, caller: Caller
+    ) -> contextlib.AbstractAsyncContextManager[None]:
+        """A transfer may be long, so it ends when its key is revoked."""
+        return while_connected(request) if route.who is Who.VOLUME else contextlib.nullcontext()
 
     async def parse_url(self, match: Match, request: Request) -> dict[str, object]:
         """Only a name is percent-decoded. Older SDKs append "-" and a client id to an id."""

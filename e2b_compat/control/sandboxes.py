@@ -23,6 +23,7 @@ from e2b_compat.control import listing, messages, network
 routes = Routes("sandboxes")
 
 _DEFAULT_TIMEOUT, SHORT_TIMEOUT = 300, 15
+_PLACEMENT = Placement("templateID", "volumeMounts")
 PAUSING, NETWORK = "pause and resume", "network policies"
 
 
@@ -57,12 +58,12 @@ class Connector(Injected):
         return messages.connection(sandbox, tokens, self.domain)
 
 
-@routes("POST /v2/sandboxes", Placement("templateID"), 201)
+@routes("POST /v2/sandboxes", _PLACEMENT, 201)
 async def create(connector: Connector, body: messages.Create) -> object:
     return await connector.create(body, _DEFAULT_TIMEOUT)
 
 
-@routes("POST /sandboxes", Placement("templateID"), 201)
+@routes("POST /sandboxes", _PLACEMENT, 201)
 async def create_v1(connector: Connector, body: messages.Create) -> object:
     """Ignores `secure: false`, because a sandbox without a token would be open to anyone."""
     return await connector.create(body, SHORT_TIMEOUT)

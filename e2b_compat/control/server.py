@@ -38,5 +38,4 @@ _not_built("sandbox records", "/unstable/sandboxes/{id}/record")
 _not_built(
     "that route for templates (use `Template.build`)", *_trees(*_TEMPLATES), subject="templates"
 )
-_not_built("volumes", *_trees("/volumes", "/volumecontent"), subject="volumes")
 _not_built("teams through the API (use `space keys`)", "/teams/{rest:path}")

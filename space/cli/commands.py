@@ -25,12 +25,13 @@ COMMANDS = {
     "audit": "audit:audit",
     "sandboxes": "remote.sandboxes:app",
     "templates": "remote.templates:app",
+    "volumes": "remote.volumes:app",
     "nodes": "remote.nodes:nodes",
     "conformance": "conformance:app",
     "bench": "bench:bench",
 }
 CLIENTS = (  # They work without Linux.
-    *("conformance", "bench", "sandboxes", "templates", "nodes"),
+    *("conformance", "bench", "sandboxes", "templates", "volumes", "nodes"),
     *("teams", "keys", "quotas", "usage", "changes"),
 )
 

@@ -10,6 +10,7 @@ import uvloop
 from starlette.responses import Response
 
 from core.admin import keys
+from core.attachments.volumes.records import VolumeRecords
 from core.host import garbage, periodic, scheduler, telemetry
 from core.model.clock import Clock
 from core.model.errors import HostError
@@ -54,7 +55,7 @@ async def _run(settings: Settings, database: Database, listener: socket.socket) 
     nodes = watch.Watch(database, Clock(), ATTACHMENTS, on_gone=links.cut)
     await nodes.look()
     directory = Directory(database, Registry(database, keyring))
-    destinations = Destinations(nodes, directory, credentials)
+    destinations = Destinations(nodes, directory, credentials, VolumeRecords(database))
     router = Router(Apis(credentials), nodes, destinations, links, settings.busy_timeout)
     accept = tls.acceptor(await asyncio.to_thread(tls.own_context, settings))
     reports = {

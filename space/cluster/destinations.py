@@ -4,12 +4,14 @@ import contextlib
 import dataclasses
 import functools
 import random
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from urllib.parse import unquote
 
 import msgspec
 from starlette.requests import Request
 
+from core.attachments.volumes.model import MAX_MOUNTS, Volume, mounts_in
+from core.attachments.volumes.records import VolumeRecords
 from core.model.errors import Unavailable
 from core.sandboxes.cluster.directory import Directory, Want
 from core.sandboxes.cluster.members import Member
@@ -36,7 +38,10 @@ class Plan:
 
 
 class Destinations:
-    def __init__(self, watch: Watch, directory: Directory, credentials: Credentials) -> None:
+    def __init__(
+        self, watch: Watch, directory: Directory, credentials: Credentials, volumes: VolumeRecords
+    ) -> None:
+        self._volumes = volumes
         self._watch, self._directory, self._credentials = watch, directory, credentials
         self._owners: dict[str, str] = {}  # A cache, so that traffic needs no database.
         self._teams: dict[str, str] = {}
@@ -47,9 +52,15 @@ class Destinations:
         limit = None if route.who is Who.ANYONE else route.body_limit
         body = await (http.read_body(request, limit) if limit else _small_body(request))
         match route.to:
-            case Placement(template_key):
-                want = await self._directory.want_for(team_id, _template_in(body, template_key))
-                return Plan(functools.partial(self._place, want), body, waits_for_room=False)
+            case Placement(template_key, volumes_key):
+                template, names = _wanted_in(body, template_key, volumes_key)
+                want = await self._directory.want_for(team_id, template)
+                place = functools.partial(self._place_new, want, team_id, names)
+                return Plan(place, body, waits_for_room=False)
+            case To.VOLUME:
+                return Plan(
+                    functools.partial(self._holder, team_id, unquote(parts["volume"])), body
+                )
             case To.BUILDER:
                 return Plan(functools.partial(self._builder, team_id, unquote(parts["name"])), body)
             case To.OWNER | To.OWNER_OR_PLACEMENT:
@@ -101,8 +112,26 @@ class Destinations:
         latest = next((untried[each] for each in builders if each in untried), None)
         return latest or await self._any(tried)
 
-    async def _place(self, want: Want, tried: Tried) -> Member | None:
-        return await self._directory.place(want, {m.id for m in self._watch.ready()}, tried)
+    async def _holder(self, team_id: str, reference: str, tried: Tried) -> Member | None:
+        found = await self._volumes.among(team_id, [reference])
+        if found and found[0].node_id:
+            return await self._watch.find(found[0].node_id)
+        homes = (m for m in self._untried(tried) if found and m.id == found[0].home_id)
+        return next(homes, None) or await self._any(tried)
+
+    async def _place_new(
+        self, want: Want, team_id: str, names: Collection[str], tried: Tried
+    ) -> Member | None:
+        volumes = await self._volumes.among(team_id, names) if names else []
+        return await self._place(want, volumes, tried)
+
+    async def _place(self, want: Want, volumes: Sequence[Volume], tried: Tried) -> Member | None:
+        """A sandbox can run only where its volumes are, if any node holds them."""
+        among = {member.id for member in self._watch.ready()}
+        if holders := {volume.node_id for volume in volumes if volume.node_id}:
+            among &= holders
+        want = want._replace(homes={volume.home_id for volume in volumes})
+        return await self._directory.place(want, among, tried)
 
     async def _for_traffic(self, sandbox_id: str, tried: Tried) -> Member | None:
         known = self._watch.members.get(self._owners.get(sandbox_id, ""))
@@ -113,14 +142,15 @@ class Destinations:
         raise Unavailable("the database cannot be reached, and no node is running that sandbox")
 
     async def _for_sandbox(self, sandbox_id: str, may_start: bool, tried: Tried) -> Member | None:
-        team_id, node_id, want, wakes = await self._directory.locate(sandbox_id)
+        team_id, node_id, want, wakes, attachments = await self._directory.locate(sandbox_id)
         if node_id:
             self.remember(sandbox_id, node_id)
             self._teams[sandbox_id] = team_id
             return await self._watch.find(node_id)
-        return await (
-            self._place(want, tried) if want and (wakes or may_start) else self._any(tried)
-        )
+        if not (want and (wakes or may_start)):
+            return await self._any(tried)
+        ids = [mount.volume_id for mount in mounts_in(attachments)]
+        return await self._place(want, await self._volumes.with_ids(ids) if ids else [], tried)
 
     def _untried(self, tried: Tried) -> list[Member]:
         return [member for member in self._watch.ready() if member.id not in tried]
@@ -142,8 +172,14 @@ async def _small_body(request: Request) -> bytes | None:
     return await http.read_body(request, _SMALL_BODY)
 
 
-def _template_in(body: bytes | None, key: str) -> str:
+class _Named(msgspec.Struct):
+    name: str
+
+
+def _wanted_in(body: bytes | None, template_key: str, volumes_key: str) -> tuple[str, list[str]]:
+    """The names of the template and the volumes that a create asks for."""
     with contextlib.suppress(ValueError, RecursionError):  # The node will say what is wrong.
-        if isinstance(name := msgspec.json.decode(body or b"", type=dict).get(key), str):
-            return name or BASE
-    return BASE
+        fields = msgspec.json.decode(body or b"", type=dict)
+        mounts = msgspec.convert(fields.get(volumes_key) or [], list[_Named])[:MAX_MOUNTS]
+        return msgspec.convert(fields.get(template_key) or BASE, str), [m.name for m in mounts]
+    return BASE, []

@@ -8,6 +8,7 @@ from e2b import Template
 from tests.harness import cluster as clusters
 from tests.harness import counter, guests
 from tests.harness.servers import eventually
+from tests.harness.volumes import Files
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(3600)]
 
@@ -57,6 +58,16 @@ def test_a_process_carries_on_after_a_move_and_after_a_suspend(cluster, create):
     sandbox.pause(keep_memory=False)
     sandbox.connect()
     assert guests.run(sandbox, "ls /dev/shm; cat /home/user/kept") == "whole"
+
+
+def test_a_file_on_a_volume_stays_open_through_a_move(cluster, create):
+    sandbox = create(cluster, timeout=3000, **(files := Files(cluster)).mounted)
+    copy = "mkfifo lines; exec 3>> /v/log; echo before >&3; cat lines >&3"
+    sandbox.commands.run(copy, background=True, timeout=0)
+    eventually(lambda: guests.run(sandbox, "cat /v/log") == "before\n", 300)
+    move(cluster, sandbox)
+    guests.run(sandbox, "echo after > /home/user/lines")
+    eventually(lambda: files.read_file("/log") == "before\nafter\n", 300)
 
 
 def test_a_canary_in_variables_files_and_memory_is_stored_nowhere_in_the_clear(cluster, create):

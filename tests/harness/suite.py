@@ -35,8 +35,8 @@ class Run:
 
 
 def listings(server):
-    routes = ("/v2/sandboxes", "/v2/templates", "/snapshots", "/secrets")
-    keys = ("sandboxID", "templateID", "snapshotID", "secretID")
+    routes = ("/v2/sandboxes", "/v2/templates", "/snapshots", "/secrets", "/volumes")
+    keys = ("sandboxID", "templateID", "snapshotID", "secretID", "volumeID")
     return [
         {item[key] for item in server.api.get(route).raise_for_status().json()}
         for route, key in zip(routes, keys, strict=True)

@@ -29,12 +29,15 @@ class NotingEgress(Egress):
         note("attach", sandbox.id)
         await super().attach(sandbox, machine)
 
+    async def fetch(self, sandbox):
+        note("fetch", sandbox.id)
+
     async def update(self, sandbox):
         note("update", sandbox.id)
         await super().update(sandbox)
 
-    async def quiesce(self, sandbox_id):
-        note("quiesce", sandbox_id)
+    async def flush(self, sandbox_id):
+        note("flush", sandbox_id)
 
     async def detach(self, sandbox_id):
         note("detach", sandbox_id)

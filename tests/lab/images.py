@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 from core.admin import xterm
+from core.attachments.volumes import ganesha
 from core.host import debian, ext4, linux, packages, programs, progress
 from core.machines.firecracker import boot_files
 from core.machines.guest_kit import GuestKit
@@ -91,6 +92,7 @@ def build(cache):
         kit.kernel,
         kit.tools_disk(),
         boot_files.initrd(kit),
+        ganesha.obtain(cache),
         xterm.obtain(cache).artifact("xterm.js"),
     )
     return LabImages(

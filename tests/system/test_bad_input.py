@@ -54,11 +54,12 @@ def raw_exchange(server, request):
         ({"envVars": {"A": "x" * 2**17}}, 400, "128 KiB"),
         ({"autoPauseMemory": False}, 400, "needs pause on timeout"),
         ({"pausedRetentionSeconds": 10**30}, 400, "retention"),
+        ({"volumeMounts": [{"name": "v", "path": "/v"}]}, 400, "volume 'v' not found"),
+        ({"volumeMounts": [{"name": "\0", "path": "/v"}]}, 400, "not found"),
         ({"padding": "x" * MIB}, 413, "1 MiB"),
         *(
             ({option: value}, 400, f"{option} cannot be honoured")
             for option, value in {
-                "volumeMounts": [{"name": "v", "path": "/v"}],
                 "mcp": {},
                 "iam": {"tokens": {"a": {}}},
             }.items()
@@ -144,7 +145,7 @@ def test_a_token_alone_leads_to_its_own_sandbox_for_as_long_as_that_runs(contain
 
 def test_routes_that_are_unknown_or_not_built(container):
     assert_error(container.api.get("/nowhere"), 404)
-    assert_error(container.api.get("/volumes"), 501, "volumes")
+    assert_error(container.api.get("/teams/a/b/c"), 501, "teams")
     assert_error(container.api.post("/templates"), 501, "templates")
 
 

@@ -71,6 +71,7 @@ def test_a_teams_quota(container, create):
         "builds": 100,
         "disk_mb": None,
         "stored_mb": None,
+        "volumes": 1000,
         "requests": None,
     }
 

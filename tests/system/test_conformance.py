@@ -12,6 +12,7 @@ GROUPS = {
         *("test_listing.py", "test_network.py", "test_reports.py", "test_v1_routes.py"),
     },
     "memory": {"test_clone_memory.py", "test_clones.py", "test_pausing.py", "test_waking.py"},
+    "volumes": {"test_volumes.py"},
     "builds": {"test_template_builds.py"},
     "templates": {"test_ready_commands.py", "test_template_steps.py", "test_templates.py"},
 }

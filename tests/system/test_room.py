@@ -8,12 +8,13 @@ import types
 from pathlib import Path
 
 import pytest
-from e2b import NotEnoughSpaceException, SandboxException
+from e2b import CommandExitException, NotEnoughSpaceException, SandboxException, VolumeException
 
 from core.storage.data_dir import DataDir
 from tests.harness import disks, ledger
 from tests.harness.hosts import ThisMachine
 from tests.harness.servers import eventually, serving
+from tests.harness.volumes import Files
 
 LONG = 1800  # Seconds, for the lab.
 IDLE_MB = 1650  # More than the store holds without fillers. `base` is 1,000 of it.
@@ -245,3 +246,23 @@ def test_500_idle_sandboxes_fit_on_a_small_disk():
         contents |= upload_ten(sandboxes[1], "during")
         sandboxes[0].kill()  # A boot needs more room than it has left.
         check_on_disk(sandboxes[1], contents)
+
+
+@pytest.mark.slow
+def test_a_volume_larger_than_the_host_is_full_before_the_host_is(small, pair, create):
+    contents, files = upload_ten(pair.a, "before"), Files(small)
+    files.write_file("/kept", "whole")
+    writer = create(small, timeout=LONG, **files.mounted)
+    with quick_to_fill(small):
+        with pytest.raises(CommandExitException, match="No space left"):
+            writer.commands.run("dd if=/dev/zero of=/v/filler bs=1M conv=fsync", timeout=LONG)
+        with pytest.raises(VolumeException, match=r"^507"):
+            files.write_file("/kept", bytes(2**28), force=True)
+        contents |= upload_ten(pair.a, "during")
+    writer.kill()
+    files.remove("/filler")
+    eventually(lambda: disks.used_mb(small.host, small.store) < IDLE_MB, 60)
+    check_on_disk(pair.a, contents)
+    files.write_file("/more", bytes(2**20))
+    assert files.read_file("/kept") == "whole"
+    small.api.delete(f"/v1/volumes/{files.name}")

@@ -97,7 +97,6 @@ def test_a_program_gets_a_server_and_its_owners_get_a_report(internet, tmp_path)
             ("code-interpreter-v1", "--interpreter"),
             ("desktop is not built", "compatibility"),
             ("MCP gateway", "compatibility"),
-            ("volumes", "Not built"),
             ("A build failed: step 1: exit status 1", "templates.md"),
             (PRIVATE, "--egress-private-allow"),
         ],

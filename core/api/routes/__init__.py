@@ -6,7 +6,7 @@ from core.web.routing import Route
 
 _SUBJECTS = (
     *("sandboxes", "commands", "files", "clones", "reports", "timeline", "usage"),
-    *("secrets", "templates", "operator", "admin", "server_keys"),
+    *("volumes", "secrets", "templates", "operator", "admin", "server_keys"),
 )
 
 ROUTES: list[Route] = [

@@ -87,6 +87,7 @@ class SomeLimits(Strict):
     disk_mb: _NewLimit = UNSET
     stored_mb: _NewLimit = UNSET
     requests: _NewLimit = UNSET
+    volumes: _NewLimit = UNSET
 
 
 class TeamQuota(Limits, frozen=True, kw_only=True):

@@ -8,7 +8,9 @@ from msgspec import Meta, Struct
 from starlette.requests import Request
 
 from core.api.routes.network import Network, Ports
+from core.api.routes.volumes import Mount
 from core.attachments.egress import policy
+from core.attachments.volumes.model import Wanted, as_attachment, mounts_in
 from core.model import clock, states
 from core.model import sandbox as model
 from core.model.errors import Conflict, InvalidRequest
@@ -53,6 +55,7 @@ class Sandbox(Struct):
     wake_on_traffic: bool
     network: Network
     ports: Ports
+    volumes: list[Mount]
     host: Annotated[str, Meta(description="Where its ports are, with {port} to fill in.")]
     traffic_token: Annotated[str | None, Meta(description="Null for a read-only key.")]
 
@@ -69,6 +72,7 @@ class NewSandbox(Strict):
     retention: Annotated[int | None, Meta(description="Seconds that it may stay paused.")] = None
     network: Network | None = None
     ports: Ports | None = None
+    volumes: list[Mount] = []
 
 
 class Search(Paged):
@@ -129,12 +133,13 @@ class SandboxView(Injected):
             wake_on_traffic=sandbox.lifecycle.auto_resume,
             network=Network.of(policy.of(sandbox)),
             ports=Ports.of(sandbox.ingress),
+            volumes=[Mount(m.name, m.path, m.read_only) for m in mounts_in(sandbox.attachments)],
             host=f"{{port}}-{sandbox.id}.{self.domain}",
             traffic_token=tokens.traffic if tokens else None,
         )
 
 
-@routes("POST /v1/sandboxes", Placement("template"), 201, headers=_IDEMPOTENT)
+@routes("POST /v1/sandboxes", Placement("template", "volumes"), 201, headers=_IDEMPOTENT)
 async def create_sandbox(
     creator: Creator, view: SandboxView, team: TeamId, request: Request, body: NewSandbox
 ) -> Sandbox:
@@ -145,9 +150,11 @@ async def create_sandbox(
         auto_resume=body.wake_on_traffic,
         retention=body.retention,
     )
+    egress = body.network.for_engine() if body.network else None
+    mounts = [Wanted(each.name, each.path, each.read_only) for each in body.volumes]
     wanted = requests.NewSandbox(
         *(body.template, lifecycle, body.cpus, body.memory_mb, body.env, body.metadata),
-        attachments={policy.ATTACHMENT: body.network.for_engine() if body.network else None},
+        attachments={policy.ATTACHMENT: egress, **as_attachment(mounts)},
         ingress=body.ports.for_engine() if body.ports else None,
     )
     key = http.idempotency_key(request)

@@ -9,6 +9,6 @@ and `calls` lists the operations. Processes and watchers outlive the connection 
 `init.c` starts the agent, and makes the user's `namespace`. Commands are in `processes`, `process`,
 `spawn`, `launch.c` and `advice`. File calls are in `tree`, `entries`, `transfers`, `spool` and
 `locks`, and watches in `watchers` and `inotify`. Pauses and clones use `freezer`, `identity` and
-`connections`. The rest are `accounts`, `cgroup`, `disk`, `memory`, `services`, `trust`, `tunnel`
-and `usage`.
+`connections`. The rest are `accounts`, `cgroup`, `disk`, `memory`, `services`, `trust`, `tunnel`,
+`usage` and `volumes`.
 """

@@ -19,6 +19,7 @@ from .tree import Tree
 from .trust import trust
 from .tunnel import tunnel
 from .usage import usage
+from .volumes import Volumes
 from .watchers import Watchers
 from .wire import Fault, Kind, Refusal
 
@@ -42,14 +43,21 @@ _FAULTS: dict[int | None, Fault] = {
 def operations(identity: Identity, processes: Processes, memory: Memory) -> Operations:
     locks = FileLocks()
     tree, transfers, watchers = Tree(identity), Transfers(identity, locks), Watchers(identity)
-    freezer = Freezer(processes, locks)
+    freezer = Freezer(processes, locks, volumes := Volumes())
+
+    def after_restore(channel: Channel) -> None:
+        volumes.note_restore()
+        drop_connections(channel)
+
     return {
         "hello": hello,
         "set_clock": set_clock,
         "reseed": reseed,
         "freeze": freezer.freeze,
         "thaw": freezer.thaw,
-        "drop_connections": drop_connections,
+        "drop_connections": after_restore,
+        "mount_volumes": volumes.mount,
+        "end_lock_holders": volumes.end_lock_holders,
         "usage": lambda _: usage() | {"oom_kills": memory.oom_kills()},
         "take_oom_kills": lambda _: memory.take_oom_kills(),
         "cap_disk": cap_disk,

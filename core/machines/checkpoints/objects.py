@@ -13,7 +13,7 @@ import secrets
 from collections.abc import Collection, Mapping, Sequence
 
 import msgspec
-from sqlalchemy import ColumnElement, Connection, func, select
+from sqlalchemy import ColumnElement, Connection, func, literal, select
 
 from core.host.shares import Share
 from core.machines.checkpoints.checkpoint import Manifest
@@ -24,12 +24,12 @@ from core.storage import cipher
 from core.storage.bucket import Bucket, Source, Written
 from core.storage.database import Database, as_dict
 from core.storage.pack import Part
-from core.storage.schema import builds, doomed_objects, object_needs, objects, sandboxes
+from core.storage.schema import builds, doomed_objects, object_needs, objects, sandboxes, volumes
 from core.storage.store import Store
 from core.teams.keyring import Keyring
 from core.templates.model import Status
 
-BLOBS, UPLOADS = "blobs", "uploads"  # The other kinds are those of checkpoints.
+BLOBS, UPLOADS = "blobs", "uploads"  # The other kinds are checkpoints and volumes.
 
 _LONGEST_UPLOAD, _LONGEST_DOWNLOAD = 6 * 3600, 600
 _BATCH = 500
@@ -46,6 +46,7 @@ class Object:
     location: str | None
     key_id: str | None
     sealed: bytes | None
+    size: int
 
 
 class Objects:
@@ -89,6 +90,16 @@ class Objects:
         needs = select(object_needs.c.needs).where(object_needs.c.key == key)
         return await self.find(BLOBS, name, 0, _column.key.in_(needs))
 
+    async def chain(self, key: str) -> list[Object]:
+        """Returns an object that needs one other, which needs one other, and so on. It is last."""
+        first = select(_column.key, literal(0).label("depth")).where(_column.key == key)
+        links = first.cte(recursive=True)
+        is_next = object_needs.c.key == links.c.key
+        links = links.union_all(select(object_needs.c.needs, links.c.depth + 1).where(is_next))
+        query = select(objects).where(_column.key == links.c.key).order_by(links.c.depth.desc())
+        rows = await self._database.read(lambda db: db.execute(query).all())
+        return [msgspec.convert(as_dict(row), Object) for row in rows]
+
     async def find(
         self, kind: str, name: str, hold: int = 0, *more: ColumnElement[bool]
     ) -> Object | None:
@@ -112,6 +123,7 @@ class Objects:
         unneeded = select(_column.key).where(
             _column.held_until < self._clock.now(),
             ~select(sandboxes).where(sandboxes.c.stored == _column.key).exists(),
+            ~select(volumes).where(volumes.c.stored == _column.key).exists(),
             ~select(builds).where(is_a_build, builds.c.status != Status.ERROR).exists(),
             ~select(object_needs).where(object_needs.c.needs == _column.key).exists(),
         )

@@ -1,7 +1,6 @@
 """Launches containers, and finds the ones that an earlier server left running."""
 
 import asyncio
-import concurrent.futures
 import contextlib
 import json
 import resource
@@ -12,6 +11,7 @@ from core.guest.agent.cgroup import COMMANDS
 from core.host import cgroups, linux, uids
 from core.host.cache import Artifact
 from core.host.cgroups import Cgroup, Limits
+from core.host.periodic import in_own_thread
 from core.machines.allocation import Allocation
 from core.machines.checkpoints.boot_cache import BootCache
 from core.machines.checkpoints.checkpoint import TEMPLATE, Checkpoint, Manifest
@@ -58,11 +58,7 @@ class ContainerRuntime:
         return allocation.network
 
     async def launch(self, allocation: Allocation, manifest: Manifest, size: Size) -> Container:
-        # The launch gets a new thread, because its private mounts must end with that thread.
-        thread = concurrent.futures.ThreadPoolExecutor(1, "launch")
-        launched = thread.submit(self._launch, allocation, manifest, size)
-        thread.shutdown(wait=False)
-        machine = await asyncio.wrap_future(launched)
+        machine = await in_own_thread(lambda: self._launch(allocation, manifest, size))
         await machine.wait_until(machine.agent.hello, self._settings.start_timeout)
         return machine
 
@@ -107,7 +103,7 @@ class ContainerRuntime:
         )
         (_STAGE / "config.json").write_text(json.dumps(config))
 
-        console = Console(allocation)
+        console = Console(allocation.descriptors)
         console.run("runc", _runc(allocation.id, entry_files), self._settings.start_timeout)
         return Container(allocation, int((_STAGE / "pid").read_text()), network, console)
 

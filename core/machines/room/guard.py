@@ -19,10 +19,11 @@ from pathlib import Path
 from core.host import linux
 from core.machines.checkpoints.checkpoint import DISK
 from core.machines.room.policy import SHORT, Share
-from core.machines.room.writers import ContainerWriter, MicroVmWriter, Writer
+from core.machines.room.writers import ContainerWriter, MicroVmWriter, VolumeWriter, Writer
 from core.model.errors import HostError
 from core.storage.data_dir import DataDir
 from core.storage.room import RESERVE, Level, Room, Verdict
+from core.storage.store import VOLUMES
 
 _FASTEST = min(os.cpu_count() or 1, 8) * 2 * 2**30  # The sandboxes' total bytes per second.
 _SHORTEST_SLEEP, _LONGEST_SLEEP = 0.01, 0.25
@@ -30,6 +31,7 @@ _ROOMY_SLEEP = 2  # For a store that would take many times as long to fill.
 _WORTH_A_ROUND, _ROUND_INTERVAL = 2**20, 1
 _COMMIT_INTERVAL, _BEFORE_SHRINKING = 2, 10
 _BATCH, _BUSIEST = 32, 8
+_VOLUME_INTERVAL = 0.1
 
 
 class _Watched:
@@ -55,6 +57,7 @@ class Guard:
         self._watched: dict[str, _Watched] = {}
         self._verdicts: dict[str, Verdict] = {}
         self._reported: dict[str, Verdict] | None = None
+        self._volumes_seen_at = -_VOLUME_INTERVAL
         self._is_short = True  # This makes the first round lift the previous guard's limits.
 
     def run(self) -> None:
@@ -81,6 +84,7 @@ class Guard:
         So it goes in batches, and each batch reads the level again and includes the busiest.
         """
         self._find_new_sandboxes()
+        self._find_new_volumes()
         everyone = list(self._watched)
         paces = {each: watched.newly_written() for each, watched in self._watched.items()}
         busiest = heapq.nlargest(_BUSIEST, filter(paces.get, paces), key=paces.__getitem__)
@@ -88,6 +92,8 @@ class Guard:
             level = self._room.level() if is_short else None
             for sandbox_id in {*busiest, *everyone[start : start + _BATCH]} & self._watched.keys():
                 self._judge(sandbox_id, level)
+        if not is_short:
+            self._volumes_seen_at = -_VOLUME_INTERVAL
         while self._watched and not is_short:
             self._watched.popitem()[1].writer.close()
 
@@ -112,15 +118,31 @@ class Guard:
             cgroup = self._data.cgroup.child(sandbox_id)
             if not disk.exists():
                 continue
-            with contextlib.suppress(OSError), contextlib.ExitStack() as on_failure:
+            with contextlib.suppress(OSError):
                 writer: Writer
                 if self._containers:
                     writer = ContainerWriter(disk, cgroup, loops := loops or linux.loop_devices())
                 else:
                     writer = MicroVmWriter(disk, cgroup)
-                on_failure.callback(writer.close)
-                self._watched[sandbox_id] = _Watched(writer)
-                on_failure.pop_all()
+                self._watch(sandbox_id, writer)
+
+    def _find_new_volumes(self) -> None:
+        """Most volumes are not mounted, and would be looked for in every round. So this rests."""
+        if time.monotonic() < self._volumes_seen_at + _VOLUME_INTERVAL:
+            return
+        self._volumes_seen_at = time.monotonic()
+        disks = (self._data.store / VOLUMES).glob(f"*/{DISK}")
+        new = {d.parent.name: d for d in disks if d.parent.name not in self._watched}
+        loops = linux.loop_devices() if new else {}
+        for volume_id, disk in new.items():
+            with contextlib.suppress(OSError):
+                self._watch(volume_id, VolumeWriter(disk, loops))
+
+    def _watch(self, name: str, writer: Writer) -> None:
+        with contextlib.ExitStack() as on_failure:
+            on_failure.callback(writer.close)
+            self._watched[name] = _Watched(writer)
+            on_failure.pop_all()
 
     def _report(self) -> None:
         if self._server and self._verdicts != self._reported:

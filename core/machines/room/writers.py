@@ -1,4 +1,4 @@
-"""Measures and stops sandboxes for the guard, from outside and without the server's help.
+"""Measures and stops sandboxes and volumes for the guard, without the server's help.
 
 Call `enforce` after each `read`. Any call may raise `OSError` while a sandbox starts or ends.
 """
@@ -13,7 +13,7 @@ from core.host.cgroups import Cgroup
 from core.machines.room.policy import Reading
 from core.storage.room import Verdict
 
-_SECTOR = 512
+_SECTOR, _BLOCK = 512, 4096
 _USUAL_RESERVED_BLOCKS = 4096  # Or a fiftieth of a small disk.
 
 
@@ -43,16 +43,12 @@ class ContainerWriter:
         if verdict is Verdict.UNSTOPPABLE:
             self._cgroup.child("workload").kill()
         if verdict is Verdict.FREE or self._verdict in (None, Verdict.FREE):
-            self._cap(verdict is not Verdict.FREE)
+            disk = os.statvfs(f"/proc/{_first_pid(self._cgroup.child('agent'))}/root")
+            _cap(self._reserved, disk, verdict is not Verdict.FREE)
         self._verdict = verdict
 
     def close(self) -> None:
         os.close(self._reserved)
-
-    def _cap(self, is_capped: bool) -> None:
-        disk = os.statvfs(f"/proc/{_first_pid(self._cgroup.child('agent'))}/root")
-        usual = min(disk.f_blocks // 50, _USUAL_RESERVED_BLOCKS)
-        os.pwrite(self._reserved, b"%d" % (max(disk.f_bfree, usual) if is_capped else usual), 0)
 
 
 class MicroVmWriter:
@@ -90,7 +86,41 @@ class MicroVmWriter:
         return int(self._counters.read_bytes().partition(b"\nwrite_bytes:")[2].split()[0])
 
 
-Writer = ContainerWriter | MicroVmWriter
+class VolumeWriter:
+    """Caps a volume as a container's disk is capped. To hold it, its sandboxes are held."""
+
+    def __init__(self, disk: Path, loops: linux.Loops) -> None:
+        self._disk, self._loops = disk, loops
+        self._is_capped: bool | None = None
+        with linux.opened_loop(disk, loops) as device:
+            self._reserved = os.open(f"/sys/fs/ext4/{device.name}/reserved_clusters", os.O_RDWR)
+            self._waiting = Path(f"/sys/fs/ext4/{device.name}/delayed_allocation_blocks")
+
+    def read(self) -> Reading:
+        os.pread(self._reserved, 32, 0)  # Fails once the volume is unmounted.
+        waiting = int(self._waiting.read_bytes()) * _BLOCK
+        size = self._disk.stat().st_blocks * _SECTOR + waiting
+        return Reading(size, size, waiting)
+
+    def enforce(self, verdict: Verdict) -> None:
+        if (is_capped := verdict is not Verdict.FREE) != self._is_capped:
+            with (
+                linux.opened_loop(self._disk, self._loops) as device,
+                linux.mounted_nowhere(device, "ext4") as root,
+            ):
+                _cap(self._reserved, os.statvfs(root), is_capped)
+            self._is_capped = is_capped
+
+    def close(self) -> None:
+        os.close(self._reserved)
+
+
+Writer = ContainerWriter | MicroVmWriter | VolumeWriter
+
+
+def _cap(reserved: int, disk: os.statvfs_result, is_capped: bool) -> None:
+    usual = min(disk.f_blocks // 50, _USUAL_RESERVED_BLOCKS)
+    os.pwrite(reserved, b"%d" % (max(disk.f_bfree, usual) if is_capped else usual), 0)
 
 
 def _first_pid(cgroup: Cgroup) -> int:

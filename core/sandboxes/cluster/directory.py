@@ -2,7 +2,7 @@
 
 import asyncio
 import random
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, bindparam, select
@@ -27,13 +27,14 @@ _REACHABLE = select(sandboxes.c.id, sandboxes.c.team_id).where(
 )
 
 # Each as a share of a node's capacity: how much fuller a node may be for having it, and still win.
-_WARM_SLOT, _CACHED_BUILD = 0.2, 0.1
+_HOME, _WARM_SLOT, _CACHED_BUILD = 0.5, 0.2, 0.1
 _PER_PROMISE = 0.02  # What a start that is under way counts for, so that a burst spreads.
 
 
 class Want(NamedTuple):
     source: str = ""  # The id of the template or build.
     cpu_model: str | None = None  # The CPU on which its memory image was saved.
+    homes: Collection[str | None] = ()  # The nodes that may have copies of what it is attached to.
 
 
 class Location(NamedTuple):
@@ -41,6 +42,7 @@ class Location(NamedTuple):
     node_id: str | None = None
     want: Want | None = None  # If it is at rest: what it takes to start it.
     wakes: bool = False  # Whether traffic would.
+    attachments: Mapping[str, Any] = {}
 
 
 class Directory:
@@ -54,8 +56,11 @@ class Directory:
         row = await self._database.run(lambda db: db.execute(_LOCATE, {"id": sandbox_id}).first())
         if row is None or row.node_id:
             return Location(row.team_id, row.node_id) if row else Location()
-        wakes = row.state == State.MOVING or as_outline(row).wakes_on_traffic
-        return Location(row.team_id, None, Want(cpu_model=row.cpu_model), wakes)
+        sandbox = as_outline(row)
+        wakes = sandbox.state is State.MOVING or sandbox.wakes_on_traffic
+        return Location(
+            row.team_id, None, Want(cpu_model=row.cpu_model), wakes, sandbox.attachments
+        )
 
     async def owners(self, sandbox_ids: Collection[str]) -> list[str]:
         query = select(sandboxes.c.node_id).where(sandboxes.c.id.in_(sandbox_ids)).distinct()
@@ -117,6 +122,7 @@ def best(candidates: Sequence[Member], want: Want) -> Member:
         score = -member.load - _PER_PROMISE * member.promised
         score += _WARM_SLOT * (member.warm.get(want.source, 0) > 0)
         score += _CACHED_BUILD * (want.source in member.cached)
+        score += _HOME * (member.id in want.homes)
         return member.vacancies > member.promised, score, random.random()
 
     return max(candidates, key=merit)

@@ -63,7 +63,7 @@ class Handover:
     async def take_up(self) -> None:
         """Takes sandboxes with no owner that should run, or have expired. All nodes race."""
         ctx, column, now = self._ctx, sandboxes.c, self._ctx.clock.now()
-        if ctx.node.is_draining or ctx.node.is_cordoned or len(self._taking) >= _AT_ONCE:
+        if ctx.node.is_closed or len(self._taking) >= _AT_ONCE:
             return
         saved_on = objects.c.manifest["vm", "cpu_model"].as_string()
         fits_this_cpu = saved_on.is_(None) | (saved_on == self._cpu_model)

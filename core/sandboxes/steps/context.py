@@ -5,9 +5,8 @@ import logging
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from core.machines.slot import Slot
 from core.model.clock import Clock
-from core.model.errors import HostError, SpaceError, Unavailable
+from core.model.errors import HostError, Unavailable
 from core.model.sandbox import Pause, Sandbox
 from core.model.settings import Settings
 from core.model.states import State, Trigger
@@ -77,13 +76,17 @@ class Context:
         is_stored = sandbox.pause is not None and sandbox.pause.is_stored
         return self.ownership.sends_paused_files and sandbox.state is State.PAUSED and not is_stored
 
-    async def freeze(self, slot: Slot, *, strict: bool, shut_out: bool) -> SpaceError | None:
+    async def fetch_attachments(self, sandbox: Sandbox) -> None:
         for attachment in self.node.attachments:
-            await attachment.quiesce(slot.id)
-        return await slot.freeze(strict=strict, shut_out=shut_out)
+            await attachment.fetch(sandbox)
+
+    async def flush_attachments(self, frozen: Sandbox) -> None:
+        for attachment in self.node.attachments:
+            await attachment.flush(frozen.id)
 
     async def save(self, frozen: Sandbox, *, memory: bool) -> Sandbox:
         """Makes the sandbox's checkpoint, and returns the sandbox with the key that it went to."""
+        await self.flush_attachments(frozen)
         path = self.checkpoints.path(frozen.checkpoint)
         await self.node.slot(frozen.id).save(path, memory=memory)
         return await self.send(frozen)

@@ -23,7 +23,7 @@ async def depart(ctx: Context, sandbox: Sandbox, requeue: Requeue) -> None:
     await slot.check_room_to_save(memory=False)
     try:
         await slot.drain_clients()
-        trouble = await ctx.freeze(slot, strict=False, shut_out=True)
+        trouble = await slot.freeze(strict=False, shut_out=True)
         if memory:
             sandbox = await ctx.record(await send_files(ctx, sandbox))
             if not await requeue():

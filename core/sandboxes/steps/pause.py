@@ -19,8 +19,10 @@ async def pause(
     sends_files = may_save and not at_once and ctx.ownership.sends_paused_files
     if at_once:
         await slot.check_room_to_save(memory=memory)
-    trouble = await ctx.freeze(slot, strict=strict or not memory, shut_out=True)
+    trouble = await slot.freeze(strict=strict or not memory, shut_out=True)
     try:
+        if may_save and not (at_once or sends_files):  # Those two flush for themselves.
+            await ctx.flush_attachments(sandbox)
         saved = await ctx.save(sandbox, memory=memory) if at_once else sandbox
         saved = await send_files(ctx, saved) if sends_files else saved
         trigger = Trigger.SUSPEND if at_once else Trigger.FREEZE

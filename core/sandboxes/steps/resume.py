@@ -57,6 +57,7 @@ async def _unfreeze(ctx: Context, sandbox: Sandbox, timeout: int | None) -> Sand
 
 
 async def _restore(ctx: Context, sandbox: Sandbox, timeout: int | None, memory: bool) -> Sandbox:
+    await ctx.fetch_attachments(sandbox)
     await ctx.ownership.claim(sandbox)
     try:
         await ctx.checkpoints.fetch(sandbox.checkpoint, sandbox.stored)

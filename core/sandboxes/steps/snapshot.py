@@ -18,7 +18,7 @@ async def captured(
     """Makes a checkpoint while the sandbox holds still, and removes it if the block fails."""
     slot = ctx.node.slot(sandbox.id)
     await slot.check_room_to_save(memory=memory)
-    await ctx.freeze(slot, strict=True, shut_out=False)
+    await slot.freeze(strict=True, shut_out=False)
     try:
         try:
             await slot.save(ctx.checkpoints.path(checkpoint), memory=memory)

@@ -20,6 +20,7 @@ async def start(
     """If this fails, the sandbox is deleted."""
     if is_copy and isinstance(source, CheckpointId):  # So that it can outlive this node at once.
         sandbox = dataclasses.replace(sandbox, stored=await ctx.checkpoints.key_of(source))
+    await ctx.fetch_attachments(sandbox)
     await ctx.records.add(sandbox)
     try:
         slot = await ctx.node.start(sandbox, source, ctx.environment(sandbox), memory=memory)

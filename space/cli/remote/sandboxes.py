@@ -12,7 +12,7 @@ import typer
 from core.model.errors import InvalidRequest, NotFound, SpaceError
 from core.model.settings import mebibytes, seconds
 from space.cli.printing import AsJson, Follow, print_json, print_listing, print_log, when
-from space.cli.remote import copying, running
+from space.cli.remote import copying, running, volumes
 from space.cli.remote.client import Client, Json, Refused, path
 from space.cli.remote.connecting import from_flags, with_client
 from space.settings import parse_flag
@@ -84,6 +84,9 @@ def create(
         list[str] | None, typer.Option(metavar="HOST", help="Let it reach these and nothing else.")
     ] = None,
     offline: Annotated[bool, typer.Option("--offline", help="Let it reach nothing.")] = False,
+    volume: Annotated[
+        list[str] | None, typer.Option(metavar="NAME:PATH[:ro]", help="Mount a volume there.")
+    ] = None,
     pause_on_timeout: Annotated[
         bool, typer.Option("--pause-on-timeout", help="Keep it at its deadline.")
     ] = False,
@@ -92,7 +95,7 @@ def create(
     """Create a sandbox, and print its id."""
     if allow and offline:
         raise InvalidRequest("Give --allow or --offline, not both.")
-    body = {
+    body: Json = {
         "template": template,
         "timeout": _seconds(timeout),
         "cpus": cpus,
@@ -102,6 +105,8 @@ def create(
         "on_timeout": "pause" if pause_on_timeout else "kill",
         "network": {"internet": False, "allow": allow or []} if allow or offline else None,
     }
+    if volume:
+        body["volumes"] = list(map(volumes.parse_mount, volume))
     made = client.call("POST", "/sandboxes", content=json.dumps(body))
     print(json.dumps(made, indent=2) if as_json else made["id"])
     _tell_deadlines([] if as_json else [made])

@@ -96,10 +96,11 @@ def set_quota(
     builds: Annotated[str | None, typer.Option(help="Builds in progress at once.")] = None,
     stored: Annotated[str | None, typer.Option(help="Size of all that is saved.")] = None,
     requests: Annotated[str | None, typer.Option(help="Requests in a second.")] = None,
+    volumes: Annotated[str | None, typer.Option(help="Volumes and their snapshots.")] = None,
 ) -> None:
     """Change some of a team's limits. `none` removes a limit."""
     counts = {"running": running, "cpus": cpus, "sandboxes": sandboxes, "snapshots": snapshots}
-    counts |= {"templates": templates, "builds": builds, "requests": requests}
+    counts |= {"templates": templates, "builds": builds, "requests": requests, "volumes": volumes}
     sizes = {"memory": memory, "disk": disk, "stored": stored}
     limits = {n: _parse(n, text, _count) for n, text in counts.items() if text is not None}
     limits |= {f"{n}_mb": _parse(n, text, _size) for n, text in sizes.items() if text is not None}
