@@ -30,9 +30,9 @@ _TAIL_LENGTH = 1500
 class Console:
     """Captures the start of a machine's output, in a memory file that is sealed at a fixed size."""
 
-    def __init__(self, owner: contextlib.ExitStack) -> None:
+    def __init__(self, allocation: Allocation) -> None:
         self.descriptor = os.memfd_create("console", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
-        owner.callback(os.close, self.descriptor)
+        allocation.descriptors.callback(os.close, self.descriptor)
         os.ftruncate(self.descriptor, _CONSOLE_BYTES)
         fcntl.fcntl(self.descriptor, fcntl.F_ADD_SEALS, fcntl.F_SEAL_GROW | fcntl.F_SEAL_SHRINK)
 

@@ -94,6 +94,7 @@ SDKS = Kind(
         "Network updates",
         "Header rules",
         "Secrets",
+        "Volumes",
         "Metrics",
         "Template builds",
         "Error classes",

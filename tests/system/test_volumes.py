@@ -176,7 +176,9 @@ def test_snapshots_and_clones_keep_the_moment_and_go_their_own_ways(server, crea
         snapshot.write_file("/new", "")
     ok(server.api.delete(f"/v1/volumes/{files.name}"))
     mounts = {"/then": snapshot.name, "/clone": clone.name, "/again": snapshot.copy("clones").name}
-    said = guests.run(create(server, volume_mounts=mounts), "cat /*/file; touch /again/a /then/a")
+    said = guests.run(
+        create(server, volume_mounts=mounts), "cat /{again,clone,then}/file; touch /again/a /then/a"
+    )
     assert said == "thenapartthentouch: cannot touch '/then/a': Read-only file system\n"
 
     assert guests.run(sandbox, "cat /v/file") == "now"
@@ -258,7 +260,8 @@ def test_a_microvm_keeps_its_open_files_and_the_locks_that_nobody_else_can_have_
     (pid,) = file_servers(server, sandbox)
     status = server.host.sh(f"cat /proc/{pid}/status; cut -d ' ' -f 2 /proc/{pid}/mounts")
     assert all(each in status for each in ("CapBnd:\t00000000000000df", "Seccomp:\t2"))
-    assert set(status.split("\n")[-4:]) == {"/", "/run", "/volume", "/proc"} <= set(status.split())
+    assert set(status.split("\n")[-4:]) == {"/", "/run", "/volume", "/proc"}
+    assert server.host.sh(f"readlink /proc/{pid}/fd/[012]").split() == ["/start", *["/run/log"] * 2]
     assert server.host.sh(f"wc -l < /proc/{pid}/mounts") == "4"
     server.host.sh(f"kill -9 {pid}")
     write("restarted")

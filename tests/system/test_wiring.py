@@ -71,10 +71,10 @@ def test_an_attachment_is_called_at_each_moment_and_a_fork_inherits_it(wired, ho
     api.put(f"{url}/network", json={"internet": False}).raise_for_status()
     (fork,) = api.post(f"/sandboxes/{source}/fork", json={"timeout": 60}).json()
     api.post(f"{url}/suspend", json={}).raise_for_status()
-    assert calls(source) == ["fetch", "attach", "update", "flush", "flush", "detach"]
+    assert calls(source) == ["fetch", "attach", "update", "flush", "detach"]
     api.post(f"{url}/wake", json={}).raise_for_status()
     api.delete(url).raise_for_status()
-    assert calls(source)[6:] == ["fetch", "attach", "detach"]
+    assert calls(source)[5:] == ["fetch", "attach", "detach"]
 
     fork_id = fork["sandbox"]["sandboxID"]
     assert api.get(f"/v1/sandboxes/{fork_id}").json()["network"]["internet"] is False

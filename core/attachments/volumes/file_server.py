@@ -7,19 +7,22 @@ counts as the sandbox's, and it ends with the sandbox, which frees the sandbox's
 import asyncio
 import contextlib
 import dataclasses
+import subprocess
 from pathlib import Path
+from typing import BinaryIO
 
 from core.attachments.volumes import ganesha
 from core.attachments.volumes.image import MountedImage
 from core.attachments.volumes.model import Mount
-from core.host import linux, uids
+from core.host import linux, programs, uids
 from core.host.cgroups import Cgroup, Limits
 from core.host.periodic import in_own_thread
-from core.machines.machine import Console, Machine
+from core.machines.machine import Machine
 from core.model.errors import HostError
 
 _MEMORY_MB, _THREADS = 96, 64  # What each file server adds to its sandbox's limits.
 _STAGE = uids.RUN_DIRECTORY / "stage"
+_TAIL = 1500
 
 
 def make_room(machine: Machine, servers: int) -> None:
@@ -45,9 +48,7 @@ class FileServer:
 
     async def start(self, program: Path, timeout: float) -> None:
         """`program` is where the file server's image is mounted."""
-        with contextlib.ExitStack() as descriptors:
-            console = Console(descriptors)
-            await in_own_thread(lambda: self._launch(program, console, timeout))
+        with await in_own_thread(lambda: self._launch(program, timeout)) as log:
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(timeout):
                     while await asyncio.to_thread(self.is_running):
@@ -55,9 +56,10 @@ class FileServer:
                             return
                         await asyncio.sleep(0.01)
             await asyncio.to_thread(self._cgroup.destroy)
-            raise HostError(f"the volume's file server did not start: {console.tail()}")
+            raise HostError(f"the volume's file server did not start: {log.read()[-_TAIL:]!r}")
 
-    def _launch(self, program: Path, console: Console, timeout: float) -> None:
+    def _launch(self, program: Path, timeout: float) -> BinaryIO:
+        """Returns its log, which lasts for as long as something has it open."""
         self._cgroup.create_within_limits()
         _STAGE.mkdir(exist_ok=True)
         linux.unshare_mounts()
@@ -71,8 +73,10 @@ class FileServer:
             linux.attach(tree, at)
         apart = ("unshare", "--mount", "--pid", "--ipc", "--fork", f"--wd={_STAGE}")
         command = self._cgroup.wrap("setsid", "--fork", *apart, "sh", ganesha.START)
-        with self.machine.network.entered():
-            console.run("the volume's file server", command, timeout)
+        with self.machine.network.entered(), (state / "log").open("wb") as log:
+            options = programs.detached(stdout=log.fileno(), stderr=log.fileno())
+            subprocess.run(command, timeout=timeout, check=False, **options)
+        return (state / "log").open("rb")
 
     def _is_listening(self) -> bool:
         tables = Path(f"/proc/{self.machine.pid}/net").glob("tcp*")

@@ -9,10 +9,14 @@ from core.host.cache import Artifact, Cache
 from core.network import link
 
 VOLUME, STATE = "volume", "run"  # The directories of its image that are mounted on.
+START = "start"
 
 _PACKAGES = ("nfs-ganesha-vfs", "util-linux", "busybox-static")
+# It offers locks only if it can try one out in /tmp.
+_SYMLINKS = {"etc/mtab": "/proc/self/mounts", "lib64": "usr/lib64", "tmp": STATE}
 # NFS names a file by a handle, which takes DAC_READ_SEARCH to open. That reaches all of any file
-# system that the process can see, so it sees only its own image and the volume.
+# system that the process can see, so it sees only its own files and the volume, and it inherits no
+# descriptor of any other.
 _CAPABILITIES = ("chown", "dac_override", "dac_read_search", "fowner", "fsetid", "setgid", "setuid")
 # It runs in new mount, pid and IPC namespaces, in the directory that is to be its root.
 _START = f"""#!/bin/sh
@@ -22,11 +26,13 @@ echo 1000 > proc/self/oom_score_adj
 usr/bin/busybox pivot_root . mnt
 /usr/bin/busybox umount -l /mnt
 cd /
-exec /usr/bin/setpriv --no-new-privs --seccomp-filter /{STATE}/filter --inh-caps=-all \\
+ulimit -s 1024
+ulimit -n $(ulimit -Hn)
+MALLOC_ARENA_MAX=2 exec /usr/bin/setpriv --no-new-privs --seccomp-filter /{STATE}/filter --inh-caps=-all \\
     --bounding-set=-all,+{",+".join(_CAPABILITIES)} \\
-    /usr/bin/ganesha.nfsd -F -x -L STDERR -N NIV_CRIT -f /{STATE}/ganesha.conf -p /{STATE}/pid
+    /usr/bin/ganesha.nfsd -F -x -L STDERR -N NIV_CRIT -f /{STATE}/ganesha.conf -p /{STATE}/pid \\
+    < /{START}
 """
-START = "start"
 
 # Each sandbox has its own server, so none may cache what another could change. Locks are the
 # kernel's, and hold between servers. A sandbox keeps its own for however long it stays silent.
@@ -57,7 +63,7 @@ _CLONE, _NEW_USERS, _X32, _X86_64 = 56, 0x1000_0000, 0x4000_0000, 0xC000_003E
 
 
 def obtain(cache: Cache) -> Artifact:
-    recipe = [debian.SUITE, *_PACKAGES, _START]
+    recipe = [debian.SUITE, *_PACKAGES, *_SYMLINKS, _START]
     return cache.entry("file-server", recipe, _build).artifact("file-server.ext4")
 
 
@@ -85,11 +91,11 @@ def _build(directory: Path) -> None:
     root = directory / "root"
     with progress.step("Fetching the file server for volumes") as report:
         debian.bootstrap(root, "extract", _PACKAGES, report)
-        for unneeded in ("usr/share", "var", "dev"):
+        for unneeded in ("usr/share", "var", "dev", "tmp"):
             shutil.rmtree(root / unneeded)
         for name in (VOLUME, STATE, "mnt", "proc"):
             (root / name).mkdir(exist_ok=True)
-        for name, target in {"etc/mtab": "/proc/self/mounts", "lib64": "usr/lib64"}.items():
+        for name, target in _SYMLINKS.items():
             (root / name).unlink(missing_ok=True)
             (root / name).symlink_to(target)
         (root / START).write_text(_START)

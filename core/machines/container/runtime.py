@@ -103,7 +103,7 @@ class ContainerRuntime:
         )
         (_STAGE / "config.json").write_text(json.dumps(config))
 
-        console = Console(allocation.descriptors)
+        console = Console(allocation)
         console.run("runc", _runc(allocation.id, entry_files), self._settings.start_timeout)
         return Container(allocation, int((_STAGE / "pid").read_text()), network, console)
 

@@ -51,7 +51,7 @@ def _start(
         os.link(file, jail / name)
     os.chown(allocation.disk, uid, uid)
 
-    network, console = lay_out(allocation), Console(allocation.descriptors)
+    network, console = lay_out(allocation), Console(allocation)
     command = allocation.cgroup.wrap(
         *(home / JAILER, "--id", allocation.id, "--uid", str(uid), "--gid", str(uid)),
         *("--exec-file", home / FIRECRACKER, "--chroot-base-dir", jail.parents[2]),

@@ -295,6 +295,37 @@ scenario("Metrics", async () => {
   deepEqual(await sandbox.getMetrics({ end: new Date(info.startedAt - 3_600_000) }), []);
 });
 
+scenario("Volumes", async () => {
+  const { Volume } = e2b;
+  const { volumeId, name } = await Volume.create(unique());
+  const volume = await Volume.connect(volumeId);
+  equal((await Volume.getInfo(volumeId)).name, name);
+  ok(field(await Volume.list(), "name").includes(name));
+  equal((await volume.makeDir("/a/b", { force: true, mode: 0o755, uid: 1000 })).mode, 0o755);
+  equal((await volume.writeFile("/a/b/large", new Blob([BINARY]))).size, BINARY.length);
+  await rejects(volume.writeFile("/a/b/large", "other"), { message: /already exists/ });
+  deepEqual(Buffer.from(await volume.readFile("/a/b/large", { format: "bytes" })), BINARY);
+  deepEqual(await buffer(await volume.readFile("/a/b/large", { format: "stream" })), BINARY);
+  equal((await volume.readFile("/a/b/large", { format: "blob" })).size, BINARY.length);
+  equal((await volume.updateMetadata("/a/b/large", { gid: 5 })).gid, 5);
+  deepEqual(field(await volume.list("/", { depth: 3 }), "path"), ["/a", "/a/b", "/a/b/large"]);
+
+  await using first = await create({ volumeMounts: { "/mnt/v": volume } });
+  await using second = await create({ volumeMounts: { "/data": name } });
+  deepEqual((await second.getInfo()).volumeMounts, [{ name, path: "/data" }]);
+  await out(first, "echo -n shared > /mnt/v/a/b/text");
+  await second.pause();
+  await second.connect();
+  equal(await out(second, "cat /data/a/b/text"), "shared");
+  equal(await volume.readFile("/a/b/text"), "shared");
+  equal((await volume.getInfo("/a/b/text")).uid, 1000);
+  await volume.remove("/a");
+  equal(await volume.exists("/a"), false);
+  await rejects(volume.readFile("/a/b/text"), e2b.NotFoundError);
+  deepEqual([await Volume.destroy(volumeId), await Volume.destroy(volumeId)], [true, false]);
+  await rejects(Volume.connect(volumeId), e2b.NotFoundError);
+});
+
 scenario("Template builds", async () => {
   const [name, log, context] = [unique(), [], resolve(mkdtempSync("context-"))];
   writeFileSync(`${context}/given`, name);

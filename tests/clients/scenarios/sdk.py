@@ -312,6 +312,17 @@ def metrics():
         assert sandbox.get_metrics(end=info.started_at - timedelta(hours=1)) == []
 
 
+@scenario("Volumes", needs=hasattr(e2b, "Volume"))
+def volumes():
+    volume = e2b.Volume.create(unique())
+    volume.write_file("/a/given", BINARY, force=True)
+    with Sandbox.create(volume_mounts={"/mnt/v": volume}) as sandbox:
+        out(sandbox, "cp /mnt/v/a/given /mnt/v/a/copy")
+    assert [each.name for each in volume.list("/a")] == ["copy", "given"]
+    assert e2b.Volume.connect(volume.volume_id).read_file("/a/copy", format="bytes") == BINARY
+    assert e2b.Volume.destroy(volume.volume_id)
+
+
 @scenario("Template builds")
 def template_builds():
     name, log = unique(), []
