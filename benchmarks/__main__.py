@@ -6,7 +6,7 @@ import os
 import platform
 from pathlib import Path
 
-from benchmarks import density, egress, microvms, soak, starts, teams, transfers
+from benchmarks import density, egress, microvms, soak, starts, teams, transfers, volumes
 from benchmarks.rig import Rig
 from core.host import linux
 
@@ -16,6 +16,7 @@ BENCHMARKS = {
     "command": starts.command,
     "pause": starts.pause_and_resume,
     "transfers": transfers.transfers,
+    "volumes": volumes.on_containers,
     "splice": egress.spliced,
     "https": egress.intercepted,
     "memory": density.idle_memory,
@@ -25,6 +26,7 @@ BENCHMARKS = {
     "teams-cluster": teams.in_a_cluster,
     "soak": soak.soak,
     "firecracker": microvms.microvms,
+    "firecracker-volumes": volumes.on_firecracker,
 }
 
 
@@ -40,7 +42,7 @@ def main() -> None:
         parser.error(f"{arguments.envd} is not a file")
     print(f"{os.cpu_count()} x {linux.cpuinfo()['model name']}, Linux {platform.release()}")
     with contextlib.ExitStack() as owner:
-        rig = Rig(owner, arguments.envd, lab="firecracker" in names)
+        rig = Rig(owner, arguments.envd, lab=any("firecracker" in name for name in names))
         for name in names:
             for result in BENCHMARKS[name](rig):
                 print(result, flush=True)

@@ -278,3 +278,28 @@ def test_ids_are_completed(space, box):
 )
 def test_bad_input_gets_advice(space, words, variables, advice):
     assert advice in space("sandboxes", *words, status=1, **variables).stderr
+
+
+def test_volumes_from_creation_to_a_read_only_clone(space):
+    def run_with(volume, script, status=0):
+        sandbox_id = space("sandboxes", "create", "--volume", volume).stdout.decode().strip()
+        done = space("sandboxes", "exec", sandbox_id, "--", script, status=status)
+        space("sandboxes", "kill", sandbox_id)
+        return done.stdout + done.stderr
+
+    name = uuid.uuid4().hex
+    assert b"100 MiB" in space("volumes", "create", name, "--size", "100MiB").stdout
+    run_with(f"{name}:/v", "echo kept > /v/file")
+    space("volumes", "snapshot", name, f"{name}-then")
+    space("volumes", "clone", f"{name}-then", f"{name}-again")
+    space("volumes", "delete", name)
+    rows = [row.split()[:4] for row in space("volumes", "list").stdout.decode().splitlines()]
+    assert [row[1:] for row in rows if row[0].startswith(name)] == [
+        ["volume", "0", "100"],
+        ["snapshot", "0", "100"],
+    ]
+    said = run_with(f"{name}-again:/v:ro", "cat /v/file; rm /v/file", status=1)
+    assert said.startswith(b"kept\n")
+    assert b"Read-only" in said
+    assert b"NAME:PATH" in space("sandboxes", "create", "--volume", name, status=1).stderr
+    assert b"letters, digits" in space("volumes", "create", "a b", status=1).stderr
