@@ -14,7 +14,6 @@ _OPTIONS = "vers=4.2,proto=tcp,sec=sys,hard,noresvport,actimeo=0,lookupcache=pos
 # A file server that has restarted knows of no locks. The host says when one is not to be retaken.
 _RETAKE_LOCKS = "/sys/module/nfs/parameters/recover_lost_locks"
 _READ_ONLY, _NO_DEVICES, _FORCE_AND_DETACH = 1, 4, 3
-_FSOPEN, _CLOSE_ON_EXEC = 430, 1
 
 
 class _Mounted(NamedTuple):
@@ -93,8 +92,7 @@ def _mount(address: str, port: int, path: str, read_only: bool) -> _Mounted:
     flags = _NO_DEVICES | _READ_ONLY * read_only
     try:
         os.makedirs(path, exist_ok=True)
-        with _nfs_and_no_other_module():
-            _call("mount", source.encode(), os.fsencode(path), b"nfs4", flags, options.encode())
+        _call("mount", source.encode(), os.fsencode(path), b"nfs4", flags, options.encode())
     except OSError as error:
         message = f"a volume cannot be mounted at {path!r}: {error.strerror}"
         raise Refusal(Fault.INVALID, message) from None
@@ -104,23 +102,8 @@ def _mount(address: str, port: int, path: str, read_only: bool) -> _Mounted:
     return _Mounted(path, (os.major(device), os.minor(device)))
 
 
-@contextlib.contextmanager
-def _nfs_and_no_other_module() -> Iterator[None]:
-    """A mount would also load those for Kerberos, which takes longer than all the rest."""
-    os.close(_call("syscall", _FSOPEN, b"nfs4", _CLOSE_ON_EXEC))
-    with open("/proc/sys/kernel/modprobe", "r+b", 0) as setting:
-        usual = setting.read()
-        os.pwrite(setting.fileno(), b"\n", 0)
-        try:
-            yield
-        finally:
-            os.pwrite(setting.fileno(), usual, 0)
-
-
-def _call(name: str, *arguments: bytes | int) -> int:
+def _call(name: str, *arguments: bytes | int) -> None:
     import ctypes  # Too large to load in every sandbox.
 
-    result: int = getattr(ctypes.CDLL(None, use_errno=True), name)(*arguments)
-    if result < 0:
+    if getattr(ctypes.CDLL(None, use_errno=True), name)(*arguments):
         raise OSError(code := ctypes.get_errno(), os.strerror(code))
-    return result
