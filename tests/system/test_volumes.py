@@ -3,6 +3,7 @@
 import contextlib
 import os
 import sqlite3
+import time
 
 import httpx
 import pytest
@@ -41,20 +42,24 @@ def suspend(server, sandbox):
 def test_three_writers_of_one_database_through_a_suspend_and_a_crash(
     server, create, tmp_path, rows
 ):
-    files = Files(server)
+    def wait_for(path):
+        eventually(lambda: files.exists(path) or time.sleep(rest), 2400)
+
+    files, rest = Files(server), 0 if server.runtime == "container" else 3  # The lab has one CPU.
     writers = {name: create(server, timeout=3000, **files.mounted) for name in "abc"}
     for name, sandbox in writers.items():
         volumes.start_writer(sandbox, name, rows)
-    eventually(lambda: files.exists("/a.1"), 2000)
+    wait_for("/a.1")
     suspend(server, first := writers["a"])
     server.stop("KILL")
-    assert server.host.run(f"test -e {server.data_dir}/store/sandboxes/{first.sandbox_id}")[0]
+    assert server.is_suspended(first)
     server.start()
     assert not files.exists("/a.done")
     first.connect(timeout=3000)
     if server.runtime == "container":  # A suspend keeps only its files.
         volumes.start_writer(first, "a", rows)
-    eventually(lambda: all(files.exists(f"/{name}.done") for name in writers), 2400)
+    for name in writers:
+        wait_for(f"/{name}.done")
 
     assert files.read_file("/errors") == ""
     (tmp_path / "db").write_bytes(files.read_file("/db", "bytes"))
@@ -261,7 +266,7 @@ def test_a_microvm_keeps_its_open_files_and_the_locks_that_nobody_else_can_have_
     status = server.host.sh(f"cat /proc/{pid}/status; cut -d ' ' -f 2 /proc/{pid}/mounts")
     assert all(each in status for each in ("CapBnd:\t00000000000000df", "Seccomp:\t2"))
     assert set(status.split("\n")[-4:]) == {"/", "/run", "/volume", "/proc"}
-    assert server.host.sh(f"readlink /proc/{pid}/fd/[012]").split() == ["/start", *["/run/log"] * 2]
+    assert server.host.sh(f"readlink /proc/{pid}/fd/[012]").split() == ["/start", "/log", "/log"]
     assert server.host.sh(f"wc -l < /proc/{pid}/mounts") == "4"
     server.host.sh(f"kill -9 {pid}")
     write("restarted")
