@@ -115,7 +115,9 @@ def test_a_read_only_key_changes_nothing_and_enters_no_sandbox(reader, victim, r
     params = {"path": "/etc/hostname"} if "path" in fields else {}
     with reader.stream(route.method, path, params=params) as response:
         is_refused = response.status_code == 403
-    assert is_refused == (route.method != "GET" or bool(re.search("files|direct|commands", path)))
+    assert is_refused == (
+        route.method != "GET" or bool(re.search("files|direct|commands|content", path))
+    )
 
 
 def test_a_read_only_key_is_given_no_token(reader, victim):

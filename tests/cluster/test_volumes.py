@@ -84,6 +84,14 @@ def test_two_volumes_come_together_once_one_of_them_is_free(cluster):
     assert cluster.create(volume_mounts=both).files.read("/other/file") == "other"
 
 
+def test_every_node_can_use_a_snapshot_at_once(cluster):
+    (files := Files(cluster)).write_file("/file", "data")
+    snapshot = files.copy("snapshots")
+    sandboxes = [cluster.create(**snapshot.mounted) for _ in range(25)]  # A node takes 20.
+    assert set(map(cluster.owner, sandboxes)) == set(cluster.nodes)
+    assert {sandbox.files.read("/v/file") for sandbox in sandboxes} == {"data"}
+
+
 def test_a_write_is_not_acknowledged_while_the_bucket_is_down(cluster):
     sandbox = cluster.create(**(files := Files(cluster)).mounted)
     cluster.s3.stop()

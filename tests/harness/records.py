@@ -16,7 +16,12 @@ from core.teams.store import Teams
 
 # For a property whose examples keep out of each other's way in one database or directory.
 shares_fixtures = hypothesis.settings(
-    max_examples=50, suppress_health_check=[hypothesis.HealthCheck.function_scoped_fixture]
+    # These repeat the profile of `conftest.py`, which imports this before it has loaded that.
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=50,
+    suppress_health_check=[hypothesis.HealthCheck.function_scoped_fixture],
 )
 
 _numbers = itertools.count()
@@ -57,6 +62,6 @@ async def new_node(database, **fields):
 
 def sandbox(team, started_at=0, metadata=None, state=State.RUNNING):
     policy = msgspec.json.encode(Policy(False, ("a.test",), rules={"a.test": {"A": "b"}}))
-    network = {"egress": msgspec.json.decode(policy)}, Ingress(public=False)
+    network = {"egress": msgspec.json.decode(policy), "volumes": None}, Ingress(public=False)
     basics = (new_id(), team, state, "base", "base", Size(1, 128, 64), Defaults(), {"A": "é"})
     return Sandbox(*basics, metadata or {}, *network, Lifecycle(60), started_at, ends_at=2**50)

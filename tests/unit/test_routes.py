@@ -12,6 +12,7 @@ from core.api import routes as native
 from core.model.errors import NotFound
 from core.model.sandbox import new_id
 from core.model.settings import Address
+from core.sandboxes.cluster.directory import Location, Want
 from core.teams.credentials import Caller
 from core.teams.quotas import Quota
 from core.teams.store import Team
@@ -31,6 +32,7 @@ DESTINATIONS = [  # The first pattern that matches wins.
     (r"\* /health", ("replica",) * 2),
     (r"POST (/v[12])?/sandboxes", ("placed for wanted",) * 2),
     (r"POST /v[12]/(public-)?templates/{name}/builds(/{build})?", ("builder",) * 2),
+    (r"\w+ (/v1/volumes|/volumecontent)/{volume}/.*", ("holder",) * 2),
     (r"GET /sandboxes/metrics", ("owner", "replica")),
     (r"GET (/v1)?/sandboxes/{id}", ("any",) * 2),
     (r"POST /v1/sandboxes/{id}/wake|(POST|PUT) (/v2)?/sandboxes/{id}/.*", OWNER_OR_PLACEMENT),
@@ -51,6 +53,9 @@ class Credentials:
 
     async def of_key(self, key):
         return self._caller
+
+    async def of_bearer(self, use, token):
+        return "a%2Fb", self._caller
 
     def count_request(self, caller):
         pass
@@ -73,16 +78,19 @@ class Cluster:
         return node(node_id)
 
     async def locate(self, sandbox_id):
-        return ("", "owner", None, False) if sandbox_id == RUNNING else ("", None, "placed", False)
+        return Location("", "owner") if sandbox_id == RUNNING else Location(want=Want("placed"))
+
+    async def among(self, team_id, references):
+        return [types.SimpleNamespace(node_id="holder")]
 
     async def owners(self, sandbox_ids):
         return ["owner"] if RUNNING in sandbox_ids else []
 
     async def want_for(self, team_id, template):
-        return f"placed for {template}"
+        return Want(f"placed for {template}")
 
     async def place(self, want, among, tried):
-        return node(want)
+        return node(want.source)
 
     async def builders(self, team_id, template):
         self.is_building = True
@@ -117,7 +125,7 @@ def path_to(route, sandbox_id):
 
 async def destinations_of(routes, apis):
     cluster, found = Cluster(), {}
-    router = Router(apis, cluster, Destinations(cluster, cluster, None), cluster, 5)
+    router = Router(apis, cluster, Destinations(cluster, cluster, None, cluster), cluster, 5)
     async with client_of(router) as api:
         for route in routes:
             for sandbox_id in (RUNNING, AT_REST):

@@ -65,6 +65,7 @@ class VolumeMounts(Attachment):
         """Only microVMs need `program`, the file server. `note` writes to a sandbox's log."""
         self._store, self._program, self._timeout, self._note = store, program, timeout, note
         self._attached: dict[str, _Attached] = {}
+        self._noting = asyncio.Lock()
         self._restarts: set[asyncio.Task[None]] = set()
 
     async def close(self) -> None:
@@ -117,17 +118,21 @@ class VolumeMounts(Attachment):
         attached.servers = servers
 
     async def flush(self, sandbox_id: str) -> None:
-        for mount, _ in attached.mounts if (attached := self._attached.get(sandbox_id)) else ():
-            await self._store.flush(mount.volume_id)
+        if attached := self._attached.get(sandbox_id):
+            for mount, _ in attached.mounts:
+                await self._store.flush(mount.volume_id)
+            for server in attached.servers:
+                await self._note_user(attached, server.mount)
 
     async def detach(self, sandbox_id: str) -> None:
-        if attached := self._attached.pop(sandbox_id, None):
+        if attached := self._attached.get(sandbox_id):
             attached.servers = []
             async with attached.changing:
                 # The machine would be killed next, but no write of its may follow the last flush.
                 await asyncio.to_thread(attached.machine.allocation.cgroup.destroy)
-                for mount, _ in attached.mounts:
-                    self._store.release(mount.volume_id)
+                while attached.mounts:
+                    self._store.release(attached.mounts.pop()[0].volume_id)
+                self._attached.pop(sandbox_id, None)
 
     async def stored(self, team_id: str | None) -> list[tuple[str, int]]:
         return await self._store.records.used_bytes(team_id)
@@ -142,7 +147,9 @@ class VolumeMounts(Attachment):
         await machine.agent.mount_volumes(link.HOST_ADDRESS, wanted)
 
     async def _start(self, attached: _Attached, servers: Sequence[FileServer]) -> None:
-        lost = [each.mount.port for each in servers if await self._was_shared(attached, each.mount)]
+        lost = [
+            each.mount.port for each in servers if not await self._note_user(attached, each.mount)
+        ]
         if lost and (count := await attached.machine.agent.end_lock_holders(lost)):
             message = (
                 f"Killed {count} of its processes, which held locks on a volume that another "
@@ -155,17 +162,18 @@ class VolumeMounts(Attachment):
         for server in servers:
             await server.start(program, self._timeout)
 
-    async def _was_shared(self, attached: _Attached, mount: Mount) -> bool:
-        """Whether another sandbox has had the volume since this one's file server last started."""
-        users = sum(each.has(mount.volume_id) for each in self._attached.values())
-        sole_user = attached.user if users == 1 else None
-        before = await self._store.records.note_user(mount.volume_id, sole_user)
-        return sole_user is None or before != sole_user
+    async def _note_user(self, attached: _Attached, mount: Mount) -> bool:
+        """Returns whether the sandbox has had the volume to itself, since it was last noted."""
+        async with self._noting:
+            users = sum(each.has(mount.volume_id) for each in self._attached.values())
+            sole_user = attached.user if users == 1 else None
+            before = await self._store.records.note_user(mount.volume_id, sole_user)
+        return before == sole_user == attached.user
 
     async def _restart_dead_servers(self) -> None:
-        watched = [each for each in self._attached.values() if each.servers]
-        found = await asyncio.to_thread(list, filter(_Attached.dead_servers, watched))
-        for attached in found:
+        if not (watched := [each for each in self._attached.values() if each.servers]):
+            return
+        for attached in await asyncio.to_thread(list, filter(_Attached.dead_servers, watched)):
             if not (attached.machine.halted or attached.changing.locked()):
                 self._restarts.add(task := asyncio.create_task(self._restart(attached)))
                 task.add_done_callback(self._restarts.discard)

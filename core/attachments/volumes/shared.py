@@ -1,5 +1,7 @@
 """A node's volumes. The bucket has them all, and one node at a time holds each.
 
+A snapshot never changes, so no node need hold it, and any number can use it at once.
+
 A flush makes a reflink of the image, and sends the blocks in which that differs from the reflink
 that was sent last. A volume in the bucket is therefore a chain of objects, of which the first is
 a whole image. When a chain has grown long, a new whole image takes its place.
@@ -53,8 +55,10 @@ class SharedVolumeStore(VolumeStore):
                     async with self.using(volume.id):
                         pass
 
-    async def _prepare(self, volume_id: str) -> bool:
-        volume, disk = await self.records.claim(volume_id), self._home(volume_id) / DISK
+    async def _prepare(self, volume: Volume) -> bool:
+        if not volume.is_snapshot:
+            volume = await self.records.claim(volume.id)
+        disk = self._home(volume.id) / DISK
         try:
             if volume.stored is None:
                 await asyncio.to_thread(self._make, volume)
@@ -65,7 +69,7 @@ class SharedVolumeStore(VolumeStore):
                 return False
             await asyncio.to_thread(copy_image, self._sent(volume), disk)
         except (SpaceError, OSError):
-            await self.records.release(volume_id)
+            await self.records.release(volume.id)
             raise
         return True
 

@@ -20,7 +20,7 @@ from core.attachments.volumes.records import VolumeRecords
 from core.host import files
 from core.host.periodic import Job, repeat, to_its_end
 from core.machines.checkpoints.checkpoint import DISK
-from core.model.errors import Elsewhere, HostError, KeyWithdrawn, SpaceError
+from core.model.errors import Elsewhere, HostError, KeyWithdrawn, NotFound, SpaceError
 from core.network.streams import cancel_all
 from core.storage.store import VOLUMES, Store, clone
 
@@ -33,6 +33,7 @@ _ROOM_TO_MAKE = 64 * 2**20
 @dataclasses.dataclass
 class _Open:
     image: MountedImage
+    is_snapshot: bool
     flushed: int | None  # What `image.sync` gave at the last flush. None if one is owed.
     tending: asyncio.Task[None]
     flushed_at: float = dataclasses.field(default_factory=time.monotonic)
@@ -56,10 +57,10 @@ class VolumeStore:
         """Keeps the volume mounted on this host until `release`."""
         self._users[volume_id] += 1
         try:
-            if volume_id in self._open:
-                await self._check_held(volume_id)
-            else:
+            if volume_id not in self._open:
                 await to_its_end(self._mount(volume_id))
+            elif not self._open[volume_id].is_snapshot:
+                await self._check_held(volume_id)
         except BaseException:
             self._users -= collections.Counter([volume_id])
             raise
@@ -137,12 +138,13 @@ class VolumeStore:
         async with self._lock(volume_id):
             if volume_id in self._open:
                 return
-            is_flushed = await self._prepare(volume_id)
+            volume = await self.records.get(volume_id)
+            is_flushed = await self._prepare(volume)
             mounted = await asyncio.to_thread(MountedImage, self._home(volume_id) / DISK)
             flushed = await asyncio.to_thread(mounted.sync) if is_flushed else None
             tend = repeat(functools.partial(self._tend, volume_id), 0.5)
             tending = asyncio.create_task(tend, context=contextvars.Context())  # It has no team.
-            self._open[volume_id] = _Open(mounted, flushed, tending)
+            self._open[volume_id] = _Open(mounted, volume.is_snapshot, flushed, tending)
 
     async def _unmount(self, volume_id: str) -> None:
         if opened := self._open.pop(volume_id, None):
@@ -150,14 +152,14 @@ class VolumeStore:
             await asyncio.to_thread(opened.image.close)
 
     async def _tend(self, volume_id: str) -> None:
-        with contextlib.suppress(KeyWithdrawn):
+        with contextlib.suppress(KeyWithdrawn, NotFound):
             if time.monotonic() > self._open[volume_id].flushed_at + FLUSH_SECONDS:
                 await self.flush(volume_id)
             if volume_id not in self._users:  # Closing it cancels this task, and must go on.
                 await to_its_end(self._close_if_idle(volume_id, self._idle_seconds()))
 
     async def _flush(self, volume_id: str) -> None:
-        if opened := self._open.get(volume_id):
+        if (opened := self._open.get(volume_id)) and not opened.is_snapshot:
             opened.flushed_at = time.monotonic()
             if (written := await asyncio.to_thread(opened.image.sync)) != opened.flushed:
                 volume, revision = await self.records.get(volume_id), secrets.token_hex(8)
@@ -173,9 +175,7 @@ class VolumeStore:
                 return
             try:
                 await self._flush(volume_id)
-            except (
-                Elsewhere
-            ):  # This node counted as lost. Its disk is kept, in case it can be used.
+            except (Elsewhere, NotFound):  # This node counted as lost, and keeps what it has.
                 if volume_id not in self._users:
                     await self._unmount(volume_id)
                 return
@@ -203,9 +203,9 @@ class VolumeStore:
 
     # What differs in a cluster
 
-    async def _prepare(self, volume_id: str) -> bool:
+    async def _prepare(self, volume: Volume) -> bool:
         """Puts the volume's image in its place. Returns whether no flush of it is owed."""
-        await asyncio.to_thread(self._make, await self.records.get(volume_id))
+        await asyncio.to_thread(self._make, volume)
         return False
 
     async def _check_held(self, volume_id: str) -> None:
