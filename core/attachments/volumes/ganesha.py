@@ -28,7 +28,8 @@ usr/bin/busybox pivot_root . mnt
 cd /
 ulimit -s 1024
 ulimit -n $(ulimit -Hn)
-MALLOC_ARENA_MAX=2 exec /usr/bin/setpriv --no-new-privs --seccomp-filter /{STATE}/filter --inh-caps=-all \\
+export MALLOC_ARENA_MAX=2
+exec /usr/bin/setpriv --no-new-privs --seccomp-filter /{STATE}/filter --inh-caps=-all \\
     --bounding-set=-all,+{",+".join(_CAPABILITIES)} \\
     /usr/bin/ganesha.nfsd -F -x -L STDERR -N NIV_CRIT -f /{STATE}/ganesha.conf -p /{STATE}/pid \\
     < /{START}
