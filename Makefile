@@ -5,7 +5,7 @@ QUICK_PARTS := quick-system quick-rest quick-firecracker
 SLOW_PARTS := system acknowledged commands clients interfaces cluster cluster-faults \
 	deployment pods vm-system vm-isolation vm-services vm-nesting vm-docker \
 	vm-disk vm-disk-holds vm-capacity vm-load vm-model \
-	vm-upgrades vm-old-backup vm-volumes vm-volume-writers vm-cluster vm-interpreter \
+	vm-upgrades vm-old-backup vm-volumes vm-cluster vm-interpreter \
 	vm-crashes vm-crashes-pausing vm-crashes-saving vm-conformance \
 	vm-conformance-lifecycle vm-conformance-memory vm-conformance-builds \
 	vm-conformance-templates

@@ -42,7 +42,6 @@ SLOW_ON_FIRECRACKER = {
     "vm-upgrades": ["system/test_upgrade"],
     "vm-old-backup": ["system/test_upgrade_from_release.py::test_the_backup"],
     "vm-volumes": ["system/test_volumes.py", f"{_CONFORMANCE}[volumes]"],
-    "vm-volume-writers": ["system/test_volumes.py::test_three_writers"],
     "vm-cluster": ["cluster/"],
     "vm-interpreter": ["system/test_interpreter_on_firecracker.py"],
     "vm-crashes": [_CRASHES],

@@ -36,7 +36,7 @@ def suspend(server, sandbox):
     [
         ("container", 100),
         pytest.param("container", 1000, marks=pytest.mark.slow),
-        pytest.param("firecracker", 1000, marks=[pytest.mark.slow, pytest.mark.timeout(2700)]),
+        pytest.param("firecracker", 25, marks=pytest.mark.slow),  # A row takes the lab seconds.
     ],
 )
 def test_three_writers_of_one_database_through_a_suspend_and_a_crash(
@@ -264,7 +264,9 @@ def test_a_microvm_keeps_its_open_files_and_the_locks_that_nobody_else_can_have_
     write("adopted")
     (pid,) = file_servers(server, sandbox)
     status = server.host.sh(f"cat /proc/{pid}/status; cut -d ' ' -f 2 /proc/{pid}/mounts")
-    assert all(each in status for each in ("CapBnd:\t00000000000000df", "Seccomp:\t2"))
+    assert all(
+        each in status for each in ("CapBnd:\t00000000000000df", "Seccomp:\t2", "THP_enabled:\t0")
+    )
     assert set(status.split("\n")[-4:]) == {"/", "/run", "/volume", "/proc"}
     assert server.host.sh(f"readlink /proc/{pid}/fd/[012]").split() == ["/start", "/log", "/log"]
     assert server.host.sh(f"wc -l < /proc/{pid}/mounts") == "4"

@@ -8,6 +8,7 @@ import asyncio
 import contextlib
 import dataclasses
 import subprocess
+import sys
 from pathlib import Path
 from typing import BinaryIO
 
@@ -23,6 +24,12 @@ from core.model.errors import HostError
 _MEMORY_MB, _THREADS = 96, 64  # What each file server adds to its sandbox's limits.
 _STAGE = uids.RUN_DIRECTORY / "stage"
 _TAIL = 1500
+# Runs a program in the background, without huge pages. Those would turn its 2 MiB into 47.
+_DETACH = """
+import ctypes, os, sys
+ctypes.CDLL(None).prctl(41, 1, 0, 0, 0)
+os.fork() or os.execvp(sys.argv[1], sys.argv[1:])
+"""
 
 
 def make_room(machine: Machine, servers: int) -> None:
@@ -72,7 +79,7 @@ class FileServer:
         with self.image.new_mount(attributes) as tree, linux.opened(_STAGE / ganesha.VOLUME) as at:
             linux.attach(tree, at)
         apart = ("unshare", "--mount", "--pid", "--ipc", "--fork", f"--wd={_STAGE}")
-        command = self._cgroup.wrap("setsid", "--fork", *apart, "sh", ganesha.START)
+        command = self._cgroup.wrap(sys.executable, "-ISc", _DETACH, *apart, "sh", ganesha.START)
         with self.machine.network.entered(), (state / "log").open("wb") as log:
             options = programs.detached(stdout=log.fileno(), stderr=log.fileno())
             subprocess.run(command, timeout=timeout, check=False, **options)
