@@ -111,9 +111,10 @@ class VolumeMounts(Attachment):
         servers = [FileServer(machine, *each) for each in attached.mounts if machine.own_kernel]
         marker = machine.allocation.directory / _MARKER
         if not await asyncio.to_thread(marker.exists):
-            await (
-                self._serve(attached, servers) if servers else bind.mount(machine, attached.mounts)
-            )
+            if servers:
+                await self._serve(attached, servers)
+            else:
+                await bind.mount(machine, attached.mounts)
             await asyncio.to_thread(marker.touch)
         attached.servers = servers
 
@@ -147,9 +148,7 @@ class VolumeMounts(Attachment):
         await machine.agent.mount_volumes(link.HOST_ADDRESS, wanted)
 
     async def _start(self, attached: _Attached, servers: Sequence[FileServer]) -> None:
-        lost = [
-            each.mount.port for each in servers if not await self._note_user(attached, each.mount)
-        ]
+        lost = [s.mount.port for s in servers if not await self._note_user(attached, s.mount)]
         if lost and (count := await attached.machine.agent.end_lock_holders(lost)):
             message = (
                 f"Killed {count} of its processes, which held locks on a volume that another "
