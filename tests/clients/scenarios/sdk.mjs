@@ -321,9 +321,9 @@ scenario("Volumes", async () => {
   equal((await volume.getInfo("/a/b/text")).uid, 1000);
   await volume.remove("/a");
   equal(await volume.exists("/a"), false);
-  await rejects(volume.readFile("/a/b/text"), e2b.NotFoundError);
+  await rejects(volume.readFile("/a/b/text"), e2b.VolumePathNotFoundError);
   deepEqual([await Volume.destroy(volumeId), await Volume.destroy(volumeId)], [true, false]);
-  await rejects(Volume.connect(volumeId), e2b.NotFoundError);
+  await rejects(Volume.connect(volumeId), e2b.VolumeNotFoundError);
 });
 
 scenario("Template builds", async () => {
