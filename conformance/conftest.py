@@ -4,7 +4,7 @@ import uuid
 import pytest
 from e2b import AsyncSandbox, AsyncTemplate, Sandbox, Template
 
-from conformance import wire
+from conformance import binary, wire
 from conformance.awaitable import Awaitable
 from conformance.belongings import Belongings
 from conformance.waiting import LIFETIME, PATIENCE
@@ -33,6 +33,16 @@ def pytest_itemcollected(item):
     is_limited = item.config.getini("timeout") or item.config.getoption("timeout")
     if not (is_limited or item.get_closest_marker("timeout")):
         item.add_marker(pytest.mark.timeout(LIFETIME))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def connect_form():
+    """CONFORMANCE_CONNECT=binary, or binary+gzip, has every case's RPCs sent in that form."""
+    if (form := os.getenv("CONFORMANCE_CONNECT", "json")) not in binary.FORMS:
+        pytest.exit(f"CONFORMANCE_CONNECT must be one of {', '.join(binary.FORMS)}.", returncode=4)
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        binary.switch(monkeypatch, form)
+        yield
 
 
 @pytest.fixture

@@ -13,6 +13,17 @@ from e2b_compat.bodies import present
 log = logging.getLogger(__name__)
 
 
+class UnservedForm(errors.InvalidRequest):
+    """An RPC's content type is none that its method takes."""
+
+    def __init__(self, served: list[str]) -> None:
+        super().__init__(
+            f"this method speaks the Connect protocol, as {' or '.join(served)}. "
+            "gRPC and gRPC-Web are not served"
+        )
+        self.served = served
+
+
 class Failure(NamedTuple):
     status: int
     rpc_status: int
@@ -28,6 +39,7 @@ _bad_gateway = functools.partial(Failure, 502, 502, "unavailable")
 _TABLE: dict[type[BaseException], Failure] = {
     errors.InvalidRequest: Failure(400, 400, "invalid_argument"),
     errors.TooLarge: Failure(413, 400, "invalid_argument"),
+    UnservedForm: Failure(415, 415, "unimplemented"),
     errors.NotBuilt: Failure(501, 501, "unimplemented"),
     errors.Unauthorized: Failure(401, 401, "unauthenticated"),
     errors.Forbidden: Failure(403, 403, "permission_denied"),
@@ -51,9 +63,7 @@ _TABLE: dict[type[BaseException], Failure] = {
     errors.DiskFull: Failure(507, 429, "resource_exhausted", "not enough disk space: {}"),
     errors.DeadlineExceeded: Failure(504, 504, "deadline_exceeded"),
     # This is not a 404, which the SDKs would take for a missing file or process.
-    errors.SandboxGone: _bad_gateway(
-        "The sandbox was not found: the sandbox was killed or reached its end of life"
-    ),
+    errors.SandboxGone: _bad_gateway("The sandbox was not found"),
     errors.PortClosed: _bad_gateway("The sandbox is running but port is not open"),
     errors.GuestError: Failure(500, 500, "internal"),
     errors.GuestUnreachable: _bad_gateway(),

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import dataclasses
 from collections.abc import AsyncGenerator, Mapping, Sequence
+from typing import Self
 
 from starlette.requests import Request
 from starlette.responses import Response
@@ -14,6 +15,7 @@ from core.network.http1 import Headers
 from core.teams import budget
 
 _BODY_PATIENCE = 1
+_READ_AHEAD = 256 * 1024
 
 
 @dataclasses.dataclass
@@ -23,9 +25,35 @@ class Streamed:
     headers: Mapping[str, str]
     chunks: AsyncGenerator[bytes, None]
 
+    @classmethod
+    async def read_ahead(
+        cls, headers: Mapping[str, str], pieces: AsyncGenerator[bytes, None]
+    ) -> Self:
+        """Reads the first pieces now, so that an early failure still gets its proper status."""
+        chunks = _in_large_chunks(pieces)
+        await anext(chunks)
+        return cls(headers, chunks)
+
     def last_words(self, failure: Response) -> bytes | None:
         """Ends the body with an error's response, if its format has a way to do that."""
         return None
+
+
+async def _in_large_chunks(pieces: AsyncGenerator[bytes, None]) -> AsyncGenerator[bytes, None]:
+    """The first chunk is empty, and says that the next is ready."""
+    unsent, has_begun = bytearray(), False
+    async with contextlib.aclosing(pieces):
+        async for piece in pieces:
+            unsent += piece
+            if len(unsent) > _READ_AHEAD:
+                if not has_begun:
+                    has_begun = True
+                    yield b""
+                chunk, unsent = bytes(unsent), bytearray()
+                yield chunk
+    if not has_begun:
+        yield b""
+    yield bytes(unsent)
 
 
 class Exchange:

@@ -12,7 +12,6 @@ T = TypeVar("T")
 Shape = TypeVar("Shape")
 
 HERE = msgspec.Raw(b"[\0]")  # Marks the list's place in a larger document. No JSON has a NUL.
-_READ_AHEAD = 256 * 1024
 
 
 class JsonList(Streamed, Generic[Shape]):
@@ -26,29 +25,19 @@ class JsonList(Streamed, Generic[Shape]):
         document: object = HERE,
         headers: Mapping[str, str] = {},
     ) -> Self:
-        """Reads the first items now, so that an early failure still gets its proper status."""
-        chunks = _chunks(batches, render, document)
-        await anext(chunks)
-        return cls({"content-type": "application/json", **headers}, chunks)
+        headers = {"content-type": "application/json", **headers}
+        return await cls.read_ahead(headers, pieces(batches, render, document))
 
 
-async def _chunks(
+async def pieces(
     batches: AsyncGenerator[Sequence[T], None], render: Callable[[T], object], document: object
 ) -> AsyncGenerator[bytes, None]:
-    """The first chunk is empty, and says that the next is ready."""
     before, _, after = msgspec.json.encode(document).partition(b"\0")
-    unsent, comma, has_begun = bytearray(before), b"", False
+    comma = b""
     async with contextlib.aclosing(batches):
+        yield before
         async for batch in batches:
             if batch:
-                unsent += comma + msgspec.json.encode(list(map(render, batch)))[1:-1]
+                yield comma + msgspec.json.encode(list(map(render, batch)))[1:-1]
                 comma = b","
-            if len(unsent) > _READ_AHEAD:
-                if not has_begun:
-                    has_begun = True
-                    yield b""
-                chunk, unsent = bytes(unsent), bytearray()
-                yield chunk
-    if not has_begun:
-        yield b""
-    yield bytes(unsent + after)
+    yield after

@@ -2,6 +2,7 @@
 
 import contextlib
 import datetime
+import functools
 import posixpath
 import stat
 from collections.abc import AsyncGenerator
@@ -11,9 +12,9 @@ from msgspec import Meta
 
 from core.guest import model
 from core.model import clock
-from core.web.json_lists import HERE, JsonList
 from e2b_compat.bodies import Message, present
 from e2b_compat.envd import rpc
+from e2b_compat.envd.codecs import Listing, Reply
 from e2b_compat.envd.rpc import Call
 
 _TYPES = {stat.S_IFREG: "FILE_TYPE_FILE", stat.S_IFDIR: "FILE_TYPE_DIRECTORY"}
@@ -58,7 +59,7 @@ class OnWatcher(Message):
     watcher_id: Annotated[str, Meta(max_length=256)] = ""
 
 
-def _entry(entry: model.Entry) -> dict[str, object]:
+def _entry(call: Call, entry: model.Entry) -> Reply:
     """A symlink has its target's type and mode, and its own size and permissions."""
     mode = entry.mode if entry.target is None else entry.target_mode or 0
     modified = min(max(entry.modified, -(2**31) * 10**6), _LAST_MICROSECOND)
@@ -66,7 +67,7 @@ def _entry(entry: model.Entry) -> dict[str, object]:
         name=posixpath.basename(entry.path) or "/",
         type=_TYPES.get(stat.S_IFMT(mode), "FILE_TYPE_UNSPECIFIED"),
         path=entry.path,
-        size=str(entry.size),
+        size=call.form.codec.int64(entry.size),
         mode=mode & 0o777,
         permissions=_permissions(entry.mode),
         owner=entry.owner,
@@ -84,47 +85,49 @@ def _permissions(mode: int) -> str:
     return (letters or "-") + stat.filemode(mode & 0o777)[1:]
 
 
-def _event(change: model.Change) -> dict[str, object]:
-    entry = _entry(change.entry) if change.entry else None
+def _event(call: Call, change: model.Change) -> Reply:
+    entry = _entry(call, change.entry) if change.entry else None
     return present(name=change.name, type=f"EVENT_TYPE_{change.kind.upper()}", entry=entry)
 
 
-async def _stat(call: Call, request: OnPath) -> object:
-    return {"entry": _entry(await call.guest.stat(call.user, request.path))}
+async def _stat(call: Call, request: OnPath) -> Reply:
+    return {"entry": _entry(call, await call.guest.stat(call.user, request.path))}
 
 
-async def _list_dir(call: Call, request: ListDir) -> object:
+async def _list_dir(call: Call, request: ListDir) -> Listing:
     entries = call.guest.list_directory(call.user, request.path, request.depth or 1)
-    return await JsonList.of(entries, _entry, {"entries": HERE})
+    return Listing("entries", entries, functools.partial(_entry, call))
 
 
-async def _make_dir(call: Call, request: OnPath) -> object:
-    return {"entry": _entry(await call.guest.make_directory(call.user, request.path))}
+async def _make_dir(call: Call, request: OnPath) -> Reply:
+    return {"entry": _entry(call, await call.guest.make_directory(call.user, request.path))}
 
 
-async def _move(call: Call, request: Move) -> object:
-    return {"entry": _entry(await call.guest.move(call.user, request.source, request.destination))}
+async def _move(call: Call, request: Move) -> Reply:
+    moved = await call.guest.move(call.user, request.source, request.destination)
+    return {"entry": _entry(call, moved)}
 
 
 async def _remove(call: Call, request: OnPath) -> None:
     await call.guest.remove(call.user, request.path)
 
 
-async def _watch_dir(call: Call, request: Watch) -> AsyncGenerator[object, None]:
+async def _watch_dir(call: Call, request: Watch) -> AsyncGenerator[Reply, None]:
     async with contextlib.aclosing(call.guest.watch(request.for_guest(call.user))) as batches:
         await anext(batches)
         yield {"start": {}}
         async for batch in batches:
             for change in batch:
-                yield {"filesystem": _event(change)}
+                yield {"filesystem": _event(call, change)}
 
 
-async def _create_watcher(call: Call, request: Watch) -> object:
+async def _create_watcher(call: Call, request: Watch) -> Reply:
     return {"watcherId": await call.guest.create_watcher(request.for_guest(call.user))}
 
 
-async def _get_watcher_events(call: Call, request: OnWatcher) -> object:
-    return await JsonList.of(call.guest.poll_watcher(request.watcher_id), _event, {"events": HERE})
+async def _get_watcher_events(call: Call, request: OnWatcher) -> Listing:
+    changes = call.guest.poll_watcher(request.watcher_id)
+    return Listing("events", changes, functools.partial(_event, call))
 
 
 async def _remove_watcher(call: Call, request: OnWatcher) -> None:

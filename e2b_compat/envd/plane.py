@@ -15,7 +15,7 @@ from core.web.exchange import Exchange
 from core.web.http import json_response, with_retry_hint
 from e2b_compat import cors
 from e2b_compat.envd import files, filesystem, process, rpc, signatures
-from e2b_compat.errors import classify, error_response
+from e2b_compat.errors import UnservedForm, classify, error_response
 
 log = logging.getLogger(__name__)
 
@@ -112,5 +112,8 @@ def failure_response(request: Request, sandbox_id: str | None, error: Exception)
         return error_response(error, sandboxId=sandbox_id)
     if request.scope["path"].startswith(tuple(_SERVICES)):
         status, body = rpc.error_body(error)
-        return with_retry_hint(json_response(body, status), error)
+        response = with_retry_hint(json_response(body, status), error)
+        if isinstance(error, UnservedForm):
+            response.headers["accept-post"] = ", ".join(error.served)
+        return response
     return error_response(error)

@@ -9,9 +9,9 @@ from msgspec import Meta, field
 
 from core.guest import model
 from core.model.errors import DeadlineExceeded, InvalidRequest
-from core.web.json_lists import HERE, JsonList
 from e2b_compat.bodies import Message, present
 from e2b_compat.envd import rpc
+from e2b_compat.envd.codecs import MAX_ITEMS, Listing, Reply
 from e2b_compat.envd.rpc import Call
 
 _Cells = Annotated[int, Meta(ge=0, le=65535)]
@@ -25,7 +25,7 @@ _SIGNALS: dict[str | int, signal.Signals] = {
     15: signal.SIGTERM,
 }
 _FIELDS = {"stdout": "stdout", "stderr": "stderr", "terminal": "pty"}
-_KEEPALIVE: object = {"event": {"keepalive": {}}}
+_KEEPALIVE: Reply = {"event": {"keepalive": {}}}
 
 
 class Size(Message):
@@ -42,8 +42,8 @@ class Pty(Message):
 
 class Config(Message):
     cmd: str
-    args: Annotated[list[str], Meta(max_length=100_000)] = field(default_factory=list)
-    envs: Annotated[dict[str, str], Meta(max_length=100_000)] = field(default_factory=dict)
+    args: Annotated[list[str], Meta(max_length=MAX_ITEMS)] = field(default_factory=list)
+    envs: Annotated[dict[str, str], Meta(max_length=MAX_ITEMS)] = field(default_factory=dict)
     cwd: str | None = None
 
 
@@ -98,7 +98,7 @@ class StreamInput(Message):
     data: InputData | None = None
 
 
-def _start(call: Call, request: Start) -> AsyncGenerator[object, None]:
+def _start(call: Call, request: Start) -> AsyncGenerator[Reply, None]:
     config = request.process
     command = model.Command(
         argv=[config.cmd, *config.args],
@@ -113,13 +113,13 @@ def _start(call: Call, request: Start) -> AsyncGenerator[object, None]:
     return _events(call.guest.start(command), owns_deadline=True)
 
 
-def _connect(call: Call, request: Selected) -> AsyncGenerator[object, None]:
+def _connect(call: Call, request: Selected) -> AsyncGenerator[Reply, None]:
     return _events(call.guest.attach(request.selector), owns_deadline=False)
 
 
 async def _events(
     events: AsyncGenerator[model.ProcessEvent, None], *, owns_deadline: bool
-) -> AsyncGenerator[object, None]:
+) -> AsyncGenerator[Reply, None]:
     async with contextlib.aclosing(events):
         async for event in events:
             match event:
@@ -141,13 +141,13 @@ def _ending(ended: model.Ended) -> dict[str, object]:
     return ending | {"error": error} if status else ending
 
 
-async def _list(call: Call, _: Message) -> object:
-    def render(command: model.RunningCommand) -> object:
+async def _list(call: Call, _: Message) -> Listing:
+    def render(command: model.RunningCommand) -> Reply:
         program, *arguments = command.argv
         config = {"cmd": program, "args": arguments, "envs": command.env, "cwd": command.cwd}
         return present(pid=command.pid, tag=command.tag, config=present(**config))
 
-    return await JsonList.of(call.guest.processes(), render, {"processes": HERE})
+    return Listing("processes", call.guest.processes(), render)
 
 
 async def _send(

@@ -149,7 +149,7 @@ def differences_of(call: Call, *, saves_memory: bool) -> Iterator[Finding]:
     elif call.is_for(templates.delete) and ":" in unquote(call.line):
         yield ONE_TAG
     elif call.matches(START):
-        yield from _of_script("\n".join(request["process"].get("args", ())), saves_memory)
+        yield from _of_script("\n".join(request.get("process", {}).get("args", ())), saves_memory)
     elif call.is_for(builds.start):
         steps = (step for step in request.get("steps") or () if step["type"] == "RUN")
         scripts = [request.get("startCmd") or "", *(a for s in steps for a in s.get("args") or ())]

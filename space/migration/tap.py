@@ -14,10 +14,12 @@ from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from core.builds.public.interpreter import template as interpreter
+from core.model.errors import InvalidRequest
 from core.web.http import MAX_JSON_BODY, path_of
 from core.web.routing import Handler, Route, find
 from e2b_compat.control import builds, sandboxes
 from e2b_compat.control.plane import ROUTES
+from e2b_compat.envd import codecs
 from space.app import ENVD_PORT, addressee
 
 log = logging.getLogger(__name__)
@@ -72,7 +74,12 @@ class Call:
 
     @cached_property
     def request(self) -> dict[str, Any]:
-        return _object(self.sent[_FRAME_HEADER:] if self.is_stream else self.sent)
+        """It is empty for a message that is compressed, or too long to have been kept."""
+        message = self.sent[_FRAME_HEADER:] if self.is_stream else self.sent
+        if self.matches(START) and self.headers.get("content-type", "").endswith("+proto"):
+            with contextlib.suppress(InvalidRequest):
+                return codecs.Binary(self.line.split()[1]).decode(message, dict[str, Any])
+        return _object(message)
 
     @cached_property
     def reply(self) -> dict[str, Any]:

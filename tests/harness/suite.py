@@ -43,12 +43,12 @@ def listings(server):
     ]
 
 
-def run_suite(server, *selection):
+def run_suite(server, *selection, **variables):
     before = listings(server)
     with tempfile.NamedTemporaryFile() as record:
         command = [sys.executable, "-m", "pytest", "-q", "conformance", *selection]
         command += ["-p", "tests.harness.sdk_recorder", f"--record={record.name}"]
-        env = os.environ | server.env
+        env = os.environ | server.env | variables
         done = subprocess.run(command, cwd=ROOT, env=env, capture_output=True, text=True)
         print(done.stdout, done.stderr)
         assert done.returncode == 0

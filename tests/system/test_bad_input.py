@@ -158,7 +158,7 @@ def test_malformed_http(container, request_bytes):
     assert json.loads(body)["code"] == 400
 
 
-START = envelopes.message({"process": {"cmd": "true"}})
+START = envelopes.message(b'{"process": {"cmd": "true"}}')
 
 
 @pytest.mark.parametrize(
@@ -166,7 +166,7 @@ START = envelopes.message({"process": {"cmd": "true"}})
     [
         *(b"", b"\0\0", START[:-1], START * 2, b"\1" + START[1:], b"\0\xff\xff\xff\xff"),
         *(
-            envelopes.message({"process": config})
+            envelopes.message(json.dumps({"process": config}).encode())
             for config in (
                 {"cmd": ""},
                 {"cmd": "a\0b"},

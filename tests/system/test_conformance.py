@@ -17,6 +17,10 @@ GROUPS = {
     "templates": {"test_ready_commands.py", "test_template_steps.py", "test_templates.py"},
 }
 GROUPS["guest"] = FILES.difference(*GROUPS.values())
+OVER_CONNECT = (
+    *("test_commands.py", "test_processes.py", "test_pty.py", "test_errors.py"),
+    *("test_filesystem.py", "test_file_access.py", "test_watching.py"),
+)
 
 
 @pytest.mark.timeout(1800)
@@ -25,6 +29,14 @@ def test_all_of_it_on_containers(container):
     assert run.not_run == MEMORY | INTERPRETER
     assert run.passed == CASES - run.not_run
     assert sdk_claims.with_a_case("plain") - run.used == set()
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(1800)
+@pytest.mark.parametrize("form", ["binary", "binary+gzip"])
+def test_processes_and_files_in_binary_protobuf(container, form):
+    run = run_suite(container, "-k", " or ".join(OVER_CONNECT), CONFORMANCE_CONNECT=form)
+    assert (run.passed, run.not_run) == (cases_in(*OVER_CONNECT), set())
 
 
 def test_the_essentials_on_firecracker(firecracker):

@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import hashlib
+import json
 import random
 import time
 
@@ -138,7 +139,7 @@ def test_input_that_is_never_read_is_bounded_and_ends_with_its_client(container,
         with pytest.raises(httpx.TimeoutException):
             client.post(
                 "/process.Process/StreamInput",
-                content=envelopes.message(start) + envelopes.message(data),
+                content=b"".join(envelopes.message(json.dumps(m).encode()) for m in (start, data)),
                 headers={"Content-Type": "application/connect+json"},
                 timeout=0.2,
             )

@@ -2,7 +2,6 @@
 
 import asyncio
 import gzip as standard_gzip
-import json
 
 import httpx
 import pytest
@@ -44,11 +43,11 @@ def form(files):
     return httpx.Request("POST", "/", files=fields, headers={"content-type": CONTENT_TYPE}).read()
 
 
-@given(st.lists(st.dictionaries(st.text(), st.text())), st.data())
+@given(st.lists(st.tuples(st.binary(), st.booleans())), st.data())
 def test_envelopes_survive_any_chunking(messages, data):
     reader = envelopes.Reader()
-    chunks = data.draw(pieces(b"".join(map(envelopes.message, messages))))
-    assert [json.loads(payload) for chunk in chunks for payload in reader.feed(chunk)] == messages
+    whole = b"".join(envelopes.message(each, is_compressed=flag) for each, flag in messages)
+    assert [each for chunk in data.draw(pieces(whole)) for each in reader.feed(chunk)] == messages
     reader.finish()
 
 
@@ -56,7 +55,7 @@ def test_envelopes_survive_any_chunking(messages, data):
 def test_any_bytes_are_whole_envelopes_or_a_bad_request(garbage):
     reader = envelopes.Reader()
     try:
-        payloads = list(reader.feed(garbage))
+        payloads = [each.payload for each in reader.feed(garbage)]
         reader.finish()
     except InvalidRequest:
         return
