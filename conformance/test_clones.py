@@ -56,7 +56,7 @@ def test_a_name_leads_to_its_latest_snapshot_and_each_tag_to_its_own(
     assert (note_in(name), note_in(f"{name}:v1")) == ("second", "first")
 
     found = Sandbox.list_snapshots(name=name).next_items()
-    assert sorted(ids(found)) == [first, tagged]
+    assert ids(found) == [first]
     assert all(any(name in each for each in snapshot.names) for snapshot in found)
     assert listed(name=f"{name}:v1") == [tagged]
 

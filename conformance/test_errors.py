@@ -1,5 +1,7 @@
 """The class and the words of each error, since programs match on both."""
 
+import uuid
+
 import e2b_code_interpreter
 import pytest
 from e2b import (
@@ -11,6 +13,8 @@ from e2b import (
     SandboxNotFoundException,
     TimeoutException,
 )
+
+from conformance.wire import assert_error
 
 from conformance.waiting import PATIENCE
 
@@ -66,3 +70,16 @@ def test_running_code_where_there_is_no_interpreter(sandbox):
     plain = e2b_code_interpreter.Sandbox.connect(sandbox.sandbox_id)
     with pytest.raises(TimeoutException, match="port is not open"):
         plain.run_code("1", timeout=PATIENCE)
+
+
+@pytest.mark.parametrize("route", ["/templates", "/v2/templates"])
+def test_listing_templates_for_another_team(api, route):
+    assert_error(api.get(route, params={"teamID": str(uuid.UUID(int=0))}), 400)
+
+
+def test_a_malformed_build_id(api):
+    assert_error(api.get("/templates/any/builds/not-an-id/status"), 400)
+
+
+def test_envds_internal_routes_are_out_of_reach(envd):
+    assert_error(envd.post("/init", json={}), 404)

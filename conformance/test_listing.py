@@ -6,6 +6,7 @@ import pytest
 from e2b import AsyncSandbox, Sandbox, SandboxQuery, SandboxState
 
 from conformance.awaitable import pages_of, settled
+from conformance.waiting import PATIENCE
 
 AWKWARD = {"a b": "c&d%", "k=&+": "1+1=2, 100%25", "clé/€": "雪?#"}
 
@@ -109,3 +110,13 @@ def test_killing_what_was_listed_does_not_disturb_the_next_page(label):
     newer.kill()
     assert ids(pages.next_items()) == [older.sandbox_id]
     assert ids(Sandbox.list(query).next_items()) == [older.sandbox_id]
+
+
+def test_a_page_says_how_many_are_running_in_all(api, label, create):
+    for _ in range(3):
+        sandbox = create()
+    sandbox.pause(request_timeout=PATIENCE)
+    query = {"metadata": "&".join(f"{key}={value}" for key, value in label.items()), "limit": 1}
+    assert api.get("/v2/sandboxes", params=query).headers["X-Total-Running"] == "2"
+    paused = api.get("/v2/sandboxes", params=query | {"state": "paused"})
+    assert "X-Total-Running" not in paused.raise_for_status().headers

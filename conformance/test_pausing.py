@@ -87,6 +87,21 @@ def test_statuses_tokens_and_times_through_a_pause(api, create):
     assert (after.end_at - after.started_at).total_seconds() == pytest.approx(400, abs=1)
 
 
+def test_the_same_pause_or_resume_sent_several_times_at_once_succeeds_each_time(fresh):
+    """A quick change can end before the last request arrives, so this tries several rounds."""
+    route, seen = f"/sandboxes/{fresh.sandbox_id}", set()
+    for _ in range(30):
+        for step, success in (("pause", 204), ("resume", 201)):
+            statuses = set(wire.at_once(3, f"{route}/{step}"))
+            assert statuses - {409} == {success}
+            assert is_paused(fresh) == (step == "pause")
+            if statuses == {success}:
+                seen.add(step)
+        if len(seen) == 2:
+            break
+    assert seen == {"pause", "resume"}
+
+
 def test_a_paused_sandbox_takes_no_traffic(paused):
     with wire.envd_client(paused) as envd, wire.port_client(paused, 8000) as web:
         for response in (envd.get("/health"), web.get("/")):

@@ -127,7 +127,7 @@ def test_a_killed_sandboxs_port_is_502(fresh, port):
         fresh.kill()
         reply = web.get("/")
     assert_error(reply, 502)
-    assert "was not found" in reply.json()["message"]
+    assert reply.json()["message"] == "The sandbox was not found"
 
 
 def test_two_sandboxes_use_the_same_port(sandbox, web, private, private_web):
@@ -142,6 +142,24 @@ async def test_a_private_port_opens_to_its_token_alone(sdk, private, port):
         assert_error(web.get("/"), 403)
         assert_error(web.get("/", headers={TOKEN: token[::-1]}), 403)
         assert web.get("/", headers={TOKEN: token}).status_code == 200
+
+
+def test_a_missing_token_is_told_from_a_wrong_one(private, port):
+    with wire.port_client(private, port) as web:
+        missing, wrong = web.get("/"), web.get("/", headers={TOKEN: "wrong"})
+    assert missing.headers["Content-Type"] == "application/json; charset=utf-8"
+    assert missing.json()["message"].endswith("is missing")
+    assert wrong.json()["message"].endswith("is invalid")
+
+
+def test_a_browser_gets_a_page_and_its_scripts_get_json(sandbox):
+    with wire.port_client(sandbox, CLOSED_PORT) as web:
+        web.headers["User-Agent"] = "Mozilla/5.0"
+        page, fetched = (web.get("/", headers={"Sec-Fetch-Mode": m}) for m in ("navigate", "cors"))
+    assert (page.status_code, page.headers["Content-Type"]) == (502, "text/html; charset=utf-8")
+    assert sandbox.sandbox_id in page.text
+    assert str(CLOSED_PORT) in page.text
+    assert_error(fetched, 502)
 
 
 def test_a_mask_replaces_the_host_name(private_web, port):

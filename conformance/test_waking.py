@@ -59,6 +59,15 @@ async def test_only_the_right_token_wakes_it_by_a_port(create):
         assert not is_paused(sandbox)
 
 
+def test_a_health_check_without_the_token_is_forbidden_to_wake_it(create):
+    sandbox = create(lifecycle=WAKES)
+    sandbox.pause(request_timeout=PATIENCE)
+    with wire.envd_client(sandbox) as envd:
+        del envd.headers["X-Access-Token"]
+        assert_error(envd.get("/health"), 403)
+    assert is_paused(sandbox)
+
+
 @pytest.mark.extension
 def test_a_wrong_envd_token_does_not_wake_it(create):
     sandbox = create(lifecycle=WAKES)

@@ -3,6 +3,9 @@
 import json
 import os
 import struct
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import httpx
@@ -29,6 +32,24 @@ def port_client(sandbox, port):
     url = os.getenv("E2B_SANDBOX_URL") or f"https://{sandbox.get_host(port)}"
     headers = {"E2b-Sandbox-Id": sandbox.sandbox_id, "E2b-Sandbox-Port": str(port)}
     return httpx.Client(base_url=url, headers=headers, timeout=PATIENCE)
+
+
+def at_once(count, route):
+    """Returns the statuses of POSTs that are all open before the first of them is complete."""
+    all_are_open = threading.Barrier(count)
+
+    def body():
+        yield b"{"
+        time.sleep(0.2)  # For the server to check the key.
+        all_are_open.wait(PATIENCE)
+        yield b"}"
+
+    with api_client() as api, ThreadPoolExecutor(count) as threads:
+        headers = {"Content-Type": "application/json", "Content-Length": "2"}
+        calls = [
+            threads.submit(api.post, route, content=body(), headers=headers) for _ in range(count)
+        ]
+        return [call.result().status_code for call in calls]
 
 
 def assert_error(response, status):

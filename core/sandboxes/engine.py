@@ -2,10 +2,12 @@
 
 import asyncio
 import dataclasses
+import functools
 import time
 from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from typing import Any, TypeVar
 
+from core.machines.checkpoints.single_flight import SingleFlight
 from core.model.errors import Conflict, HostFull, InvalidRequest, NotFound, SandboxGone
 from core.model.sandbox import Sandbox
 from core.model.states import State
@@ -25,12 +27,19 @@ SHORTEST_WAKE = 300  # The least that a sandbox runs for when traffic has woken 
 class Engine:
     def __init__(self, ctx: Context, drafts: Drafts, pool: Pool, reconciler: Reconciler) -> None:
         self._ctx, self._drafts, self._pool, self._reconciler = ctx, drafts, pool, reconciler
+        # A pause or a resume that is sent again while it is under way shares the first's result.
+        self._pauses = SingleFlight[None](remember=False)
+        self._resumes = SingleFlight[tuple[Sandbox, bool]](remember=False)
 
     async def get(self, team_id: str, sandbox_id: str) -> Sandbox:
         return _visible(await self._ctx.records.get(sandbox_id), team_id, sandbox_id)
 
     async def search(self, team_id: str, query: Query) -> list[Found]:
         return await self._ctx.records.search(team_id, query)
+
+    async def count(self, team_id: str, query: Query) -> int:
+        """How many sandboxes a search finds on all its pages."""
+        return await self._ctx.records.count(team_id, query)
 
     def load(
         self, found: Sequence[Found], query: Query, *, with_variables: bool = False
@@ -70,7 +79,10 @@ class Engine:
             await self._ctx.node.slot(sandbox.id).ensure_thawed()
             return await self._extend(sandbox, how.timeout), False
 
-        return await self._once_there_is_room(team_id, sandbox_id, connect)
+        work = functools.partial(self._once_there_is_room, team_id, sandbox_id, connect)
+        if how.only_if_paused:
+            return await self._resumes.get((team_id, sandbox_id, how), work)
+        return await work()
 
     async def wake(self, sandbox_id: str) -> None:
         """Resumes a sandbox for its traffic. Of many requests, the first to lock it does so."""
@@ -97,7 +109,8 @@ class Engine:
             running = require_running(await pause.finish_pause(self._ctx, sandbox), Conflict)
             await pause.pause(self._ctx, running, memory=memory, strict=strict)
 
-        await self.locked(team_id, sandbox_id, change)
+        work = functools.partial(self.locked, team_id, sandbox_id, change)
+        await self._pauses.get((team_id, sandbox_id, memory, strict), work)
 
     async def suspend(self, team_id: str, sandbox_id: str, *, memory: bool | None) -> Sandbox:
         """If `memory` is None, it is kept where the runtime can keep it."""

@@ -200,16 +200,7 @@ class Records:
         return counts
 
     async def search(self, team_id: str, query: Query) -> list[Found]:
-        conditions = [_column.team_id == team_id, _column.state.in_(query.states)]
-        if query.ids is not None:
-            conditions.append(_column.id.in_(query.ids))
-        if (template := query.template) is not None:
-            conditions.append((_column.template_id == template) | (_column.alias == template))
-        if query.started_since is not None:
-            conditions.append(_column.started_at >= query.started_since)
-        for key, value in query.metadata.items():
-            match = (_pair.sandbox_id == _column.id) & (_pair.key == key) & (_pair.value == value)
-            conditions.append(select(_pair.key).where(match).exists())
+        conditions = _matching(team_id, query)
         position = (_column.started_at, _column.id)
         if query.after:
             here = tuple_(*position)
@@ -218,6 +209,10 @@ class Records:
         found = select(*position, _column.record_bytes).where(*conditions)
         found = found.order_by(*order).limit(query.limit)
         return await self._database.read(lambda db: [Found(*row) for row in db.execute(found)])
+
+    async def count(self, team_id: str, query: Query) -> int:
+        counted = select(func.count()).select_from(sandboxes).where(*_matching(team_id, query))
+        return await self._database.read(lambda db: db.execute(counted).scalar_one())
 
     async def load(
         self, found: Sequence[Found], states: Collection[State], *, with_variables: bool = False
@@ -289,6 +284,20 @@ def update(db: Connection, old: Sandbox, row: dict[str, Any], node_id: str | Non
 def as_outline(row: Row[Any], metadata: dict[str, str] | None = None) -> Sandbox:
     """A sandbox without its variables, which is enough to list it or to change its state."""
     return variables.withheld(_as_sandbox(row, metadata or {}), _UNREAD)
+
+
+def _matching(team_id: str, query: Query) -> list[ColumnElement[bool]]:
+    conditions = [_column.team_id == team_id, _column.state.in_(query.states)]
+    if query.ids is not None:
+        conditions.append(_column.id.in_(query.ids))
+    if (template := query.template) is not None:
+        conditions.append((_column.template_id == template) | (_column.alias == template))
+    if query.started_since is not None:
+        conditions.append(_column.started_at >= query.started_since)
+    for key, value in query.metadata.items():
+        match = (_pair.sandbox_id == _column.id) & (_pair.key == key) & (_pair.value == value)
+        conditions.append(select(_pair.key).where(match).exists())
+    return conditions
 
 
 def _as_sandbox(row: Row[Any], metadata: dict[str, str]) -> Sandbox:

@@ -58,7 +58,8 @@ async def search(catalog: Catalog, team: TeamId, params: QueryParams) -> object:
     if params.get("name") and not name:
         return []
     source = params.get("sandboxID", "").partition("-")[0] or None
-    found = await catalog.listing.snapshots(team, name, source, after, size + 1)
+    most = 1 if name else size + 1  # A name without a tag stands for its newest snapshot.
+    found = await catalog.listing.snapshots(team, name, source, after, most)
     return listing.page(found, size, _render, lambda last: listing.token_at(*last.position))
 
 

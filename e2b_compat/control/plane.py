@@ -1,12 +1,13 @@
 """The control plane's table of routes, and the conventions that they share."""
 
 import contextlib
+import re
 from urllib.parse import unquote
 
 from starlette.datastructures import Headers
 from starlette.requests import Request
 
-from core.model.errors import NotFound, SpaceError, Unauthorized
+from core.model.errors import InvalidRequest, NotFound, SpaceError, Unauthorized
 from core.teams.credentials import Caller
 from core.web.dispatch import Api
 from core.web.http import path_of, while_connected
@@ -27,6 +28,7 @@ from e2b_compat.errors import error_response
 # that are not built come last.
 _SUBJECTS = (reports, sandboxes, clones, builds, templates, secrets, volumes, server)
 ROUTES = [route for subject in _SUBJECTS for route in subject.routes]
+_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 
 
 class ControlApi(Api):
@@ -55,6 +57,8 @@ class ControlApi(Api):
         """Only a name is percent-decoded. Older SDKs append "-" and a client id to an id."""
         parts = match.parts
         name, sandbox_id = unquote(parts.get("name", "")), parts.get("id", "").partition("-")[0]
+        if "build" in parts and not _UUID.fullmatch(parts["build"]):
+            raise InvalidRequest("the build's id must be a UUID")
         return {**parts, "name": name, "id": sandbox_id}
 
     async def no_route(self, request: Request) -> SpaceError:

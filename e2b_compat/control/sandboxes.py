@@ -10,6 +10,7 @@ from core.attachments.egress import policy
 from core.model.errors import InvalidRequest
 from core.model.sandbox import Sandbox
 from core.model.settings import Settings
+from core.model.states import RUNNING_TO_CLIENTS
 from core.sandboxes.create import Creator
 from core.sandboxes.engine import Engine
 from core.sandboxes.requests import Query, Resume
@@ -75,6 +76,9 @@ async def search(engine: Engine, team: TeamId, params: QueryParams) -> JsonList[
     found = await engine.search(team, dataclasses.replace(query, limit=size + 1))
     page, token = paging.cut(found, size, lambda s: s, lambda s: listing.token_at(*s.position))
     headers = {listing.NEXT_TOKEN: token} if token else {}
+    if query.states >= RUNNING_TO_CLIENTS:
+        running = dataclasses.replace(query, states=RUNNING_TO_CLIENTS)
+        headers["x-total-running"] = str(await engine.count(team, running))
     return await JsonList.of(engine.load(page, query), messages.listed, headers=headers)
 
 

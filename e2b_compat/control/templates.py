@@ -40,6 +40,7 @@ class Update(Message):
 
 @routes("GET /v2/templates", To.ANY_NODE)
 async def search(catalog: Catalog, team: TeamId, params: QueryParams) -> Response:
+    _check_team(team, params)
     size, after = listing.page_size(params), listing.page_start(params)
     found = await catalog.listing.templates(team, after, size + 1)
     return listing.page(
@@ -48,7 +49,8 @@ async def search(catalog: Catalog, team: TeamId, params: QueryParams) -> Respons
 
 
 @routes("GET /templates", To.ANY_NODE)
-async def search_v1(catalog: Catalog, team: TeamId) -> object:
+async def search_v1(catalog: Catalog, team: TeamId, params: QueryParams) -> object:
+    _check_team(team, params)
     return list(map(_listed, await catalog.listing.templates(team, None, None)))
 
 
@@ -138,6 +140,11 @@ def names_of(entry: Entry) -> dict[str, object]:
     aliases = [entry.name] if entry.name else []
     names = [f"{entry.team}/{alias}" for alias in aliases]
     return {"templateID": entry.id, "public": entry.public, "aliases": aliases, "names": names}
+
+
+def _check_team(team: TeamId, params: QueryParams) -> None:
+    if params.get("teamID", team) != team:
+        raise InvalidRequest("teamID is not the id of the API key's team. GET /teams shows that")
 
 
 def _position(build: Build) -> tuple[int, str]:

@@ -6,7 +6,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
 from core.guest.client import Guest
-from core.model.errors import NotBuilt, NotFound, SandboxGone, Unauthorized
+from core.model.errors import Forbidden, NotBuilt, NotFound, SandboxGone, Unauthorized
 from core.sandboxes.traffic import Traffic
 from core.teams import budget
 from core.teams.credentials import Caller, Credentials
@@ -16,10 +16,17 @@ from core.web.http import json_response, with_retry_hint
 from e2b_compat import cors
 from e2b_compat.envd import files, filesystem, process, rpc, signatures
 from e2b_compat.errors import UnservedForm, classify, error_response
+from e2b_compat.proxy_errors import InternalRoute, proxy_response
 
 log = logging.getLogger(__name__)
 
 _SERVICES = {"/process.Process/": process.METHODS, "/filesystem.Filesystem/": filesystem.METHODS}
+# Hosted E2B's own services call these, and its proxy lets no client through to them.
+_INTERNAL = ("/init", "/freeze", "/unfreeze", "/collapse", "/fsfreeze", "/fsthaw", "/upgrade")
+
+
+class _NoToken(Unauthorized):
+    """envd refuses such a request before it looks at it, so an RPC gets no Connect error."""
 
 
 async def _environment(exchange: Exchange, guest: Guest) -> None:
@@ -65,6 +72,8 @@ class EnvdPlane:
         method, path = request.method, request.scope["path"]
         if method == "OPTIONS":
             await exchange.respond(Response(status_code=204, headers=cors.PREFLIGHT))
+        elif path in _INTERNAL:
+            raise InternalRoute
         elif path == "/health":
             await self._check_health(request, sandbox_id or "")
             await exchange.respond(Response(status_code=204))
@@ -86,7 +95,7 @@ class EnvdPlane:
             try:
                 _, caller = await self._authenticate(request, sandbox_id)
             except Unauthorized:
-                raise SandboxGone from None
+                raise Forbidden("the sandbox is paused, and only its token wakes it") from None
             async with access.serving(self._credentials, request, caller, budget.streams):
                 await self._traffic.guest(sandbox_id)
 
@@ -100,17 +109,17 @@ class EnvdPlane:
         if not token and signatures.is_signed(request):
             sandbox_id, token = await signatures.signer_of(request, self._credentials, candidates)
         if sandbox_id is None:
-            raise Unauthorized("the request has neither a sandbox's token nor a signature")
+            raise _NoToken("the request has neither a sandbox's token nor a signature")
         team_id = self._traffic.reachable(sandbox_id).team_id
         if caller := await self._credentials.of_token("access", sandbox_id, team_id, token):
             return sandbox_id, caller
-        raise Unauthorized("unauthorized access: the sandbox's token is missing or wrong")
+        raise _NoToken("unauthorized access: the sandbox's token is missing or wrong")
 
 
 def failure_response(request: Request, sandbox_id: str | None, error: Exception) -> Response:
-    if isinstance(error, SandboxGone):  # Hosted E2B's proxy gives this answer on every route.
-        return error_response(error, sandboxId=sandbox_id)
-    if request.scope["path"].startswith(tuple(_SERVICES)):
+    if isinstance(error, SandboxGone | InternalRoute):
+        return proxy_response(request, error, sandbox_id)
+    if request.scope["path"].startswith(tuple(_SERVICES)) and not isinstance(error, _NoToken):
         status, body = rpc.error_body(error)
         response = with_retry_hint(json_response(body, status), error)
         if isinstance(error, UnservedForm):

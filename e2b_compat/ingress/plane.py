@@ -10,7 +10,7 @@ from starlette.requests import ClientDisconnect, Request
 
 from core.builds.public.interpreter import template as interpreter
 from core.model import tokens
-from core.model.errors import Forbidden, GuestUnreachable, InvalidRequest, Unauthorized
+from core.model.errors import GuestUnreachable, InvalidRequest, Unauthorized
 from core.network.http1 import Headers, Http1, values, without
 from core.network.http2 import Http2Call
 from core.network.streams import Stream, TlsStream
@@ -20,10 +20,14 @@ from core.teams import budget
 from core.teams.credentials import Caller, Credentials
 from core.web import access, http
 from core.web.relay import Relay, is_grpc, onward_head, onward_headers
-from e2b_compat.errors import error_response
+from e2b_compat.proxy_errors import (
+    TRAFFIC_TOKEN,
+    MissingTrafficToken,
+    WrongTrafficToken,
+    proxy_response,
+)
 
-_TRAFFIC_TOKEN = "e2b-traffic-access-token"
-_FOR_THIS_SERVER = (_TRAFFIC_TOKEN.encode(), b"e2b-sandbox-id", b"e2b-sandbox-port")
+_FOR_THIS_SERVER = (TRAFFIC_TOKEN.encode(), b"e2b-sandbox-id", b"e2b-sandbox-port")
 _CREDENTIAL = re.compile(
     f"e2b_[0-9a-f]{{40}}|{tokens.PATTERN.pattern}|{tokens.SHARED_PATTERN.pattern}".encode()
 )
@@ -51,7 +55,7 @@ class IngressPlane:
             if isinstance(error, OSError | h11.ProtocolError):
                 spoken = "gRPC" if is_grpc(relay.request) else "HTTP"
                 error = GuestUnreachable(f"the service on port {port} did not answer in {spoken}")
-            await relay.fail(error_response(error, sandboxId=sandbox_id, port=port))
+            await relay.fail(proxy_response(relay.request, error, sandbox_id, port))
 
     async def _authenticate(self, request: Request, sandbox: Reachable, port: int) -> Caller:
         async def holder(use: tokens.Use, header: str) -> Caller | None:
@@ -62,10 +66,10 @@ class IngressPlane:
 
         if sandbox.ingress.public and port != interpreter.PORT:
             return Caller(sandbox.team_id)
-        if caller := await holder("traffic", _TRAFFIC_TOKEN):
+        if caller := await holder("traffic", TRAFFIC_TOKEN):
             return caller
         if not sandbox.ingress.public:
-            raise Forbidden("the sandbox's traffic access token is missing or invalid")
+            raise WrongTrafficToken if request.headers.get(TRAFFIC_TOKEN) else MissingTrafficToken
         if caller := await holder("access", "x-access-token"):
             return caller
         raise Unauthorized("this port runs code, so it needs one of the sandbox's tokens")

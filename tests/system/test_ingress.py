@@ -102,6 +102,12 @@ def test_e2bs_wordings(container, create):
     assert "was not found" in client(container, sandbox, 8000).get("/").json()["message"]
 
 
+def test_an_error_page_shows_what_the_request_named_as_text(container):
+    headers = {"E2b-Sandbox-Id": "<b>", "E2b-Sandbox-Port": "80", "User-Agent": "Mozilla/5.0"}
+    page = httpx.get(container.url, headers=headers)
+    assert (page.status_code, "<b>" in page.text, "&lt;b&gt;" in page.text) == (502, False, True)
+
+
 def test_private_ports_and_the_servers_credentials(container, create):
     sandbox, other = (create(container, network={"allow_public_traffic": False}) for _ in range(2))
     listen(sandbox, "0.0.0.0", 8000)
