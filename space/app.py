@@ -85,7 +85,7 @@ def _with_vary(request: Request, send: Send) -> Send:
 
 
 def _is_for_envd(request: Request) -> bool:
-    if (path := request.scope["path"]) in ("/health", "/envs"):
+    if (path := request.scope["path"]) in ("/health", "/envs", "/metrics"):
         return "x-access-token" in request.headers or request.method == "OPTIONS"
     return path.startswith(_ENVD_PATHS) or request.method == "OPTIONS"
 

@@ -17,6 +17,7 @@ from core.api.routes.operator import Deployment
 from core.attachments.attachment import Attachment
 from core.attachments.egress.attachment import Egress
 from core.attachments.egress.audit import AuditLog
+from core.attachments.egress.policy import OperatorRules
 from core.attachments.volumes.attachment import VolumeMounts
 from core.attachments.volumes.content import Content
 from core.attachments.volumes.records import VolumeRecords
@@ -51,6 +52,7 @@ from core.sandboxes.create import Creator
 from core.sandboxes.drafts import Drafts
 from core.sandboxes.engine import Engine
 from core.sandboxes.events import Events
+from core.sandboxes.history import History
 from core.sandboxes.index import Index
 from core.sandboxes.journal import Journal
 from core.sandboxes.locks import Locks
@@ -63,6 +65,7 @@ from core.sandboxes.reconciler import Reconciler
 from core.sandboxes.records import Records
 from core.sandboxes.scratch import Scratch
 from core.sandboxes.steps.context import Context
+from core.sandboxes.team_metrics import TeamMetrics
 from core.sandboxes.traffic import Traffic
 from core.sandboxes.transcripts import Transcripts
 from core.sandboxes.weights import Weights
@@ -77,7 +80,12 @@ from core.templates.listing import Listing
 from core.templates.model import SHARED_TEAM, Status
 from core.templates.registry import Registry
 from core.web.routing import Domain
+from core.webhooks.attempts import Attempts
+from core.webhooks.dispatcher import Dispatcher
+from core.webhooks.sender import Sender
+from core.webhooks.store import Webhooks
 from e2b_compat import environment
+from e2b_compat.control.events import compose
 from e2b_compat.envd.plane import EnvdPlane
 from e2b_compat.ingress.plane import IngressPlane
 from space.app import Apis, App
@@ -113,6 +121,7 @@ async def connect(
     journal, audit = add(Journal(database, clock, keyring)), add(AuditLog(database))
     for each in (audit, journal.backlog):
         await each.open(host.data.backlog, node_id)
+    await _connect_history(parts, database)
 
     # The machines on this host, and whose they are.
     boot_cache = BootCache(host.store)
@@ -182,10 +191,20 @@ async def connect(
     return parts
 
 
+async def _connect_history(parts: Parts, database: Database) -> None:
+    """The events of sandboxes, and all that is made of them."""
+    clock, keyring, add = parts(Clock), parts(Keyring), parts.add
+    add(History(database, clock))
+    add(TeamMetrics(database, clock))
+    sender = await asyncio.to_thread(Sender, OperatorRules.of(parts(Settings)))
+    webhooks, attempts = add(Webhooks(database, keyring, sender)), add(Attempts(database, keyring))
+    add(Dispatcher(database, clock, webhooks, attempts, sender, compose))
+
+
 def app(parts: Parts, domain: str) -> App:
     traffic, services = parts(Traffic), {**parts, Domain: domain}
     credentials = parts(Credentials)
-    planes = EnvdPlane(traffic, credentials), IngressPlane(traffic, credentials)
+    planes = EnvdPlane(traffic, credentials, parts(Metrics)), IngressPlane(traffic, credentials)
     return App(Apis(credentials), services, *planes)
 
 
@@ -204,6 +223,8 @@ async def running(parts: Parts, *more_jobs: Job) -> AsyncIterator[None]:
         (parts(Transcripts).prune, 1),
         (in_bulk(journal.backlog.flush), 1),
         (parts(Events).number, 5),
+        (in_bulk(parts(History).prune), 60),
+        *parts(Dispatcher).jobs(),
         (in_bulk(journal.prune), 600),
         (node.launcher.collect, 600),
         *_jobs_for_teams(parts),
@@ -216,6 +237,7 @@ async def running(parts: Parts, *more_jobs: Job) -> AsyncIterator[None]:
             await node.launcher.runtime.prepare(catalog.base, default_size)
             yield
     finally:
+        await parts(Dispatcher).aclose()
         await parts(Locks).drain()
         await pool.empty()
         with contextlib.suppress(Unavailable, DiskFull):

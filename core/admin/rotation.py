@@ -23,6 +23,7 @@ from core.teams.keyring import Key, Keyring, Purpose, fingerprint
 _SEALED = (
     *(schema.sandbox_variables, schema.build_variables),
     *(schema.secrets, schema.objects, schema.sandbox_logs),
+    *(schema.webhooks, schema.webhook_attempts),
 )
 _ROWS_AT_ONCE = 20
 _UNTIL_ALL_HAVE_HEARD = 2 * credentials.INTERVAL

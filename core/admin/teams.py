@@ -18,6 +18,7 @@ from core.teams.keyring import Purpose
 _LOGS = (
     *(schema.sandbox_logs.c.id, schema.egress_audit.c.id, schema.new_events.c.id),
     *(schema.sandbox_events.c.number, schema.usage.c.digest),
+    *(schema.lifecycle_events.c.id, schema.webhooks.c.id),
 )
 
 

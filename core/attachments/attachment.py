@@ -32,6 +32,9 @@ class Attachment:
         """What a fork or a snapshot carries of that JSON."""
         return kept
 
+    def summary(self, kept: Any) -> Any:
+        """What the event of an update says of that JSON. It must be short, and hold no secret."""
+
     async def fetch(self, sandbox: Sandbox) -> None:
         """The sandbox is about to start on this host. Raises `Elsewhere` if it cannot."""
 

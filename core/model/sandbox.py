@@ -113,6 +113,7 @@ class Sandbox:
     request_digest: str | None = None  # and a hash of that request.
     version: int = 0  # Counts its changes.
     generation: int = 0  # Names its checkpoint. A rollback makes the next one beside the last.
+    build_id: str = ""  # Of its template or snapshot. `base` has none.
     # In a cluster:
     node_id: str | None = None  # Its owner. At rest it has one only while a node is starting it.
     stored: str | None = None  # The key in the bucket of the last checkpoint that was made of it.

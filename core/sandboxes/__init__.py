@@ -15,6 +15,7 @@ All of them then call `steps/`, where each change of state has a file. The steps
     ownership   whether this process may act on a sandbox; `cluster/` has the leased kind
 
 `journal`, `events`, `metrics` and `transcripts` keep what a team can read about its sandboxes.
-`oom` reports a kill for lack of memory to them. `meter` and `stored` count what teams use,
-`weights` divides the CPUs between teams, and `variables` encrypts part of each record.
+`oom` reports a kill for lack of memory to them. `history` has the events that webhooks are sent,
+from which `team_metrics` counts what ran. `meter` and `stored` count what teams use, `weights`
+divides the CPUs between teams, and `variables` encrypts part of each record.
 """

@@ -55,6 +55,7 @@ class Clones:
             async with snapshot.captured(ctx, source, build.checkpoint, memory=build.has_memory):
                 await snapshot.share(ctx, source, build.checkpoint, memory=True)
                 entry, _, replaced = await catalog.registry.add(team_id, name, tags, build)
+            await ctx.records.note_checkpoint(source)
             await catalog.clear(replaced)
             self._report(source, f"Snapshot {entry.alias} was taken.", memory)
             return Snapshot(entry.team, entry.id, entry.name, tags[0] if tags else DEFAULT_TAG)
@@ -90,6 +91,7 @@ class Clones:
             require_running(source, Conflict)
             async with snapshot.captured(ctx, source, saved, memory=memory):
                 await snapshot.share(ctx, source, saved, memory=False)
+                await ctx.records.note_checkpoint(source)
                 self._report(source, "It was forked.", wanted_memory=True)
             return source
 

@@ -50,6 +50,7 @@ class Drafts:
         sandbox = await self._new(
             team_id, request, entry.id, entry.alias, build.size, build.defaults, inherited
         )
+        sandbox = dataclasses.replace(sandbox, build_id=build.id)
         memory = reference == request.template and build.has_memory
         if not inherited:
             description = f"Started from {entry.alias}:{build.id}."

@@ -12,6 +12,7 @@ from core.model.errors import Conflict, HostFull, InvalidRequest, NotFound, Sand
 from core.model.sandbox import Sandbox
 from core.model.states import State
 from core.sandboxes.drafts import Drafts
+from core.sandboxes.history import Details
 from core.sandboxes.pool import Pool
 from core.sandboxes.reconciler import Reconciler
 from core.sandboxes.records import Found
@@ -144,10 +145,12 @@ class Engine:
         """Replaces all that one attachment of a running sandbox was asked for."""
         (attachment,) = (each for each in self._ctx.node.attachments if each.name == name)
         kept = {name: await attachment.reserve(team_id, wanted, None)}
+        details = Details(attachments={name: attachment.summary(kept[name])})
 
         async def change(sandbox: Sandbox) -> None:
             attachments = {**require_running(sandbox, Conflict).attachments, **kept}
-            await attachment.update(await self._ctx.record(sandbox, attachments=attachments))
+            changed = await self._ctx.record(sandbox, details=details, attachments=attachments)
+            await attachment.update(changed)
 
         await self.locked(team_id, sandbox_id, change)
 
@@ -156,7 +159,8 @@ class Engine:
 
         async def kill() -> None:
             async with self._ctx.locks.of(sandbox_id):
-                await delete.delete(self._ctx, await self.get(team_id, sandbox_id), "Killed.")
+                sandbox = await self.get(team_id, sandbox_id)
+                await delete.delete(self._ctx, sandbox, "Killed.", "request")
 
         await self._ctx.locks.finish(kill())
 

@@ -60,11 +60,7 @@ class _Series:
             usage = reading.usage
             seconds = usage.cpu_seconds - last.usage.cpu_seconds
             share = seconds / (now - self.sampled_at) / reading.cpus
-            self.packed += _PACKED.pack(
-                *(clock.now(), reading.cpus, 100 * min(max(share, 0), 1)),
-                *(usage.memory_used, usage.memory_cache, usage.memory_total),
-                *(usage.disk_used, usage.disk_total, usage.oom_kills),
-            )
+            self.packed += _PACKED.pack(*_sample(reading.cpus, 100 * min(max(share, 0), 1), usage))
         self.last_reading, self.sampled_at = reading, now
 
 
@@ -80,6 +76,12 @@ class Metrics:
     def latest(self, sandbox_id: str) -> Sample | None:
         packed = self._series[sandbox_id].packed if sandbox_id in self._series else b""
         return Sample(*_PACKED.unpack(packed[-_PACKED.size :])) if packed else None
+
+    async def now(self, sandbox_id: str) -> Sample:
+        """A new reading of a sandbox that is awake. Its use of the CPUs is the last sample's."""
+        slot, last = self._node.slot(sandbox_id), self.latest(sandbox_id)
+        usage = await slot.machine.usage(slot.size)
+        return _sample(slot.size.cpus, last.cpu_percent if last else 0, usage)
 
     async def tick(self) -> None:
         """Call each second. Each sandbox is sampled on its own schedule, to spread the work."""
@@ -102,6 +104,12 @@ class Metrics:
                 series.last_reading, series.due = None, 0
                 if not (series.packed and sandbox_id in self._index):
                     del self._series[sandbox_id]
+
+
+def _sample(cpus: int, cpu_percent: float, usage: Usage) -> Sample:
+    memory = usage.memory_used, usage.memory_cache, usage.memory_total
+    disk = usage.disk_used, usage.disk_total
+    return Sample(clock.now(), cpus, cpu_percent, *memory, *disk, usage.oom_kills)
 
 
 def _cpu_seconds(slots: Collection[Slot]) -> dict[Slot, float]:

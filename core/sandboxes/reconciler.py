@@ -119,7 +119,7 @@ class Reconciler:
                 await self.make_room()
                 await move.arrive(self._ctx, sandbox)
             elif sandbox.lifecycle.on_timeout == "kill":
-                await delete(self._ctx, sandbox, "It reached its deadline.")
+                await delete(self._ctx, sandbox, "It reached its deadline.", "timeout")
             else:
                 await self._ctx.record_pause(sandbox, Trigger.SUSPEND, sandbox.pause)
         except (HostFull, Elsewhere):
@@ -128,7 +128,7 @@ class Reconciler:
     async def _reconcile_running(self, sandbox: Sandbox) -> None:
         ctx, is_due = self._ctx, sandbox.ends_at <= self._now()
         if is_due and sandbox.lifecycle.on_timeout == "kill":
-            await delete(ctx, sandbox, "It reached its deadline.")
+            await delete(ctx, sandbox, "It reached its deadline.", "timeout")
             return
         await self._node.slot(sandbox.id).ensure_thawed()
         if not is_due:
@@ -145,7 +145,7 @@ class Reconciler:
     ) -> None:
         ctx, now = self._ctx, self._now()
         if sandbox.expires_at is not None and sandbox.expires_at <= now:
-            await delete(ctx, sandbox, "It stayed paused for longer than its retention.")
+            await delete(ctx, sandbox, "It stayed paused for longer than its retention.", "timeout")
             return
         if sandbox.state is State.SUSPENDED:
             await ctx.release(sandbox.id)  # In case that failed before.

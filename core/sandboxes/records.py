@@ -12,7 +12,8 @@ from core.model.checkpoint_id import CheckpointId, CheckpointKind
 from core.model.errors import Conflict, HostError, KeyWithdrawn
 from core.model.sandbox import Sandbox
 from core.model.states import State, Trigger
-from core.sandboxes import events, variables
+from core.sandboxes import events, history, variables
+from core.sandboxes.history import Details
 from core.sandboxes.requests import Query
 from core.storage.database import Database, Gathered, as_dict, gather_attachments, scalar
 from core.storage.schema import builds, sandbox_metadata, sandbox_variables, sandboxes, templates
@@ -111,8 +112,14 @@ class Records:
         # Recovery removes a sandbox that was starting, whether or not it finds this record.
         await self._write(add, durably=sandbox.state is not State.STARTING)
 
-    async def change(self, old: Sandbox, trigger: Trigger | None = None, **changes: Any) -> Sandbox:
-        """A sandbox that comes to rest loses its owner."""
+    async def change(
+        self,
+        old: Sandbox,
+        trigger: Trigger | None = None,
+        details: Details | None = None,
+        **changes: Any,
+    ) -> Sandbox:
+        """A sandbox that comes to rest loses its owner. `details` are for the change's event."""
         new = old.after(trigger, **changes)
         new = dataclasses.replace(new, node_id=None if new.state.is_at_rest else self.node_id)
         stored = await variables.seal(self._keyring, new) if "attachments" in changes else None
@@ -120,7 +127,7 @@ class Records:
         def change(db: Connection) -> None:
             if new.state in _TAKING_CPU and old.state not in _TAKING_CPU:
                 self._check_quota(db, new)
-            replace(db, old, new, self.node_id)
+            replace(db, old, new, self.node_id, details)
             if stored:
                 _put_variables(db, new.id, stored)
             if trigger is Trigger.START:
@@ -128,6 +135,9 @@ class Records:
 
         await self._write(change)
         return new
+
+    async def note_checkpoint(self, sandbox: Sandbox) -> None:
+        await self._database.run(lambda db: history.note_checkpoint(db, sandbox))
 
     async def seal_the_plain(self) -> int:
         """Encrypts the variables that the first release stored. Returns in how many records."""
@@ -228,8 +238,7 @@ class Records:
 
     async def _read(self, ids: list[str], *, with_variables: bool) -> list[Sandbox]:
         def read(db: Connection) -> dict[str, tuple[Sandbox, Sealed | None]]:
-            metadata: dict[str, dict[str, str]] = {each: {} for each in ids}
-            metadata.update(db.execute(_GET_METADATA, {"ids": ids}).all())
+            metadata = metadata_of(db, ids)
             if not with_variables:
                 rows = db.execute(_GET_BARE, {"ids": ids})
                 return {row.id: (as_outline(row, metadata[row.id]), None) for row in rows}
@@ -267,18 +276,27 @@ class Records:
         return quota
 
 
-def replace(db: Connection, old: Sandbox, new: Sandbox, node_id: str | None) -> None:
-    """Writes a record's next version, and the event that tells its team of a new state."""
+def replace(
+    db: Connection, old: Sandbox, new: Sandbox, node_id: str | None, details: Details | None = None
+) -> None:
+    """Writes a record's next version, and the events that tell its team of the change."""
     row = _to_row(new)
     del row["id"]  # Setting it would have the database check all that refers to it.
     update(db, old, row, node_id)
     events.note(db, old, new.state)
+    history.note_change(db, old, new, details or Details())
 
 
 def update(db: Connection, old: Sandbox, row: dict[str, Any], node_id: str | None) -> None:
     fence = {"sandbox": old.id, "old_version": old.version, "this_node": node_id}
     if not db.execute(_CHANGE, row | fence).rowcount:
         raise Conflict("the sandbox has just been changed")
+
+
+def metadata_of(db: Connection, ids: list[str]) -> dict[str, dict[str, str]]:
+    metadata: dict[str, dict[str, str]] = {each: {} for each in ids}
+    metadata.update(db.execute(_GET_METADATA, {"ids": ids}).all())
+    return metadata
 
 
 def as_outline(row: Row[Any], metadata: dict[str, str] | None = None) -> Sandbox:

@@ -97,6 +97,7 @@ sandboxes = Table(
     Column("state", Text, nullable=False),
     Column("template_id", Text, nullable=False),
     Column("alias", Text, nullable=False),
+    Column("build_id", Text, nullable=False, server_default=""),
     Column("cpus", Integer, nullable=False),
     Column("memory_mb", Integer, nullable=False),
     Column("disk_mb", Integer, nullable=False),
@@ -183,6 +184,64 @@ new_events = Table(
     Column("state", Text, nullable=False),
     Column("previous", Text),
     Column("incident", Text),
+)
+
+lifecycle_events = Table(
+    "lifecycle_events",
+    tables,
+    Column("id", _SERIAL, primary_key=True),
+    Column("team_id", ForeignKey("teams.id"), nullable=False),
+    Column("time", BigInteger, nullable=False),
+    Column("sandbox_id", Text, nullable=False),
+    Column("kind", Text, nullable=False),
+    Column("running_change", Integer, nullable=False),
+    Column("content", Text, nullable=False),  # The whole event, as JSON.
+    Index("lifecycle_events_by_team", "team_id", "time", "id"),
+    Index("lifecycle_events_by_sandbox", "sandbox_id", "team_id", "time", "id"),
+    sqlite_autoincrement=True,  # A reader's cursor must stay valid when rows are deleted.
+)
+
+webhooks = Table(
+    "webhooks",
+    tables,
+    Column("id", Text, primary_key=True),
+    Column("team_id", ForeignKey("teams.id"), nullable=False, index=True),
+    Column("name", Text, nullable=False),
+    Column("kinds", JSON, nullable=False),
+    Column("enabled", Boolean, nullable=False),
+    Column("created_at", BigInteger, nullable=False),
+    Column("key_id", ForeignKey("server_keys.id"), nullable=False),
+    Column("sealed", LargeBinary, nullable=False),  # Its URL and its secret.
+)
+
+# The events that a webhook has yet to accept.
+webhook_deliveries = Table(
+    "webhook_deliveries",
+    tables,
+    Column("event_id", ForeignKey("lifecycle_events.id", ondelete="CASCADE"), primary_key=True),
+    Column("webhook_id", ForeignKey("webhooks.id", ondelete="CASCADE"), primary_key=True),
+    Column("due_at", BigInteger, nullable=False),
+    Column("failures", Integer, nullable=False),
+    Index("webhook_deliveries_by_time", "webhook_id", "due_at", "event_id"),
+)
+
+webhook_attempts = Table(
+    "webhook_attempts",
+    tables,
+    Column("id", _SERIAL, primary_key=True),
+    Column(
+        "event_id",
+        ForeignKey("lifecycle_events.id", ondelete="CASCADE"),
+        nullable=False,
+        index=True,
+    ),
+    Column("webhook_id", ForeignKey("webhooks.id", ondelete="CASCADE"), nullable=False),
+    Column("time", BigInteger, nullable=False),
+    Column("duration_ms", Integer, nullable=False),
+    Column("failed", Boolean, nullable=False),
+    Column("key_id", ForeignKey("server_keys.id"), nullable=False, index=True),
+    Column("sealed", LargeBinary, nullable=False),  # The request and its answer.
+    Index("webhook_attempts_by_webhook", "webhook_id", "event_id"),
 )
 
 templates = Table(

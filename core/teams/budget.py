@@ -25,6 +25,7 @@ MAX_IDLE_CONNECTIONS = _DESCRIPTORS // 5
 
 input_bytes = Share(320 * _MIB, "too much input is waiting to be read: send it in smaller pieces")
 output_bytes = Share(160 * _MIB)  # Output that is kept for readers who may return.
+webhook_rounds = Share(32)  # Each is a handful of requests to one webhook.
 
 MAX_STALLED = 256
 STALLED_SECONDS = 5

@@ -25,6 +25,7 @@ NEXT_TOKEN = "x-next-token"
 PAGE_SIZE = 100
 MAX_FILTERS = 100
 _STATES = {"running": RUNNING_TO_CLIENTS, "paused": {State.PAUSED, State.SUSPENDED}}
+_STEPS = {1: 5, 6: 30, 12: 60, 24: 120, 7 * 24: 300}  # Seconds, for a span under so many hours.
 
 
 def parse_query(params: QueryParams) -> Query:
@@ -33,13 +34,13 @@ def parse_query(params: QueryParams) -> Query:
         raise InvalidRequest("state must be running or paused")
     if (order := params.get("order") or "desc") not in ("asc", "desc"):
         raise InvalidRequest("order must be asc or desc")
-    template, since = params.get("template", ""), params.get("startedAfter")
+    template = params.get("template", "")
     name = Name.parse(template)
     return Query(
         states=frozenset(state for seen in states or _STATES for state in _STATES[seen]),
         metadata=parse_metadata(params.get("metadata", "")),
         template=name.name if name else template or None,
-        started_since=_parse_time(since) if since else None,
+        started_since=time(params, "startedAfter", 0) or None,
         oldest_first=order == "asc",
         after=page_start(params),
         limit=page_size(params),
@@ -53,6 +54,28 @@ def each(params: QueryParams, name: str) -> list[str]:
 
 def integer(params: QueryParams, name: str, default: int, most: int, least: int = 0) -> int:
     return parse_integer(params.get(name) or str(default), name, least, most)
+
+
+def flag(params: QueryParams, name: str) -> bool:
+    if (text := (params.get(name) or "false").lower()) not in ("true", "false"):
+        raise InvalidRequest(f"{name} must be true or false")
+    return text == "true"
+
+
+def time(params: QueryParams, name: str, default: int) -> int:
+    if not (text := params.get(name)):
+        return default
+    try:
+        # The "+" of an offset that was not escaped arrives as a space.
+        moment = datetime.datetime.fromisoformat(re.sub(r" (?=\d\d:\d\d$)", "+", text))
+        return -((clock.EPOCH - moment) // datetime.timedelta(milliseconds=1))
+    except (ValueError, TypeError, OverflowError):
+        raise InvalidRequest(f"{name} must be a time such as 2026-01-31T09:00:00Z") from None
+
+
+def step_for(span: int) -> int:
+    """The milliseconds between the points of a series that spans so many."""
+    return 1000 * next((step for hours, step in _STEPS.items() if span < hours * 3_600_000), 900)
 
 
 def page_size(params: QueryParams) -> int:
@@ -86,14 +109,5 @@ def parse_metadata(text: str) -> dict[str, str]:
     return {unquote(key): unquote(value) for key, value in pairs}
 
 
-def token_at(time: int, name: str) -> str:
-    return base64.urlsafe_b64encode(f"{time}.{name}".encode()).decode()
-
-
-def _parse_time(text: str) -> int:
-    try:
-        # The "+" of an offset that was not escaped arrives as a space.
-        moment = datetime.datetime.fromisoformat(re.sub(r" (?=\d\d:\d\d$)", "+", text))
-        return -((clock.EPOCH - moment) // datetime.timedelta(milliseconds=1))
-    except (ValueError, TypeError, OverflowError):
-        raise InvalidRequest("startedAfter must be a time such as 2026-01-31T09:00:00Z") from None
+def token_at(moment: int, name: str) -> str:
+    return base64.urlsafe_b64encode(f"{moment}.{name}".encode()).decode()

@@ -15,18 +15,24 @@ from core.web.routing import Match, Route, Who
 from e2b_compat.control import (
     builds,
     clones,
+    events,
     reports,
     sandboxes,
     secrets,
     server,
+    team_metrics,
     templates,
     volumes,
+    webhooks,
 )
 from e2b_compat.errors import error_response
 
 # The earlier of two routes wins. So /sandboxes/metrics precedes /sandboxes/{id}, and the routes
 # that are not built come last.
-_SUBJECTS = (reports, sandboxes, clones, builds, templates, secrets, volumes, server)
+_SUBJECTS = (
+    *(reports, sandboxes, clones, builds, templates, secrets, volumes),
+    *(events, webhooks, team_metrics, server),
+)
 ROUTES = [route for subject in _SUBJECTS for route in subject.routes]
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 

@@ -7,6 +7,7 @@ from starlette.responses import Response
 
 from core.guest.client import Guest
 from core.model.errors import Forbidden, NotBuilt, NotFound, SandboxGone, Unauthorized
+from core.sandboxes.metrics import Metrics, Sample
 from core.sandboxes.traffic import Traffic
 from core.teams import budget
 from core.teams.credentials import Caller, Credentials
@@ -33,7 +34,23 @@ async def _environment(exchange: Exchange, guest: Guest) -> None:
     await exchange.respond(json_response(await guest.environment()))
 
 
-_ROUTES: dict[tuple[str, str], rpc.Method] = {
+def _usage(sample: Sample) -> Response:
+    usage = {
+        "ts": sample.time // 1000,
+        "cpu_count": sample.cpus,
+        "cpu_used_pct": round(sample.cpu_percent, 2),
+        "mem_total": sample.memory_total,
+        "mem_used": sample.memory_used,
+        "mem_cache": sample.memory_cache,
+        "mem_total_mib": sample.memory_total // 2**20,
+        "mem_used_mib": sample.memory_used // 2**20,
+        "disk_used": sample.disk_used,
+        "disk_total": sample.disk_total,
+    }
+    return json_response(usage)
+
+
+ROUTES: dict[tuple[str, str], rpc.Method] = {
     ("GET", "/files"): files.download,
     ("HEAD", "/files"): files.download,
     ("POST", "/files"): files.upload,
@@ -47,8 +64,8 @@ _ROUTES: dict[tuple[str, str], rpc.Method] = {
 
 
 class EnvdPlane:
-    def __init__(self, traffic: Traffic, credentials: Credentials) -> None:
-        self._traffic, self._credentials = traffic, credentials
+    def __init__(self, traffic: Traffic, credentials: Credentials, metrics: Metrics) -> None:
+        self._traffic, self._credentials, self._metrics = traffic, credentials, metrics
 
     async def serve(self, exchange: Exchange, sandbox_id: str | None) -> None:
         request = exchange.request
@@ -82,9 +99,11 @@ class EnvdPlane:
             self._credentials.count_request(caller)
             async with access.serving(self._credentials, request, caller, budget.streams):
                 guest = await self._traffic.guest(sandbox_id)
-                if route := _ROUTES.get((method, path)):
+                if route := ROUTES.get((method, path)):
                     await route(exchange, guest)
-                elif path.startswith((*_SERVICES, "/metrics", "/files/compose")):
+                elif (method, path) == ("GET", "/metrics"):
+                    await exchange.respond(_usage(await self._metrics.now(sandbox_id)))
+                elif path.startswith((*_SERVICES, "/files/compose")):
                     raise NotBuilt(f"this server does not support {method} {path[:200]!r}")
                 else:
                     raise NotFound(f"there is no route {method} {path[:200]!r}")

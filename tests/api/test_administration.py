@@ -12,6 +12,7 @@ from tests.harness import ledger, native
 from tests.harness.hosts import ThisMachine
 from tests.harness.ledger import NO_POOLS
 from tests.harness.native import Box, ok, refusal
+from tests.harness.receiver import TYPES
 from tests.harness.servers import eventually, serving
 
 INTERPRETER = "code-interpreter-v1"
@@ -140,6 +141,8 @@ def test_a_team_is_deleted_with_all_that_it_owns(server, operator):
     team = native.team(server, "leaving")
     team_id = ok(team.get("/teams"))[0]["teamID"]
     ok(team.put("/v1/secrets/token", json={"value": "sesame"}))
+    hook = {"name": "n", "url": "http://a.test", "events": TYPES, "signatureSecret": "sesame"}
+    ok(team.post("/events/webhooks", json=hook))
     with native.box(server.api) as bystander:
         running, suspended = (Box(team, ok(team.post("/v1/sandboxes"))["id"]) for _ in range(2))
         running.run("curl -s a.test; true")

@@ -86,13 +86,7 @@ class Egress(Attachment):
         self._note, self._count = note, count
         self._settings, self._clock, self._audit = settings, clock, audit_log
         self._authority, self._secrets = authority, secrets
-        self._operator = OperatorRules(
-            settings.egress_private_allow,
-            settings.egress_ceiling,
-            settings.egress_tls_exempt,
-            settings.egress_proxy,
-            settings.egress_max_connections,
-        )
+        self._operator = OperatorRules.of(settings)
         self._uid_owner, self._timeout = data.path / "gateway", settings.start_timeout
         self._attached: dict[str, _Attached] = {}
         # The team of each sandbox for which the gateway may still hold audit records.
@@ -124,6 +118,9 @@ class Egress(Attachment):
         if requested:
             policy.check(requested)
         return msgspec.json.decode(msgspec.json.encode(requested or inherited or Policy()))
+
+    def summary(self, kept: Any) -> Any:
+        return policy.summary(msgspec.convert(kept, Policy))
 
     async def prepare(self, machine: Machine) -> str | None:
         try:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from core.attachments.egress.policy import OperatorRules, Policy
 from core.model.hostnames import Address, Targets, patterns_for
 from core.network import link
+from core.network.addresses import plain
 
 # These ranges are closed unless the operator allows a name or a range in them.
 _PRIVATE = Targets(
@@ -23,21 +24,11 @@ _SPECIAL = Targets(
     )
 )
 _GATEWAY = ipaddress.IPv4Address(link.HOST_ADDRESS)
-_CARRIES_IPV4 = Targets(("::ffff:0:0/96", "::ffff:0:0:0/96", "64:ff9b::/96", "::/96"))
 
 
 class Verdict(NamedTuple):
     allowed: bool
     rule: str  # The rule that decided, in words for the audit log and for the caller.
-
-
-def plain(address: Address) -> Address:
-    """Returns the IPv4 address that an IPv6 address embeds, or else the address unchanged."""
-    if isinstance(address, ipaddress.IPv4Address) or int(address) <= 1:
-        return address
-    if _CARRIES_IPV4.match_address(address):
-        return ipaddress.IPv4Address(address.packed[-4:])
-    return address.sixtofour or address
 
 
 class Judge:

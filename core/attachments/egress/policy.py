@@ -12,6 +12,7 @@ from msgspec import Struct, convert, field
 from core.model.errors import InvalidRequest
 from core.model.hostnames import Targets, name_pattern
 from core.model.sandbox import Sandbox
+from core.model.settings import Settings
 from core.secrets import placeholders
 
 T = TypeVar("T")
@@ -27,6 +28,7 @@ MAX_HEADER_VALUE = 8192
 
 _HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]{1,256}")
 # A rule that set one of these could send a request to another host, or hide one in a body.
+MAX_SUMMARISED = 100  # Entries of each list in the event of an update.
 _STRUCTURAL = {"host", "content-length", "transfer-encoding", "connection", "upgrade", "te"}
 
 
@@ -74,9 +76,24 @@ class OperatorRules(Struct, frozen=True):
     http_proxy: str | None = None
     max_connections: int = 1024
 
+    @classmethod
+    def of(cls, settings: Settings) -> "OperatorRules":
+        return cls(
+            settings.egress_private_allow,
+            settings.egress_ceiling,
+            settings.egress_tls_exempt,
+            settings.egress_proxy,
+            settings.egress_max_connections,
+        )
+
 
 def of(sandbox: Sandbox) -> Policy:
     return convert(sandbox.attachments[ATTACHMENT], Policy)
+
+
+def summary(policy: Policy) -> dict[str, tuple[str, ...]]:
+    deny = ("0.0.0.0/0",) if policy.internet is False else policy.deny
+    return {"allow": policy.allow[:MAX_SUMMARISED], "deny": deny[:MAX_SUMMARISED]}
 
 
 def check(policy: Policy) -> None:

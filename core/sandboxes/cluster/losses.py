@@ -31,7 +31,8 @@ def settle(
     if not db.scalar(select(nodes.c.id).where(is_silent).with_for_update()):
         return None
     held = db.execute(select(sandboxes).where(sandboxes.c.node_id == lost.id)).all()
-    for sandbox in map(records.as_outline, held):
+    metadata = records.metadata_of(db, [row.id for row in held])  # For their events.
+    for sandbox in (records.as_outline(row, metadata[row.id]) for row in held):
         for attachment in attachments:
             attachment.note_lost_node(db, sandbox)
         if message := _settle(db, sandbox, now):

@@ -22,7 +22,7 @@ async def current(ctx: Context, sandbox_id: str) -> Sandbox | None:
 async def _salvage(ctx: Context, sandbox: Sandbox) -> Sandbox | None:
     kills = sandbox.state is State.RUNNING and sandbox.lifecycle.on_timeout == "kill"
     if kills and sandbox.ends_at <= ctx.clock.now():
-        await delete(ctx, sandbox, "It reached its deadline.")
+        await delete(ctx, sandbox, "It reached its deadline.", "timeout")
         return None
     if await ctx.node.salvage(sandbox):
         sandbox, kept = await ctx.send(sandbox), "its files"

@@ -1,19 +1,19 @@
 """The one place where the gateway opens a TCP connection: directly, or through a proxy."""
 
 import asyncio
-import base64
 import contextlib
 import dataclasses
 import ipaddress
 import socket
 import ssl
 from collections.abc import Callable
-from urllib.parse import unquote, urlsplit
+from urllib.parse import urlsplit
 
 from core.attachments.egress.gateway.tenant import Failed, Flow, Refused, Tenant
 from core.attachments.egress.judge import Verdict
 from core.attachments.egress.policy import SocksProxy
 from core.model.hostnames import Address, host_name
+from core.network import http_proxy
 from core.network.streams import SocketStream, Stream, TlsStream
 
 DIAL_SECONDS = 30
@@ -85,18 +85,10 @@ class Route:
         if not (proxies := await self.tenant.addresses_of(url.hostname or "")):
             raise Failed("the name of the operator's proxy does not resolve")
         stream = await self._connect(proxies[0], url.port or 80)
-        # Send the address, not the name, which the proxy might resolve to an unchecked address.
-        target = f"[{address}]:{port}" if address.version == 6 else f"{address}:{port}"
-        head = f"CONNECT {target} HTTP/1.1\r\nHost: {target}\r\n"
-        if url.username:
-            credentials = unquote(f"{url.username}:{url.password or ''}").encode()
-            head += f"Proxy-Authorization: Basic {base64.b64encode(credentials).decode()}\r\n"
-        await stream.send(f"{head}\r\n".encode())
-        reply = b""
-        while not reply.endswith(b"\r\n\r\n") and len(reply) < 16384:
-            reply += await stream.receive_exactly(1)
-        if reply[8:10] != b" 2":
-            raise Failed(f"the operator's proxy answered {reply[9:12].decode('latin-1')!r}")
+        try:
+            await http_proxy.tunnel(stream, url, address, port)
+        except http_proxy.Declined as error:
+            raise Failed(str(error)) from None
         return stream
 
     async def _connect(self, address: Address, port: int) -> SocketStream:

@@ -3,13 +3,11 @@
 import asyncio
 import contextlib
 import dataclasses
-import errno
 import ipaddress
 import logging
 import resource
 import socket
 import ssl
-import struct
 import time
 import traceback
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
@@ -17,13 +15,14 @@ from typing import Any
 
 from core.attachments.egress import control
 from core.attachments.egress.gateway.outbox import Outbox, SandboxQueue
-from core.attachments.egress.judge import Judge, Verdict, plain
+from core.attachments.egress.judge import Judge, Verdict
 from core.attachments.egress.policy import OperatorRules, Policy
 from core.host import scheduler
 from core.host.shares import Share, Threads, TokenBucket
 from core.model import clock
 from core.model.errors import Exhausted
 from core.model.hostnames import Address, host_name
+from core.network.addresses import is_own, of_name
 from core.network.authority import server_context
 from core.network.streams import SocketStream, cancel_all, readable
 from core.secrets.model import Filled
@@ -39,8 +38,6 @@ _REMEMBER_LOOKUP = 5.0
 _REMEMBERED = 1024
 _TOO_MANY_RECORDS = f"over the limit of {RECORDS_PER_SECOND} records a second"
 _RENEW_CERTIFICATE = 86400.0
-_GET_ROUTE, _REQUEST, _DESTINATION, _ERROR, _UNICAST = 26, 1, 1, 2, 1  # Netlink's.
-_NO_ROUTE = (errno.ENETUNREACH, errno.EHOSTUNREACH)
 
 
 class Refused(Exception):
@@ -186,10 +183,10 @@ class Tenant:
         return sent - before[0], received - before[1]
 
     def decide(self, name: str | None, address: Address) -> Verdict:
-        return self.judge.connection(name, address, is_own=_is_own(address))
+        return self.judge.connection(name, address, is_own=is_own(address))
 
     def within_bounds(self, name: str | None, address: Address) -> Verdict:
-        return self.judge.within_bounds(name, address, is_own=_is_own(address))
+        return self.judge.within_bounds(name, address, is_own=is_own(address))
 
     def must_use_http_proxy(self, name: str | None, address: Address) -> bool:
         return bool(self.services.operator.http_proxy) and not self.judge.is_mirror(name, address)
@@ -253,32 +250,11 @@ class Tenant:
             )
 
 
-def _is_own(address: Address) -> bool:
-    """Asks the kernel's routing table whether an address is this machine's. This never blocks.
-
-    Also returns True for a local broadcast address, and if the kernel's lookup fails.
-    """
-    address = plain(address)
-    family = socket.AF_INET if address.version == 4 else socket.AF_INET6
-    route = struct.pack("8BI", family, address.max_prefixlen, 0, 0, 0, 0, 0, 0, 0)
-    body = route + struct.pack("HH", 4 + len(address.packed), _DESTINATION) + address.packed
-    with socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, socket.NETLINK_ROUTE) as kernel:
-        kernel.send(struct.pack("IHHII", 16 + len(body), _GET_ROUTE, _REQUEST, 0, 0) + body)
-        reply = kernel.recv(4096)
-    if struct.unpack_from("H", reply, 4)[0] == _ERROR:
-        return -struct.unpack_from("i", reply, 16)[0] not in _NO_ROUTE
-    return reply[16 + 7] != _UNICAST
-
-
 def _addresses_of(name: str) -> list[Address]:
     try:
-        found = socket.getaddrinfo(name.encode(), None, type=socket.SOCK_STREAM)
+        return of_name(name)
     except socket.gaierror as error:
-        if error.errno in (socket.EAI_NONAME, socket.EAI_NODATA):
-            return []
         raise Failed(f"the host's resolver failed: {error.strerror}") from None
-    addresses = dict.fromkeys(ipaddress.ip_address(each[4][0]) for each in found)
-    return sorted(addresses, key=lambda address: address.version)[:32]
 
 
 def _remember(memory: dict[Any, Any], key: object, value: object) -> None:
