@@ -8,5 +8,6 @@ server, cluster       the server of a single machine, and the two roles of a clu
 app                   telling apart the kinds of request that arrive on the one port
 port, tls             listening on that port
 protocol, http2       the two versions of HTTP that it speaks
+floods                what ends a connection that sends HTTP/2's frames for no purpose
 migration             the report of `space run`
 """

@@ -19,14 +19,17 @@ from h2.exceptions import H2Error
 from starlette.types import Message, Scope
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
+from core.host import scheduler
 from core.network import http2
 from core.network.http1 import values
 from core.teams import budget
+from space.floods import Flood, Frames
 
 log = logging.getLogger(__name__)
 
 PREFACE = b"PRI * HTTP/2.0"
 _WINDOW = 4 * 1024 * 1024
+_MOST_UNPARSED = _MOST_UNFLUSHED = 128 * 1024
 
 
 class Http2(asyncio.Protocol):
@@ -36,8 +39,8 @@ class Http2(asyncio.Protocol):
         self.h2 = H2Connection(H2Configuration(client_side=False, header_encoding=None))
         http2.begin(self.h2, _WINDOW)
         self._streams: dict[int, _Stream] = {}  # Until its task ends, even if it has been reset.
-        self._unparsed = b""
-        self._next_piece: asyncio.Handle | None = None
+        self.frames, self._may_read = Frames(), asyncio.Event()
+        self._reader = self._loop.create_task(self._read())
         self._idle_timer: asyncio.TimerHandle | None = None
         self.is_writable, self._is_leaving = True, False
         self._connections = cast(set[object], first.connections)
@@ -45,9 +48,10 @@ class Http2(asyncio.Protocol):
         self._rest()
 
     def data_received(self, data: bytes) -> None:
-        self._unparsed += data
-        if not self._next_piece:
-            self._parse_a_piece()
+        self.frames.feed(data)
+        if len(self.frames) > _MOST_UNPARSED:
+            self._transport.pause_reading()
+        self._may_read.set()
 
     def pause_writing(self) -> None:
         self.is_writable = False
@@ -55,9 +59,10 @@ class Http2(asyncio.Protocol):
     def resume_writing(self) -> None:
         self.is_writable = True
         self._wake_all()
-        self.data_received(b"")
+        self._may_read.set()
 
     def connection_lost(self, _: Exception | None) -> None:
+        self._reader.cancel()
         self._connections.discard(self)
         budget.idle_connections.discard(self._close)
         if self._idle_timer:
@@ -75,21 +80,28 @@ class Http2(asyncio.Protocol):
         if (data := self.h2.data_to_send()) and not self._transport.is_closing():
             self._transport.write(data)
 
-    def _parse_a_piece(self) -> None:
-        """Reads nothing from a client that does not read, since even a ping needs an answer."""
-        self._next_piece = None
-        if self.is_writable and not self._transport.is_closing():
-            piece, self._unparsed = self._unparsed[: http2.PIECE], self._unparsed[http2.PIECE :]
-            try:
-                for event in self.h2.receive_data(piece):
-                    self._handle(event)
-            except H2Error:
-                self._close()
-            self.flush()
-            if self._unparsed:
-                self._next_piece = self._loop.call_soon(self._parse_a_piece)
-        if not self._transport.is_closing():
-            (self._transport.pause_reading if self._unparsed else self._transport.resume_reading)()
+    async def _read(self) -> None:
+        """Parses in the time of the client's address, since a connection has no one team.
+
+        It reads nothing from a client that does not read, since even a ping needs an answer.
+        """
+        scheduler.act_for(budget.stranger(self._first.client[0] if self._first.client else ""))
+        try:
+            while not self._transport.is_closing():
+                self._may_read.clear()
+                if self.is_writable and (piece := self.frames.take_piece()):
+                    for event in self.h2.receive_data(piece):
+                        self._handle(event)
+                    self.flush()
+                    await asyncio.sleep(0)
+                else:
+                    if self.is_writable:
+                        self._transport.resume_reading()
+                    await self._may_read.wait()
+        except Flood as flood:
+            self._close(ErrorCodes.ENHANCE_YOUR_CALM, str(flood))
+        except H2Error:
+            self._close()
 
     def _handle(self, event: events.Event) -> None:
         stream = self._streams.get(getattr(event, "stream_id", 0))
@@ -100,6 +112,8 @@ class Http2(asyncio.Protocol):
                 stream.take(event.data, event.flow_controlled_length)
             case events.DataReceived():
                 self.h2.acknowledge_received_data(event.flow_controlled_length, event.stream_id)
+            case events.TrailersReceived() if stream:
+                stream.scope["state"]["trailers"] = list(event.headers)
             case events.StreamEnded() if stream:
                 stream.take(b"", 0, is_last=True)
             case events.StreamReset() if stream:
@@ -166,9 +180,9 @@ class Http2(asyncio.Protocol):
         for stream in self._streams.values():
             stream.wake()
 
-    def _close(self) -> None:
+    def _close(self, code: ErrorCodes = ErrorCodes.NO_ERROR, why: str = "") -> None:
         with contextlib.suppress(H2Error):
-            self.h2.close_connection()
+            self.h2.close_connection(code, why.encode())
         self.flush()
         (self._transport.close if self.is_writable else self._transport.abort)()
 
@@ -187,6 +201,8 @@ class _Stream:
         self._awaits_continue = values(scope["headers"], b"expect") == [b"100-continue"]
 
     def take(self, data: bytes, cost: int, *, is_last: bool = False) -> None:
+        if data:
+            self._connection.frames.reward(len(data))
         self._body += data
         self._owed += cost
         self._has_end = is_last
@@ -227,10 +243,7 @@ class _Stream:
         rest = memoryview(b"" if self.scope["method"] == "HEAD" else message.get("body", b""))
         with self._writing():
             while rest and not self.lost.done():
-                if size := self._room():
-                    self._h2.send_data(self.id, bytes(rest[:size]))
-                    self._connection.flush()
-                    rest = rest[size:]
+                rest = rest[self._send_data(rest[:_MOST_UNFLUSHED]) :]
                 await self._until(lambda: not rest or self._room() > 0)  # noqa: B023
             if not message.get("more_body") and not self.lost.done():
                 if trailers := message.get("trailers"):
@@ -239,10 +252,21 @@ class _Stream:
                     self._h2.end_stream(self.id)
                 self._is_answered = True
 
+    def _send_data(self, data: memoryview) -> int:
+        """Sends as much as the client has room for, and returns how much that was."""
+        sent = 0
+        while size := min(self._room(), len(data) - sent):
+            self._h2.send_data(self.id, bytes(data[sent : sent + size]))
+            self._connection.frames.reward(size)
+            sent += size
+        self._connection.flush()
+        return sent
+
     def _send_headers(self, status: int, headers: list[tuple[bytes, bytes]]) -> None:
         self._awaits_continue = False
         with self._writing():
             self._h2.send_headers(self.id, [(b":status", b"%d" % status), *headers])
+            self._connection.frames.reward()
 
     def _room(self) -> int:
         return http2.room_to_send(self._h2, self.id) if self._connection.is_writable else 0

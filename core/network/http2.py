@@ -18,6 +18,9 @@ from core.network.streams import Stream
 MAX_STREAMS = 100
 PIECE = 16 * 1024  # The most that is parsed before yielding to the event loop.
 _STREAM_WINDOW = 256 * 1024
+_GREETING_SECONDS = 5
+_SETTINGS = 4  # The type of a connection's first frame.
+_BODY_HEADERS = (b"content-length", b"transfer-encoding")
 
 
 def begin(connection: H2Connection, window: int) -> None:
@@ -50,8 +53,17 @@ class Http2Call(Peer):
         begin(self._h2, _STREAM_WINDOW)
         self._heard: collections.deque[h11.Event] = collections.deque()
         self._trailers: Headers = []
-        self._is_reset = False
+        self._is_reset = self._has_sent_all = False
         self._reading = asyncio.Lock()
+
+    async def is_understood(self) -> bool:
+        """Opens the connection, and returns whether the peer answers as only HTTP/2 does."""
+        with contextlib.suppress(OSError):
+            async with asyncio.timeout(_GREETING_SECONDS):
+                await self._flush()
+                self.stream.unread(start := await self.stream.receive_exactly(4))
+            return start[0] == 0 and start[3] == _SETTINGS
+        return False
 
     async def receive(self) -> h11.Event:
         with _as_h11_errors():
@@ -66,10 +78,13 @@ class Http2Call(Peer):
         try:
             for event in events:
                 if isinstance(event, h11.Request):
-                    self._h2.send_headers(self._ID, self._headers_of(event))
+                    self._has_sent_all = not any(name in _BODY_HEADERS for name, _ in event.headers)
+                    self._h2.send_headers(self._ID, self._headers_of(event), self._has_sent_all)
                 elif isinstance(event, h11.Data):
                     await self._send_data(bytes(event.data))
-                else:
+                elif isinstance(event, h11.EndOfMessage) and event.headers:
+                    self._h2.send_headers(self._ID, list(event.headers), end_stream=True)
+                elif not self._has_sent_all:
                     self._h2.end_stream(self._ID)
             await self._flush()
         except H2Error as error:  # The peer has ended the stream, and its answer may say why.

@@ -18,10 +18,13 @@ _HOP_BY_HOP = (b"connection", b"keep-alive", b"proxy-connection", b"te", b"upgra
 _MAX_INTERIM = 16
 
 
+def is_http2(request: Request) -> bool:
+    return bool(request.scope["http_version"] == "2")
+
+
 def is_grpc(request: Request) -> bool:
-    """gRPC needs HTTP/2 all the way. All else goes on in HTTP/1.1, which every server knows."""
     kind = re.split("[+;]", request.headers.get("content-type", ""))[0]
-    return kind == "application/grpc" and request.scope["http_version"] == "2"
+    return kind == "application/grpc" and is_http2(request)
 
 
 def onward_headers(request: Request, headers: Iterable[tuple[bytes, bytes]]) -> Headers:
@@ -50,7 +53,7 @@ class Relay(Exchange):
             if isinstance(head, h11.Response):
                 return await self._pass_response(peer, head)
             if isinstance(head, h11.InformationalResponse) and head.status_code == 101:
-                if not isinstance(peer, Http1) or self.request.scope["http_version"] == "2":
+                if not isinstance(peer, Http1) or is_http2(self.request):
                     break
                 return await self._pass_websocket(peer, head)
         raise ConnectionError
@@ -59,7 +62,9 @@ class Relay(Exchange):
         with contextlib.suppress(ConnectionError):  # The peer's answer says why it stopped.
             async for chunk in http.body_chunks(self.request, idle):
                 await peer.send(h11.Data(chunk))
-            await peer.send(h11.EndOfMessage())
+            has_room = "transfer-encoding" in self.request.headers or not isinstance(peer, Http1)
+            trailers = self.request.scope["state"].get("trailers", []) if has_room else []
+            await peer.send(h11.EndOfMessage(headers=trailers))
         await asyncio.Event().wait()
 
     async def _pass_response(self, peer: Peer, head: h11.Response) -> None:

@@ -1,9 +1,7 @@
 """A reverse proxy to a service in a sandbox, for HTTP, WebSockets and gRPC. Nothing is buffered."""
 
-import asyncio
 import contextlib
 import re
-import ssl
 
 import h11
 from starlette.requests import ClientDisconnect, Request
@@ -11,15 +9,14 @@ from starlette.requests import ClientDisconnect, Request
 from core.builds.public.interpreter import template as interpreter
 from core.model import tokens
 from core.model.errors import GuestUnreachable, InvalidRequest, Unauthorized
-from core.network.http1 import Headers, Http1, values, without
-from core.network.http2 import Http2Call
-from core.network.streams import Stream, TlsStream
+from core.network.http1 import Headers, values, without
 from core.sandboxes.index import Reachable
 from core.sandboxes.traffic import Traffic
 from core.teams import budget
 from core.teams.credentials import Caller, Credentials
 from core.web import access, http
-from core.web.relay import Relay, is_grpc, onward_head, onward_headers
+from core.web.relay import Relay, is_grpc, is_http2, onward_head, onward_headers
+from e2b_compat.ingress.services import Services
 from e2b_compat.proxy_errors import (
     TRAFFIC_TOKEN,
     MissingTrafficToken,
@@ -36,7 +33,7 @@ _CREDENTIAL = re.compile(
 class IngressPlane:
     def __init__(self, traffic: Traffic, credentials: Credentials) -> None:
         self._traffic, self._credentials = traffic, credentials
-        self._tls, self._tls_for_grpc = _unverified("http/1.1"), _unverified("h2")
+        self._services = Services()
 
     async def serve(self, relay: Relay, sandbox_id: str | None, port: int) -> None:
         try:
@@ -75,21 +72,12 @@ class IngressPlane:
         raise Unauthorized("this port runs code, so it needs one of the sandbox's tokens")
 
     async def _proxy(self, relay: Relay, sandbox: Reachable, port: int) -> None:
-        request, options = relay.request, sandbox.ingress
-        head = await self._head(request, sandbox, port)
+        head = await self._head(relay.request, sandbox, port)
         ports = await self._traffic.ports(sandbox.id)
-        async with ports.connect(port, loopback=options.loopback) as socket:
-            stream: Stream = socket
-            if has_tls := port in options.https_ports:
-                context = self._tls_for_grpc if is_grpc(request) else self._tls
-                async with asyncio.timeout(60):
-                    stream = await TlsStream.over(stream, context, None)
-            if is_grpc(request):
-                await (call := Http2Call(stream, b"https" if has_tls else b"http")).send(head)
-                await relay.carry(call, idle=None)  # A stream of messages may rest for hours.
-            else:
-                await (service := Http1(stream, h11.CLIENT)).send(head)
-                await relay.carry(service)
+        async with self._services.connect(relay.request, ports, sandbox, port) as service:
+            await service.send(head)
+            # In HTTP/2 a request's body may be a stream of messages, which can rest for hours.
+            await relay.carry(service, None if is_http2(relay.request) else http.BODY_IDLE_SECONDS)
 
     async def _head(self, request: Request, sandbox: Reachable, port: int) -> h11.Request:
         scope, host = request.scope, request.headers.get("host", "").encode("latin-1")
@@ -117,11 +105,3 @@ class IngressPlane:
         keys = self._credentials.token_keys
         is_shared = any(keys.is_signed(use, sandbox.id, text) for use in ("access", "traffic"))
         return is_shared or tokens.sandbox_in(text) is not None
-
-
-def _unverified(protocol: str) -> ssl.SSLContext:
-    """The link leads to the one guest and nowhere else, so there is no one to impersonate it."""
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-    context.set_alpn_protocols([protocol])
-    return context

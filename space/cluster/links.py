@@ -107,7 +107,7 @@ class Links:
                 link.tcp.abort()
 
     @contextlib.asynccontextmanager
-    async def for_grpc_to(self, node: Member) -> AsyncIterator[Http2Call]:
+    async def in_http2_to(self, node: Member) -> AsyncIterator[Http2Call]:
         self._busy[link := await self._dial(node)] = node.id
         try:
             yield Http2Call(link.stream, b"https")

@@ -17,11 +17,11 @@ from core.sandboxes.cluster.watch import Watch
 from core.teams import budget
 from core.web import access, http
 from core.web.dispatch import Api
-from core.web.relay import Relay, is_grpc, onward_head, onward_headers
+from core.web.relay import Relay, is_http2, onward_head, onward_headers
 from core.web.routing import EachOwner, To
 from e2b_compat import cors
 from e2b_compat.envd.plane import failure_response
-from space.app import Apis
+from space.app import ENVD_PORT, Apis, addressee
 from space.cluster.destinations import Destinations, Plan
 from space.cluster.links import GUESS, SCHEME, Links, Unreachable
 
@@ -108,7 +108,9 @@ class Router:
 
     async def _offer(self, node: Member, relay: Relay, plan: Plan) -> _Refusal | None:
         is_guess = bool(plan.sandbox_id and self._destinations.must_guess(plan.sandbox_id))
-        connect = self._links.for_grpc_to if is_grpc(relay.request) else self._links.to
+        # A sandbox's own service may need HTTP/2. All else shares the links that are kept open.
+        needs_http2 = is_http2(relay.request) and addressee(relay.request)[0] != ENVD_PORT
+        connect = self._links.in_http2_to if needs_http2 else self._links.to
         async with connect(node) as link:
             first = await _ask(link, relay.request, plan, is_guess=is_guess)
             if isinstance(first, h11.Response) and (why := values(first.headers, http.RETRY)):

@@ -25,7 +25,7 @@ from core.sandboxes.cluster import deadman
 from core.storage.bucket import Bucket
 from core.storage.data_dir import DataDir
 from tests.harness import cluster as clusters
-from tests.harness import counter, grpc_service, guests, native
+from tests.harness import counter, grpc_service, guests, http2_service, native
 from tests.harness.hosts import ThisMachine
 from tests.harness.native import Box, ok
 from tests.harness.servers import eventually
@@ -63,10 +63,11 @@ def test_each_replica_serves_each_nodes_sandboxes(cluster, one_on_each):
 
 
 @pytest.mark.slow
-def test_grpc_passes_through_a_replica_and_a_node(cluster, outside):
+def test_grpc_and_http2_pass_through_a_replica_and_a_node(cluster, outside):
     with cluster.create() as sandbox, grpc_service.channel(cluster.url, sandbox) as channel:
         grpc_service.start(sandbox, outside)
         grpc_service.check(channel)
+        http2_service.check(cluster.url, sandbox)
 
 
 def test_one_request_gets_the_metrics_of_both_nodes(cluster, one_on_each):

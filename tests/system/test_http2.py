@@ -11,10 +11,16 @@ import grpc
 import httpx
 import pytest
 from h2.connection import H2Connection
+from h2.errors import ErrorCodes
+from h2.frame_buffer import FrameBuffer
+from hyperframe.frame import GoAwayFrame
 
 from core.storage.data_dir import DataDir
-from tests.harness import grpc_service
+from space import floods
+from tests.harness import grpc_service, http2_service
 from tests.harness.servers import eventually
+
+HEADERS, CONTINUATION, END_HEADERS = 1, 9, 4
 
 
 @pytest.fixture(scope="module")
@@ -92,30 +98,72 @@ def test_the_apis_answer_in_http2(container, sandbox):
     assert hashlib.sha256(received).digest() == hashlib.sha256(content).digest()
 
 
-def resets(connection):
-    for number in range(1, 20_000, 2):
-        head = {":method": "GET", ":path": "/health", ":scheme": "http", ":authority": "a"}
-        connection.send_headers(number, list(head.items()))
-        connection.reset_stream(number)
-    return connection.data_to_send()
+def test_a_service_that_knows_only_http2(container, sandbox):
+    http2_service.check(container.url, sandbox)
 
 
-def pings(connection):
-    connection.ping(bytes(8))
-    return (data := connection.data_to_send()) + data[-17:] * 100_000
+def test_a_service_that_lacks_http2_is_asked_once_and_then_spoken_to_in_http1(container, sandbox):
+    sandbox.commands.run("python -m http.server 8001 2> asked", background=True, timeout=0)
+    sandbox.commands.run("curl --retry 99 --retry-connrefused --retry-delay 1 localhost:8001")
+    headers = {"Host": sandbox.get_host(8001)}
+    with httpx.Client(headers=headers, http1=False, http2=True) as client:
+        assert [client.get(container.url).status_code for _ in range(3)] == [200] * 3
+    assert sandbox.files.read("asked").count('"PRI * HTTP/2.0"') == 1
 
 
-def garbage(connection):
-    return connection.data_to_send() + hashlib.shake_128(b"seed").digest(100_000)
+def frame(kind, stream_id=0, payload=b"", flags=0):
+    return len(payload).to_bytes(3) + bytes([kind, flags]) + stream_id.to_bytes(4) + payload
 
 
-@pytest.mark.parametrize("flood", [resets, pings, garbage])
-def test_a_flood_of_frames_harms_nobody(container, flood):
+def opening(number, flags=END_HEADERS):
+    """A request that is not answered until its body has ended."""
+    return frame(HEADERS, number, b"\x83\x84\x86\x01\x01a", flags)
+
+
+STREAM_IDS = range(1, 20_000, 2)
+FLOODS = {
+    "resets": b"".join(opening(each) + frame(3, each, bytes(4)) for each in STREAM_IDS),
+    "pings": frame(6, payload=bytes(8)) * 10_000,
+    "settings": frame(4) * 10_000,
+    "priorities": frame(2, 1, bytes(5)) * 10_000,
+    "windows": frame(8, payload=(1).to_bytes(4)) * 10_000,
+    "empty data": opening(1) + frame(0, 1) * 10_000,
+    "unknown frames": frame(99) * 10_000,
+    "long headers": opening(1, flags=0) + frame(CONTINUATION, 1, bytes(16_000)) * 10,
+    "a long frame": frame(0, 1, bytes(20_000)),
+}
+VIOLATIONS = {
+    "streams": b"".join(map(opening, STREAM_IDS)),
+    "empty headers": opening(1, flags=0) + frame(CONTINUATION, 1) * 10_000,
+    "a bomb of headers": frame(
+        HEADERS, 1, b"\x40\1a\x7f\xa1\x1e" + bytes(4000) + b"\xbe" * 9999, 4
+    ),
+}
+
+
+@pytest.mark.parametrize("name", [*FLOODS, *VIOLATIONS])
+def test_a_flood_of_frames_ends_its_connection(container, name):
     (connection := H2Connection()).initiate_connection()
-    before = container.memory_mb()
-    with socket.create_connection(("127.0.0.1", container.port), timeout=5) as rude:
-        with contextlib.suppress(OSError):
-            rude.sendall(flood(connection))
-        assert container.api.get("/health").is_success
-        assert container.memory_mb() - before < 32
+    before, answer = container.memory_mb(), b""
+    with (
+        socket.create_connection(("127.0.0.1", container.port), timeout=30) as rude,
+        contextlib.suppress(ConnectionError),
+    ):
+        with contextlib.suppress(ConnectionError):
+            rude.sendall(connection.data_to_send() + (FLOODS | VIOLATIONS)[name])
+        while more := rude.recv(2**16):
+            answer += more
+    frames = FrameBuffer()
+    frames.max_frame_size = 2**14
+    frames.add_data(answer)
+    codes = [each.error_code for each in frames if isinstance(each, GoAwayFrame)]
+    assert codes[0] == ErrorCodes.ENHANCE_YOUR_CALM if name in FLOODS else codes[0]
+    assert container.memory_mb() - before < 32
     assert "Traceback" not in container.log()
+
+
+@pytest.mark.slow
+def test_a_busy_connection_is_no_flood(container):
+    with client_like(container.api) as api:
+        streams = [api.get("/health").extensions["stream_id"] for _ in range(floods.BURST + 500)]
+    assert streams == sorted(set(streams))  # They were all on one connection.

@@ -1,10 +1,16 @@
 """Sandboxes outlive the server, and the server notices when one dies."""
 
+import collections
+import contextlib
 import datetime
+import hashlib
+import io
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import pytest
-from e2b import GuestUnresponsiveException, ServiceBusyException, TimeoutException
+from e2b import GuestUnresponsiveException, SandboxException, ServiceBusyException, TimeoutException
 
 from tests.harness import counter, guests, ledger, native
 from tests.harness.hosts import ThisMachine
@@ -118,3 +124,48 @@ def test_a_sandbox_whose_agent_has_stopped_answering():
         with pytest.raises(GuestUnresponsiveException):
             sandbox.connect()
         assert sandbox.connect(on_resume="reboot").files.read("file") == "kept"
+
+
+@pytest.mark.parametrize("signal", ["KILL", pytest.param("TERM", marks=pytest.mark.slow)])
+def test_a_transfer_that_a_restart_cuts_off_fails_and_can_be_completed(container, create, signal):
+    sandbox = create(container)
+    digest = sandbox.commands.run("head -c 48M /dev/urandom | tee big | sha256sum").stdout[:64]
+    sandbox.files.write("kept", "as it was")
+    is_sending, has_stopped = threading.Event(), threading.Event()
+
+    class Upload(io.RawIOBase):
+        def readinto(self, buffer):
+            if is_sending.is_set():
+                has_stopped.wait(120)
+                return 0
+            is_sending.set()
+            return len(buffer)
+
+    with contextlib.ExitStack() as stack:
+        plain = stack.enter_context(container.envd(sandbox))
+        options = {"base_url": container.url, "headers": plain.headers}
+        in_http2 = stack.enter_context(httpx.Client(**options, http1=False, http2=True))
+        ways = [(plain, {}), (plain, {"Accept-Encoding": "gzip"}), (in_http2, {})]
+        downloads = [
+            stack.enter_context(client.stream("GET", "/files?path=big", headers=more)).iter_bytes()
+            for client, more in ways
+        ]
+        downloads.append(iter(sandbox.files.read("big", format="stream")))
+        received = [bytearray(next(each)) for each in downloads]
+        uploading = stack.enter_context(ThreadPoolExecutor()).submit(
+            sandbox.files.write, "kept", Upload(), use_octet_stream=True
+        )
+        assert is_sending.wait(60)
+        container.stop(signal)
+        has_stopped.set()
+        failure = uploading.exception()
+        container.start()
+
+        assert isinstance(failure, httpx.TransportError | SandboxException)
+        assert sandbox.files.read("kept") == "as it was"
+        for chunks, content in zip(downloads, received, strict=True):
+            with pytest.raises((httpx.TransportError, SandboxException)):
+                collections.deque(map(content.extend, chunks), 0)
+            rest = plain.get("/files?path=big", headers={"Range": f"bytes={len(content)}-"})
+            assert rest.status_code == 206
+            assert hashlib.sha256(content + rest.content).hexdigest() == digest

@@ -69,7 +69,10 @@ def test_a_receiver_is_told_of_a_whole_life(container, api, receiver):
     target, headers, body = receiver.requests[0]
     assert (target, headers["Authorization"]) == ("/hook?to=me", "Basic bWU6cEBzcw==")
     assert route.endswith(headers["e2b-webhook-id"])
-    assert (logged[0]["id"], logged[0]["requestBody"]) == (headers["e2b-delivery-id"], body.decode())
+    assert (logged[0]["id"], logged[0]["requestBody"]) == (
+        headers["e2b-delivery-id"],
+        body.decode(),
+    )
     assert headers["e2b-signature"] not in json.dumps(logged)
     stats = ok(api.get(f"{route}/stats"))
     assert (stats["total"], stats["failed"]) == (sum(b["total"] for b in stats["buckets"]), 0)
@@ -178,7 +181,7 @@ def test_retries_follow_the_webhook_and_then_end(tmp_path, receiver):
         route = receiver.register(api := server.api, events=CREATED, signatureSecret="old")
         create(api)
         assert attempts(api, route)[0]["responseHttpStatusCode"] == 401
-        server.space("keys", "rotate", "data", "--team", "default")
+        server.space("keys", "rotate", "encryption")
         ok(api.patch(route, json={"signatureSecret": SECRET}))
         skip(10)
         eventually(lambda: receiver.accepted)
