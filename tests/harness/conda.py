@@ -5,6 +5,7 @@ The client is the `rattler` library from the project's own environment, so the m
 
 import asyncio
 import fcntl
+import os
 import shutil
 from pathlib import Path
 
@@ -40,3 +41,4 @@ def _install(prefix, *packages):
         await rattler.install(records, prefix, downloads / "packages", show_progress=False)
 
     asyncio.run(install())
+    os._exit(0)  # One of rattler's threads can crash an interpreter that shuts down in order.
