@@ -146,7 +146,7 @@ class Builder:
             await start_services(self._sandbox.guest, self._deps.settings.start_timeout)
             if startup := defaults.startup:
                 timeout = self._ready_timeout(startup)
-                await start_up(self._sandbox.guest, startup, {}, timeout, self._log.show)
+                await start_up(self._sandbox.guest, startup, {}, timeout, self._log)
             # Without saved memory each sandbox runs the start command itself, so undo its writes.
             if not runtime.saves_memory:
                 await self._sandbox.open(self._top, self._size, defaults)

@@ -31,24 +31,25 @@ class BuildLog:
         self._database = database
         self._build_id = build_id
         self._unwritten = Backlog(database, "build", self._write, _describe_gap)
-        self._unfinished: dict[str, bytes] = {}
+        self._unfinished: dict[tuple[str, str], bytes] = {}  # By prefix and stream.
         self._lines_of_output = 0
 
     def say(self, message: str, level: int = logging.INFO) -> None:
         while self._unfinished:
-            self._add_output(self._unfinished.popitem()[1])
+            (prefix, _), rest = self._unfinished.popitem()
+            self._add_output(rest, prefix)
         self._add(message, level)
 
-    def show(self, output: Output, *, mark_warnings: bool = False) -> None:
+    def show(self, output: Output, prefix: str = "", *, mark_warnings: bool = False) -> None:
         """Logs a command's output. `mark_warnings` raises the level of "warning: " lines."""
         if self._lines_of_output > MAX_LINES:
             return
-        text = self._unfinished.pop(output.stream, b"") + output.data
+        text = self._unfinished.pop((prefix, output.stream), b"") + output.data
         *lines, rest = text.split(b"\n", MAX_LINES)
         for line in lines:
-            self._add_output(line, mark_warnings)
+            self._add_output(line, prefix, mark_warnings)
         if rest:
-            self._unfinished[output.stream] = rest[-4 * MAX_LINE :]
+            self._unfinished[prefix, output.stream] = rest[-4 * MAX_LINE :]
 
     async def flush(self) -> None:
         await self._unwritten.flush()
@@ -71,7 +72,7 @@ class BuildLog:
         query = query.offset(offset).limit(limit)
         return await self._database.read(lambda db: [Line(*row) for row in db.execute(query)])
 
-    def _add_output(self, raw: bytes, mark_warnings: bool = False) -> None:
+    def _add_output(self, raw: bytes, prefix: str, mark_warnings: bool = False) -> None:
         # A progress bar redraws its line. The last drawing is the one to keep.
         line = raw.rstrip().rpartition(b"\r")[2].decode(errors="replace")
         self._lines_of_output += 1
@@ -79,7 +80,7 @@ class BuildLog:
             self._add(f"Output beyond {MAX_LINES} lines is not logged.", logging.WARNING)
         elif line and self._lines_of_output < MAX_LINES:
             message = line.removeprefix("warning: ") if mark_warnings else line
-            self._add(message, logging.INFO if message == line else logging.WARNING)
+            self._add(prefix + message, logging.INFO if message == line else logging.WARNING)
 
     def _add(self, message: str, level: int) -> None:
         storable = message[:MAX_LINE].replace("\0", "?").encode(errors="replace").decode()

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 from collections.abc import AsyncGenerator, Callable, Mapping
+from typing import Protocol
 
 from core.guest.client import Guest
 from core.guest.model import Command, Ended, Output, ProcessEvent
@@ -11,6 +12,14 @@ from core.model.template import Startup
 
 _QUOTED = 1000
 _SYSTEM_PATH = {"PATH": "/usr/bin:/bin"}
+
+
+class Log(Protocol):
+    """A build's. The lines have E2B's words, which programs that follow a build look for."""
+
+    def say(self, message: str) -> None: ...
+
+    def show(self, output: Output, prefix: str) -> None: ...
 
 
 async def start_services(guest: Guest, timeout: float) -> None:
@@ -30,35 +39,36 @@ async def start_up(
     startup: Startup,
     env: Mapping[str, str],
     timeout: float,
-    show: Callable[[Output], None] | None = None,
+    log: Log | None = None,
 ) -> None:
-    """`env` is the sandbox's own. Only a build passes `show`, and waits out a mere sleep."""
+    """`env` is the sandbox's own. Only a build passes `log`, and waits out a mere sleep."""
     added = {name: value for name, value in startup.env.items() if name not in env}
     said = bytearray()
+    say: Callable[[str], None] = log.say if log else lambda _: None
 
     def run(script: str) -> AsyncGenerator[ProcessEvent, None]:
         return guest.start(
             Command(["/bin/bash", "-l", "-c", script], added, startup.cwd or "~", startup.user)
         )
 
-    async def follow(events: AsyncGenerator[ProcessEvent, None]) -> int:
+    async def follow(name: str, events: AsyncGenerator[ProcessEvent, None]) -> int:
         async with contextlib.aclosing(events):
             async for event in events:
                 if isinstance(event, Ended):
                     return event.status
                 if isinstance(event, Output):
                     said[:] = (said + event.data)[-_QUOTED:]
-                    if show:
-                        show(event)
+                    if log:
+                        log.show(event, f"[{name}] [{event.stream}]: ")
         return 0
 
     async def watch(events: AsyncGenerator[ProcessEvent, None]) -> None:
-        if status := await follow(events):
+        if status := await follow("start", events):
             raise NotReady(f"the start command exited with status {status}{_quote(said)}")
 
     async def poll(script: str) -> None:
         pause = 0.02
-        while await follow(run(script)):
+        while await follow("ready", run(script)):
             await asyncio.sleep(pause)
             pause = min(pause * 1.25, 2)
 
@@ -66,11 +76,13 @@ async def start_up(
         async with asyncio.timeout(timeout), asyncio.TaskGroup() as tasks:
             watching = None
             if startup.start:
+                say("Running start command")
                 await anext(started := run(startup.start))
                 watching = tasks.create_task(watch(started))
+            say(f"Waiting for template to be ready: {startup.ready}")
             if startup.sleep is None:
                 await poll(startup.ready)
-            elif show:
+            elif log:
                 await asyncio.sleep(startup.sleep)  # Here, since not every image has `sleep`.
             if watching:
                 await asyncio.sleep(0)  # It must have begun, to close its stream.
@@ -80,6 +92,7 @@ async def start_up(
     except ExceptionGroup as group:
         cause = group.exceptions[0]
         raise (cause if isinstance(cause, SpaceError) else group) from None
+    say("Template is ready")
 
 
 def _quote(said: bytearray) -> str:

@@ -172,6 +172,20 @@ def test_a_rebuild_runs_only_what_changed_and_disturbs_nothing(builder, create, 
     assert out(create(builder, template=name), "cat first") != [first]
 
 
+@pytest.mark.slow
+def test_the_end_of_a_build_trusts_new_authorities_and_logs_the_start(builder, create, name):
+    subject = "-subj /CN=Ours -keyout /dev/null -out /usr/local/share/ca-certificates/ours.crt"
+    template = (
+        Template().from_template("base").run_cmd(f"openssl req -x509 -nodes {subject}", "root")
+    )
+    log = build(builder, template.set_start_cmd("echo up; touch /tmp/up", "ls /tmp/up"), name)
+    expected = ["Running start command", "Waiting for template to be ready: ls /tmp/up"]
+    expected += ["[ready] [stdout]: /tmp/up", "Template is ready"]
+    assert [line for line in log if line in expected] == expected
+    assert "[start] [stdout]: up" in log
+    out(create(builder, template=name), "openssl verify /usr/local/share/ca-certificates/ours.crt")
+
+
 def test_copies_of_a_container_run_the_start_command_again(builder, create, name):
     build(
         builder,
