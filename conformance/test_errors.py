@@ -14,9 +14,8 @@ from e2b import (
     TimeoutException,
 )
 
-from conformance.wire import assert_error
-
 from conformance.waiting import PATIENCE
+from conformance.wire import assert_error
 
 
 def test_a_wrong_key(sandbox):
@@ -75,6 +74,13 @@ def test_running_code_where_there_is_no_interpreter(sandbox):
 @pytest.mark.parametrize("route", ["/templates", "/v2/templates"])
 def test_listing_templates_for_another_team(api, route):
     assert_error(api.get(route, params={"teamID": str(uuid.UUID(int=0))}), 400)
+
+
+@pytest.mark.extension
+def test_building_a_template_for_another_team(api, name):
+    assert_error(
+        api.post("/v3/templates", json={"name": name, "teamID": str(uuid.UUID(int=0))}), 400
+    )
 
 
 def test_a_malformed_build_id(api):

@@ -60,7 +60,7 @@ class To(enum.Enum):
     OWNER_OR_PLACEMENT = enum.auto()  # The same, but if none has it, a node with room to start it.
     BUILDER = enum.auto()  # The node that last built the template `{name}`, and has its cache.
     VOLUME = enum.auto()  # The node that holds the volume `{volume}`, or that held it last.
-    REPLICA = enum.auto()  # The replica calls the handler itself, provided that a node is ready.
+    REPLICA = enum.auto()  # The replica sends the handler's `Response`, if a node is ready.
 
 
 class Placement(NamedTuple):

@@ -22,7 +22,7 @@ from core.web.routing import Routes, TeamId, To, Who
 from e2b_compat.bodies import Message, present
 from e2b_compat.control import listing
 from e2b_compat.control.reports import LEVEL_NAMES, is_backward, parse_level
-from e2b_compat.control.templates import names_of
+from e2b_compat.control.templates import check_team, names_of
 
 routes = Routes("templates")
 
@@ -39,6 +39,7 @@ class Register(Message):
     cpu_count: int | None = None
     memory_mb: int | None = field(default=None, name="memoryMB")
     min_free_disk_mb: int | None = None
+    team_id: _Text | None = field(default=None, name="teamID")
 
 
 class RegistryLogin(Message):
@@ -96,6 +97,7 @@ class Start(Message):
 @routes("POST /v3/templates", To.ANY_NODE, 202)
 @routes("POST /v2/templates", To.ANY_NODE, 202)
 async def register(builds: Builds, catalog: Catalog, team: TeamId, body: Register) -> object:
+    check_team(team, body.team_id)
     name, sizes = body.name or body.alias, (body.cpu_count, body.memory_mb, body.min_free_disk_mb)
     entry, build = await builds.register(team, name or "", *sizes, body.tags or ())
     tags = (await catalog.registry.own(team, entry.id)).tags_of(build)

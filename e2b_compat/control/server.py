@@ -1,6 +1,7 @@
 """The routes about the server itself: its health, the caller's team, and what it does not have."""
 
 from starlette.requests import Request
+from starlette.responses import PlainTextResponse, Response
 
 from core.model.errors import NotBuilt
 from core.teams.store import Teams
@@ -10,8 +11,8 @@ routes = Routes()
 
 
 @routes("* /health", To.REPLICA, who=Who.ANYONE)
-async def health() -> object:
-    return {"status": "ok"}
+async def health() -> Response:
+    return PlainTextResponse("Health check successful")
 
 
 @routes("GET /teams", To.ANY_NODE)

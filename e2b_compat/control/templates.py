@@ -40,7 +40,7 @@ class Update(Message):
 
 @routes("GET /v2/templates", To.ANY_NODE)
 async def search(catalog: Catalog, team: TeamId, params: QueryParams) -> Response:
-    _check_team(team, params)
+    check_team(team, params.get("teamID"))
     size, after = listing.page_size(params), listing.page_start(params)
     found = await catalog.listing.templates(team, after, size + 1)
     return listing.page(
@@ -50,7 +50,7 @@ async def search(catalog: Catalog, team: TeamId, params: QueryParams) -> Respons
 
 @routes("GET /templates", To.ANY_NODE)
 async def search_v1(catalog: Catalog, team: TeamId, params: QueryParams) -> object:
-    _check_team(team, params)
+    check_team(team, params.get("teamID"))
     return list(map(_listed, await catalog.listing.templates(team, None, None)))
 
 
@@ -142,8 +142,8 @@ def names_of(entry: Entry) -> dict[str, object]:
     return {"templateID": entry.id, "public": entry.public, "aliases": aliases, "names": names}
 
 
-def _check_team(team: TeamId, params: QueryParams) -> None:
-    if params.get("teamID", team) != team:
+def check_team(team: TeamId, named: str | None) -> None:
+    if named and named != team:
         raise InvalidRequest("teamID is not the id of the API key's team. GET /teams shows that")
 
 

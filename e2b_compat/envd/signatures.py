@@ -67,7 +67,7 @@ async def signer(
         return hmac.compare_digest(given, b"v1_" + base64.b64encode(digest.digest()).rstrip(b"="))
 
     if not (found := await _search(known, has_signed)):
-        raise Unauthorized("invalid signature, or its sandbox is no longer running")
+        raise Unauthorized("invalid signature")
     if expiry is not None and expiry < now:
         raise Unauthorized("signature is already expired")
     return found

@@ -77,7 +77,8 @@ class Router:
         if route.to is To.REPLICA:
             if not self._watch.ready():
                 raise Unavailable("no node is ready")
-            return http.json_response(await route.handler())
+            answer: Response = await route.handler()
+            return answer
         async with access.charged(request, caller.team_id, budget.calls):
             plan = await destinations.of_route(request, match, caller.team_id)
             if isinstance(route.to, EachOwner):
