@@ -11,7 +11,7 @@ SLOW_PARTS := system acknowledged commands clients interfaces cluster cluster-fa
 	vm-conformance-templates
 PART_TARGETS := $(addprefix test-,$(QUICK_PARTS) $(SLOW_PARTS))
 
-.PHONY: run setup test test-all $(PART_TARGETS) clients-matrix lint lock
+.PHONY: run setup test test-all $(PART_TARGETS) clients-matrix sdk-drift fuzz lint lock
 
 run: setup
 	@exec $(BIN)/space serve
@@ -41,6 +41,18 @@ $(PART_TARGETS): test-%: setup
 
 clients-matrix: setup
 	$(BIN)/pytest -q tests/clients/test_matrix.py --write-matrix
+
+sdk-drift: .venv/installed
+	$(BIN)/python -m tests.drift
+
+FUZZ := connect multipart hello dns frames packs
+FUZZ_SECONDS := 600
+
+fuzz: .venv/installed
+	$(BIN)/uv pip install --quiet --python .venv --target .venv/fuzzer 'atheris>=3,<4'
+	set -e; for target in $(FUZZ); do \
+		PYTHONPATH=.venv/fuzzer $(BIN)/python -m tests.fuzz $$target $(FUZZ_SECONDS); \
+	done
 
 lock: .venv/installed
 	$(BIN)/uv pip compile --quiet pyproject.toml --all-extras --group dev --universal \
