@@ -6,6 +6,7 @@ Like the tests, it starts its own servers in namespaces that have no uplink.
     rig          what the benchmarks share: servers, the image, and the floor of an SDK call
     starts       create, command, pause and resume
     transfers    files and output
+    transports   HTTP/2 against HTTP/1.1, and this checkout against an earlier commit
     egress       the gateway
     density      idle sandboxes, many sandboxes, and a noisy one
     microvms     what can be measured of Firecracker in the lab

@@ -6,7 +6,17 @@ import os
 import platform
 from pathlib import Path
 
-from benchmarks import density, egress, microvms, soak, starts, teams, transfers, volumes
+from benchmarks import (
+    density,
+    egress,
+    microvms,
+    soak,
+    starts,
+    teams,
+    transfers,
+    transports,
+    volumes,
+)
 from benchmarks.rig import Rig
 from core.host import linux
 
@@ -17,6 +27,8 @@ BENCHMARKS = {
     "pause": starts.pause_and_resume,
     "transfers": transfers.transfers,
     "volumes": volumes.on_containers,
+    "http2": transports.http2,
+    "baseline": transports.against_the_baseline,
     "splice": egress.spliced,
     "https": egress.intercepted,
     "memory": density.idle_memory,
@@ -34,6 +46,7 @@ def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks")
     parser.add_argument("names", nargs="*", help=f"any of {', '.join(BENCHMARKS)}; by default all")
     parser.add_argument("--envd", type=Path, help="E2B's envd, to time a command beside")
+    parser.add_argument("--baseline", default="HEAD", help="the commit that `baseline` runs beside")
     arguments = parser.parse_args()
     names = arguments.names or list(BENCHMARKS)
     if unknown := [name for name in names if name not in BENCHMARKS]:
@@ -42,7 +55,12 @@ def main() -> None:
         parser.error(f"{arguments.envd} is not a file")
     print(f"{os.cpu_count()} x {linux.cpuinfo()['model name']}, Linux {platform.release()}")
     with contextlib.ExitStack() as owner:
-        rig = Rig(owner, arguments.envd, lab=any("firecracker" in name for name in names))
+        rig = Rig(
+            owner,
+            arguments.envd,
+            arguments.baseline,
+            lab=any("firecracker" in name for name in names),
+        )
         for name in names:
             for result in BENCHMARKS[name](rig):
                 print(result, flush=True)

@@ -32,7 +32,9 @@ _CLONE_FS = 0x200
 
 
 class Rig:
-    def __init__(self, owner: contextlib.ExitStack, envd: Path | None, *, lab: bool) -> None:
+    def __init__(
+        self, owner: contextlib.ExitStack, envd: Path | None, baseline: str, *, lab: bool
+    ) -> None:
         """Does all that needs the network, and then takes the network away."""
         checks.require_root()
         defaults = settings.load({}, os.environ, None)
@@ -41,7 +43,7 @@ class Rig:
         self._image = setup.build_images(defaults, "container").base.image.path
         is_native = lab and checks.why_no_kvm() is None and binaries.trusted(cache)
         self.lab_images = images.build(cache) if lab and not is_native else None
-        self.envd, self._owner = envd, owner
+        self.envd, self.baseline, self._owner = envd, baseline, owner
         self.outside = seal()
         self.environments = Environments(self.outside)
         self.scratch = Path(owner.enter_context(tempfile.TemporaryDirectory(dir="/var/tmp")))
