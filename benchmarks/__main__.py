@@ -55,12 +55,8 @@ def main() -> None:
         parser.error(f"{arguments.envd} is not a file")
     print(f"{os.cpu_count()} x {linux.cpuinfo()['model name']}, Linux {platform.release()}")
     with contextlib.ExitStack() as owner:
-        rig = Rig(
-            owner,
-            arguments.envd,
-            arguments.baseline,
-            lab=any("firecracker" in name for name in names),
-        )
+        needs_lab = any("firecracker" in name for name in names)
+        rig = Rig(owner, arguments.envd, arguments.baseline, lab=needs_lab)
         for name in names:
             for result in BENCHMARKS[name](rig):
                 print(result, flush=True)

@@ -12,6 +12,8 @@ from typing import Any
 
 from benchmarks.comparison import Result, Target, compared
 from benchmarks.rig import PROGRAMS, Rig
+from core.storage.data_dir import DataDir
+from e2b_compat.environment import TRUST_VARIABLES
 from tests.harness.hosts import ThisMachine
 from tests.harness.servers import serving
 
@@ -31,9 +33,9 @@ def http2(rig: Rig) -> Iterator[Result]:
     program = shutil.copy(PROGRAMS / "sdk_client.mjs", home)
     javascript = (rig.environments.node_bin / "node", program, str(_MEBIBYTES))
     with rig.server() as (server, _):
-        server.use(server.space("env"))  # Only this names the CA bundle.
         url = server.url.replace("http://", "https://")
-        on = {"E2B_API_URL": url, "E2B_SANDBOX_URL": url}
+        trust = dict.fromkeys(TRUST_VARIABLES, str(DataDir(Path(server.data_dir)).client_ca_bundle))
+        on = trust | {"E2B_API_URL": url, "E2B_SANDBOX_URL": url}
         off = on | {"E2B_HTTP_VERSION": "1.1"}
         for title, command, plain, target in (
             ("Python with HTTP/2 on", _PYTHON, _PYTHON, _NO_SLOWER),
