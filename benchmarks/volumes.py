@@ -28,8 +28,8 @@ def on_containers(rig: Rig) -> Iterator[Result]:
         mounted = Files(server).mounted
         yield from _work(server.create(**mounted), "", 7, 512, 1000, Target(0.9))
         time.sleep(2)
-        trials = (functools.partial(creating, client, "pool hit", **each) for each in (mounted, {}))
-        samples, ours, plain = compared(40, *trials)
+        create = functools.partial(creating, client, "pool hit")
+        samples, ours, plain = compared(40, functools.partial(create, **mounted), create)
     yield Result("Create to first command with a volume", "ms", samples, ours, plain)
     yield Result("What the volume adds", "ms", samples, ours - plain, None, Target(most=10))
 
