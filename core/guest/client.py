@@ -90,9 +90,12 @@ class Guest:
     async def drop_connections(self) -> None:
         await self._ask("drop_connections", NoneType)
 
-    async def mount_volumes(self, address: str, mounts: Sequence[tuple[int, str, bool]]) -> None:
+    async def mount_volumes(
+        self, address: str, mounts: Sequence[tuple[int, str, bool]], timeout: float
+    ) -> None:
         """Each mount is a port, a path and whether it is read-only. Needs protocol 2."""
-        await self._ask("mount_volumes", NoneType, address=address, mounts=mounts)
+        async with self._pool.call("mount_volumes", address=address, mounts=mounts) as call:
+            await call.expect(Kind.DONE, None, timeout)
 
     async def end_lock_holders(self, ports: Sequence[int]) -> int:
         """Kills and counts the processes that have locks on those mounts. Needs protocol 2."""

@@ -52,7 +52,7 @@ IN_A_CONTAINER = {
     "usage": lambda guest: guest.usage(),
     "take_oom_kills": lambda guest: guest.collect_oom_kills(),
     "has_enabled_units": lambda guest: guest.has_enabled_units(),
-    "mount_volumes": lambda guest: guest.mount_volumes("169.254.0.22", []),
+    "mount_volumes": lambda guest: guest.mount_volumes("169.254.0.22", [], 60),
     "end_lock_holders": lambda guest: guest.end_lock_holders([20000]),
     "trust": lambda guest: guest.trust("BEGIN\nAAAA\nEND"),
     "configure": lambda guest: guest.configure("user", "/tmp", {"PATH": "/usr/bin"}),

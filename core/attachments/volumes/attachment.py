@@ -145,7 +145,7 @@ class VolumeMounts(Attachment):
         await asyncio.to_thread(file_server.make_room, machine, len(servers))
         await self._start(attached, servers)
         wanted = [(each.mount.port, each.mount.path, each.mount.read_only) for each in servers]
-        await machine.agent.mount_volumes(link.HOST_ADDRESS, wanted)
+        await machine.agent.mount_volumes(link.HOST_ADDRESS, wanted, self._timeout)
 
     async def _start(self, attached: _Attached, servers: Sequence[FileServer]) -> None:
         lost = [s.mount.port for s in servers if not await self._note_user(attached, s.mount)]
