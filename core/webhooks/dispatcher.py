@@ -99,7 +99,13 @@ class Dispatcher:
             if not (webhook := await self._store.get(team_id, webhook_id)).enabled:
                 return False
             claimed = await self._database.run(lambda db: self._claim(db, webhook), durably=False)
-            rows = await asyncio.gather(*(self._attempt(webhook, owed) for owed in claimed))
+            attempts = await asyncio.gather(*(self._attempt(webhook, owed) for owed in claimed))
+        # Its team may have been deleted meanwhile, and encrypting would give that a new data key.
+        await self._store.get(team_id, webhook_id)
+        rows = [
+            await self._attempts.row_for(webhook, owed.event_id, attempt)
+            for owed, attempt in zip(claimed, attempts, strict=True)
+        ]
 
         def settle(db: Connection) -> None:
             for owed, row in zip(claimed, rows, strict=True):
@@ -122,14 +128,12 @@ class Dispatcher:
         db.execute(webhook_deliveries.update().where(claimed).values(due_at=now + _CLAIM_MS))
         return list(firsts.values())
 
-    async def _attempt(self, webhook: Webhook, owed: _Owed) -> dict[str, Any]:
-        """Returns the attempt's row in the log."""
+    async def _attempt(self, webhook: Webhook, owed: _Owed) -> Attempt:
         attempt_id, sent_at, began = str(uuid.uuid4()), self._clock.now(), time.monotonic()
         headers, body = self._compose(webhook, owed.event, attempt_id)
         outcome = await self._sender.post(url := webhook.target.url, headers, body)
         duration = round(1000 * (time.monotonic() - began))
-        attempt = Attempt(attempt_id, sent_at, duration, url, headers, outcome)
-        return await self._attempts.row_for(webhook, owed.event_id, attempt)
+        return Attempt(attempt_id, sent_at, duration, url, headers, outcome)
 
     def _settle(self, db: Connection, owed: _Owed, row: dict[str, Any]) -> None:
         this = (_column.webhook_id == row["webhook_id"]) & (_column.event_id == owed.event_id)

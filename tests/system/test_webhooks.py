@@ -1,11 +1,16 @@
 """Webhooks: what a receiver is sent, what is tried again, and where a URL may lead."""
 
+import contextlib
 import json
+import sqlite3
+import time
 import uuid
+from pathlib import Path
 
 import pytest
 
 from core.network.authority import server_context
+from core.storage.data_dir import DataDir
 from tests.harness import native, skipping
 from tests.harness.hosts import ThisMachine
 from tests.harness.internet import HTTP_PROXY, PRIVATE, ROUTER, A
@@ -34,11 +39,16 @@ def create(api, **fields):
     return ok(api.post("/v2/sandboxes", json={"templateID": "base", **fields}))["sandboxID"]
 
 
-def attempts(api, route, count=1, **query):
+def count(server, rows):
+    with contextlib.closing(sqlite3.connect(DataDir(Path(server.data_dir)).database)) as records:
+        return records.execute(f"SELECT count(*) FROM {rows}").fetchone()[0]
+
+
+def attempts(api, route, least=1, **query):
     def logged():
         groups = ok(api.get(f"{route}/deliveries", params=query))["data"]
         found = [attempt for group in groups for attempt in group["attempts"]]
-        return len(found) >= count and found
+        return len(found) >= least and found
 
     return eventually(logged, 60)
 
@@ -160,6 +170,19 @@ def test_each_kind_of_failure_is_logged(api, internet, receiver):
 
 
 @pytest.mark.slow
+def test_a_team_that_is_deleted_during_a_delivery_leaves_no_key(container, receiver):
+    api, receiver.delay = native.team(container, "fleeting"), 8
+    team_id = ok(api.get("/teams"))[0]["teamID"]
+    receiver.register(api, events=CREATED)
+    create(api)
+    eventually(lambda: receiver.requests)
+    container.space("teams", "delete", "fleeting", "--yes")
+    eventually(lambda: receiver.accepted)
+    time.sleep(1)  # For the server to take the answer in.
+    assert count(container, f"server_keys WHERE owner = '{team_id}'") == 0
+
+
+@pytest.mark.slow
 def test_the_operators_proxy_and_private_hosts(internet):
     flags = ("--egress-proxy", f"http://{PRIVATE}:{HTTP_PROXY}")
     with (
@@ -193,9 +216,7 @@ def test_retries_follow_the_webhook_and_then_end(tmp_path, receiver):
         attempts(api, route, 3)
         skip(3 * 86400)
         attempts(api, route, 4)
-        count = "import sqlite3, sys; print(*sqlite3.connect(sys.argv[1]).execute(sys.argv[2]))"
-        owed = f"{server.data_dir}/records/space.db 'SELECT count(*) FROM webhook_deliveries'"
-        eventually(lambda: server.host.sh(f"{server.host.python} -c '{count}' {owed}") == "(0,)")
+        eventually(lambda: count(server, "webhook_deliveries") == 0)
 
 
 @pytest.mark.slow
