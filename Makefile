@@ -2,22 +2,26 @@ BIN := .venv/bin
 
 # The parts of the tests. tests/parts.py says which tests each has.
 QUICK_PARTS := quick-system quick-rest quick-firecracker
-SLOW_PARTS := system acknowledged commands clients interfaces cluster cluster-faults \
-	deployment pods vm-system vm-isolation vm-services vm-nesting vm-docker \
+SLOW_PARTS := system acknowledged commands clients interfaces public-templates \
+	cluster cluster-faults deployment pods vm-system vm-isolation vm-services vm-nesting vm-docker \
 	vm-disk vm-disk-holds vm-capacity vm-load vm-model \
-	vm-upgrades vm-old-backup vm-volumes vm-cluster vm-interpreter \
+	vm-upgrades vm-old-backup vm-volumes vm-cluster vm-interpreter vm-public-templates \
 	vm-crashes vm-crashes-pausing vm-crashes-saving vm-conformance \
 	vm-conformance-lifecycle vm-conformance-memory vm-conformance-builds \
 	vm-conformance-templates
 PART_TARGETS := $(addprefix test-,$(QUICK_PARTS) $(SLOW_PARTS))
 
-.PHONY: run setup test test-all $(PART_TARGETS) clients-matrix sdk-drift fuzz lint lock
+.PHONY: run setup images test test-all $(PART_TARGETS) clients-matrix sdk-drift fuzz lint lock
 
 run: setup
 	@exec $(BIN)/space serve
 
 setup: .venv/installed
 	@$(BIN)/space setup
+
+# The tests build the public templates that they need, beside their other work.
+images: .venv/installed
+	@$(BIN)/space setup --no-templates
 
 .venv/installed: pyproject.toml requirements.lock
 	@echo "Installing Python packages into .venv"
@@ -31,15 +35,15 @@ lint: .venv/installed
 	$(BIN)/lint-imports
 
 test: .venv/installed
-	@$(MAKE) --no-print-directory --jobs=2 setup lint
+	@$(MAKE) --no-print-directory --jobs=2 images lint
 	scripts/run-tests $(QUICK_PARTS)
 
 test-all: test $(addprefix test-,$(SLOW_PARTS))
 
-$(PART_TARGETS): test-%: setup
+$(PART_TARGETS): test-%: images
 	scripts/run-tests $*
 
-clients-matrix: setup
+clients-matrix: images
 	$(BIN)/pytest -q tests/clients/test_matrix.py --write-matrix
 
 sdk-drift: .venv/installed

@@ -27,6 +27,7 @@ def pytest_configure(config):
     config.addinivalue_line(
         "markers", "extension: what SPACE adds to E2B, or decides where E2B is silent"
     )
+    config.addinivalue_line("markers", "public_template: needs a public template other than base")
 
 
 def pytest_itemcollected(item):

@@ -5,22 +5,21 @@ import json
 
 import e2b_code_interpreter
 import pytest
-from e2b import AsyncSandbox, NotFoundException, SandboxException, TimeoutException
+from e2b import AsyncSandbox, NotFoundException, TimeoutException
 
+from conformance import public
 from conformance.awaitable import Awaitable
 from conformance.waiting import PATIENCE
+
+pytestmark = public.MARKS
 
 TEMPLATE = "code-interpreter-v1"
 
 
 @pytest.fixture(scope="module")
 def interpreter_id(ours):
-    try:
-        return ours.create(TEMPLATE, timeout=3600, envs={"FROM_SANDBOX": "sandbox"}).sandbox_id
-    except SandboxException as error:
-        if error.status_code == 404:
-            pytest.skip(f"The server lacks the template {TEMPLATE}: {error}")
-        raise
+    options = {"timeout": 3600, "envs": {"FROM_SANDBOX": "sandbox"}}
+    return public.when_built(ours.create, TEMPLATE, **options).sandbox_id
 
 
 @pytest.fixture
@@ -74,10 +73,16 @@ async def test_a_figure_comes_as_a_picture_and_a_chart(cells):
 
 
 @pytest.mark.parametrize(
-    ("language", "code"), [("javascript", "console.log(6 * 7)"), ("bash", "echo $((6 * 7))")]
+    ("language", "code"),
+    [
+        ("javascript", "console.log(6 * 7)"),
+        ("bash", "echo $((6 * 7))"),
+        ("r", "cat(6 * 7)"),
+        ("java", "System.out.println(6 * 7);"),
+    ],
 )
 async def test_other_languages(cells, language, code):
-    assert "".join((await cells.run_code(code, language)).logs.stdout).strip() == "42"
+    assert "".join((await cells.run_code(code, language, timeout=0)).logs.stdout).strip() == "42"
 
 
 async def test_a_context_from_creation_to_removal(cells):

@@ -7,6 +7,7 @@ import socket
 from collections.abc import Iterator
 
 from core.admin import setup
+from core.builds.public import catalogue
 from core.host import checks, linux, progress
 from core.host.cgroups import Limits
 from core.model.errors import HostError
@@ -33,6 +34,7 @@ class Host:
 @contextlib.contextmanager
 def prepared(settings: Settings) -> Iterator[Host]:
     checks.require_root()
+    catalogue.check(settings.prebuild)
     runtime = _choose_runtime(settings)
     checks.require_all(settings, runtime)
     linux.reset_reserved_signals()

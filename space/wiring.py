@@ -18,6 +18,8 @@ from core.attachments.attachment import Attachment
 from core.attachments.egress.attachment import Egress
 from core.attachments.egress.audit import AuditLog
 from core.attachments.egress.policy import OperatorRules
+from core.attachments.identity.attachment import Identity
+from core.attachments.identity.issuer import Issuer
 from core.attachments.volumes.attachment import VolumeMounts
 from core.attachments.volumes.content import Content
 from core.attachments.volumes.records import VolumeRecords
@@ -25,9 +27,9 @@ from core.attachments.volumes.service import Volumes
 from core.attachments.volumes.shared import SharedVolumeStore
 from core.attachments.volumes.store import VolumeStore
 from core.builds.builder import Dependencies
+from core.builds.disk_cache import DiskCache
 from core.builds.layers import Layers
-from core.builds.public import not_built
-from core.builds.public.interpreter import template as interpreter
+from core.builds.public import catalogue
 from core.builds.service import Builds
 from core.builds.uploads import SharedUploads, Uploads
 from core.console.site import Console
@@ -88,6 +90,7 @@ from e2b_compat import environment
 from e2b_compat.control.events import compose
 from e2b_compat.envd.plane import EnvdPlane
 from e2b_compat.ingress.plane import IngressPlane
+from space import port
 from space.app import Apis, App
 from space.host import Host
 from space.parts import Parts, of_records
@@ -95,7 +98,7 @@ from space.parts import Parts, of_records
 log = logging.getLogger(__name__)
 
 
-ATTACHMENTS: list[type[Attachment]] = [VolumeMounts, Egress]  # For API replicas.
+ATTACHMENTS: list[type[Attachment]] = [VolumeMounts, Identity, Egress]  # For API replicas.
 _BLOCKING_THREADS = 96
 
 
@@ -145,9 +148,12 @@ async def connect(
     checkpoints, records = ownership.checkpoints, add(ownership.records, Records)
     authority = await asyncio.to_thread(keys.gateway_authority, settings, keyring)
     reports = audit, journal.note, meter.note_traffic
+    url = port.client_url(settings, host.listener.getsockname()[:2])
+    identity = Identity(add(Issuer(settings.identity_issuer or url, keyring)), clock)
     attachments = [
         VolumeMounts(volumes, images.file_server, settings.start_timeout, journal.note),
-        Egress(settings, clock, host.data, authority, secrets, *reports),
+        identity,
+        Egress(settings, clock, host.data, authority, secrets, identity.issue, *reports),
     ]
     launcher = Launcher(runtime, checkpoints, boot_cache)
     admission = Admission(settings, host.store, saves)
@@ -159,23 +165,24 @@ async def connect(
     add(Content(volumes, stored_bytes.check_quota))
 
     # The operations on sandboxes, and the builds that use them.
-    advice = {**not_built.TEMPLATES, interpreter.NAME: interpreter.ADVICE}
+    public = catalogue.CATALOGUE
     registry, announce = Registry(database, keyring), environment.for_sandbox
-    catalog = add(Catalog(images.base, registry, Listing(database), checkpoints.remove, advice))
+    catalog = add(Catalog(images.base, registry, Listing(database), checkpoints.remove, public))
     ctx = add(Context(settings, clock, ownership, index, node, journal, stored_bytes, announce))
     drafts = Drafts(settings, clock, catalog, attachments)
     pool = add(Pool(settings, node, drafts))
     reconciler = add(Reconciler(ctx, pool))
-    creator = add(Creator(ctx, drafts, pool, reconciler))
     engine = add(Engine(ctx, drafts, pool, reconciler))
-    add(Clones(ctx, engine, creator, drafts, catalog, add(Transcripts(node.is_alive))))
     add(Traffic(ctx, engine))
     add(Metrics(node, index))
 
     starting = Scratch(ctx, reconciler), add(ctx.locks), runtime, checkpoints, host.store
     caches = images.puller, add(Layers(database, clock)), uploads, stored_bytes
-    deps = Dependencies(settings, catalog, drafts, *starting, *caches)
+    disks = DiskCache(settings, host.runtime, images.base.image)
+    deps = Dependencies(settings, catalog, drafts, *starting, *caches, disks, audit.last_trouble)
     builds = add(Builds(deps, database, node_id))
+    creator = add(Creator(ctx, drafts, pool, reconciler, builds.public.provide))
+    add(Clones(ctx, engine, creator, drafts, catalog, add(Transcripts(node.is_alive))))
 
     # What the operator sees and sets off.
     add(Removal(database, credentials, engine, builds, journal.backlog))

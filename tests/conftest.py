@@ -17,10 +17,11 @@ from core.host.cache import Cache
 from core.storage.postgres import Postgres
 from core.storage.sqlite import Sqlite
 from space import settings
-from tests.harness import interpreter, key_service, registry, releases, stores, unsealed
+from tests.harness import key_service, public_templates, registry, releases, stores, unsealed
 from tests.harness.hosts import ThisMachine
 from tests.harness.internet import running_internet
 from tests.harness.ledger import NO_POOLS
+from tests.harness.public_templates import INTERPRETER
 from tests.harness.records import new_keyring
 from tests.harness.seal import seal
 from tests.harness.servers import serving
@@ -97,8 +98,9 @@ def firecracker_host(request, outside, internet):
         lab_images = images.obtain(outside)
         in_the_lab = [x for x in request.session.items if x.get_closest_marker("firecracker")]
         # The running lab would take many minutes to receive 2 GiB, so it boots with them.
-        if any("interpreter_root" in item.fixturenames for item in request.session.items):
-            lab_images = lab_images.with_entry(request.getfixturevalue("interpreter_root"))
+        for root in ("interpreter_root", "mcp_root", "desktop_root"):
+            if any(root in item.fixturenames for item in in_the_lab):
+                lab_images = lab_images.with_entry(request.getfixturevalue(root))
         if any("released_bases" in item.fixturenames for item in in_the_lab):
             for entry in request.getfixturevalue("released_bases"):
                 lab_images = lab_images.with_entry(entry)
@@ -143,21 +145,48 @@ def unpooled(internet):
 
 
 @pytest.fixture(scope="session")
-def interpreters(outside, internet):
-    """A running container server that has `code-interpreter-v1`. Its build takes minutes."""
-    with interpreter.on_containers(outside) as server:
-        yield server
+def server_with(outside, internet):
+    """Gives a shared container server that has the public template of that name."""
+    with contextlib.ExitStack() as running:
+
+        @functools.cache
+        def server():
+            return running.enter_context(serving(ThisMachine(), "container"))
+
+        @functools.cache
+        def server_with(name):
+            public_templates.fill_the_cache(outside, name)  # The first time, this takes minutes.
+            server().space("templates", "build", name)
+            server().give_back_spare_disk()
+            return server()
+
+        yield server_with
 
 
 @pytest.fixture(scope="session")
-def interpreter_root(request):
-    return interpreter.installed_root(lambda: request.getfixturevalue("interpreters"))
+def interpreters(server_with):
+    return server_with(INTERPRETER)
+
+
+@pytest.fixture(scope="session")
+def interpreter_root(server_with):
+    return public_templates.installed_root(INTERPRETER, server_with)
+
+
+@pytest.fixture(scope="session")
+def mcp_root(server_with):
+    return public_templates.installed_root("mcp-gateway", server_with)
+
+
+@pytest.fixture(scope="session")
+def desktop_root(server_with):
+    return public_templates.installed_root("desktop", server_with)
 
 
 @pytest.fixture(scope="module")
 def firecracker_interpreters(firecracker_host, interpreter_root):
     """A running Firecracker server that has `code-interpreter-v1`."""
-    with interpreter.on_firecracker(firecracker_host, interpreter_root) as server:
+    with public_templates.on_firecracker(firecracker_host, INTERPRETER, interpreter_root) as server:
         yield server
 
 

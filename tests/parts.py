@@ -15,7 +15,7 @@ _ROOM = "system/test_room.py::"
 _COMMANDS = ("backup", "bench", "cli", "install", "run", "users_packages", "wire_faults")
 _TEAMS = [f"system/test_{each}.py" for each in ("keys", "neighbours", "usage")]
 
-QUICK = {"quick-system": ["system/"], "quick-rest": ["", *_TEAMS]}
+QUICK = {"quick-system": ["system/"], "quick-rest": ["", "system/public/", *_TEAMS]}
 QUICK_ON_FIRECRACKER = {"quick-firecracker": [""]}
 SLOW = {
     "system": [""],
@@ -23,6 +23,7 @@ SLOW = {
     "commands": [f"system/test_{each}" for each in _COMMANDS],
     "clients": ["clients/", "console/", "frameworks/"],
     "interfaces": ["api/", "system/interpreter/"],
+    "public-templates": ["system/public/", "system/test_public_templates.py"],
     "cluster": ["cluster/"],
     "cluster-faults": ["cluster/test_faults.py", "cluster/test_acknowledged.py"],
     "deployment": ["deployment/", "kubernetes/"],
@@ -44,6 +45,7 @@ SLOW_ON_FIRECRACKER = {
     "vm-volumes": ["system/test_volumes.py", f"{_CONFORMANCE}[volumes]"],
     "vm-cluster": ["cluster/"],
     "vm-interpreter": ["system/test_interpreter_on_firecracker.py"],
+    "vm-public-templates": ["system/test_public_templates"],
     "vm-crashes": [_CRASHES],
     "vm-crashes-pausing": [f"{_CRASHES}test_pause"],
     "vm-crashes-saving": [f"{_CRASHES}test_{each}" for each in ("suspend", "snapshot", "rollback")],

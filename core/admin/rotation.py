@@ -35,14 +35,14 @@ class Rotation:
     _database: Database
     _keyring: Keyring
 
-    async def add_token_key(self) -> None:
-        """New tokens are signed with it. Those that clients have keep working."""
+    async def add_signing_key(self, purpose: Purpose) -> None:
+        """For access tokens or identity tokens. Those that are already signed keep working."""
         self._check_upgraded()
-        await self._keyring.add(Purpose.TOKENS)
+        await self._keyring.add(purpose)
 
-    async def retire_token_keys(self) -> None:
-        if not (older := self._keyring.series(Purpose.TOKENS)[:-1]):
-            raise Conflict("There is only one token key. Rotate it first.")
+    async def retire_signing_keys(self, purpose: Purpose) -> None:
+        if not (older := self._keyring.series(purpose)[:-1]):
+            raise Conflict(f"There is only one {purpose.removesuffix('s')} key. Rotate it first.")
         await self._keyring.remove(older)
 
     async def replace(self, purpose: Purpose) -> None:
@@ -82,7 +82,8 @@ class Rotation:
         if not self._settings.database_url:
             raise Conflict("This server is not part of a cluster.")
         await self._keyring.renew_root(self._own_master)
-        await self._keyring.add(Purpose.TOKENS)
+        for purpose in (Purpose.TOKENS, Purpose.IDENTITY):
+            await self._keyring.add(purpose)
         withdrawn = await self._replace_all_data_keys()
         if not self._settings.operator_key:
             await self.replace(Purpose.OPERATOR)

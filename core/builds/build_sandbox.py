@@ -31,6 +31,7 @@ class BuildSandbox:
     def __init__(self, scratch: Scratch, drafts: Drafts, template: Entry, log: BuildLog) -> None:
         self._scratch, self._drafts, self._template, self._log = scratch, drafts, template, log
         self._sandbox: Sandbox | None = None
+        self.last_id = ""  # Of the latest sandbox, even if it is closed.
 
     @property
     def is_open(self) -> bool:
@@ -47,6 +48,7 @@ class BuildSandbox:
         while True:
             await self.close()
             self._sandbox = await self._drafts.for_build(self._template, size, defaults)
+            self.last_id = self._sandbox.id
             try:
                 return await self._scratch.start(self._sandbox, source)
             except HostFull as error:

@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 
 from core.builds import pull
 from core.builds.build_sandbox import SCRIPTS, BuildSandbox
+from core.builds.disk_cache import DiskCache
 from core.builds.layers import Layer, Layers, key_of
 from core.builds.logs import BuildLog
 from core.builds.recipe import DEFAULT_READY, Action, Recipe, plan
@@ -43,13 +44,15 @@ class Dependencies:
     layers: Layers
     uploads: Uploads
     stored_bytes: StoredBytes
+    disks: DiskCache
+    network_trouble: Callable[[str], Awaitable[str | None]]  # What a sandbox could not reach.
 
 
 class Builder:
     def __init__(
         self, deps: Dependencies, template: Entry, build: Build, recipe: Recipe, log: BuildLog
     ) -> None:
-        self._deps, self._team_id = deps, template.team_id
+        self._deps, self._team_id, self._name = deps, template.team_id, template.alias
         self._build, self._recipe, self._log = build, recipe, log
         self._sandbox = BuildSandbox(deps.scratch, deps.drafts, template, log)
         self._size = build.size
@@ -62,20 +65,23 @@ class Builder:
         try:
             self._log.step = "base"
             await (self._from_image if self._recipe.image else self._from_template)()
-            for number, step in enumerate(self._recipe.steps, start=1):
-                self._log.step = str(number)
-                self._forced |= step.force
-                action, after = plan(step, self._defaults)
-                title = f"[{number}/{len(self._recipe.steps)}] {step}"
-                if action:
-                    await self._apply(title, action)
-                else:
-                    self._log.say(title)
-                self._defaults = after
+            await self._run_steps()
             self._log.step = "finalize"
             return await self._finalize()
         finally:
             await self._sandbox.close()
+
+    async def _run_steps(self) -> None:
+        for number, step in enumerate(self._recipe.steps, start=1):
+            self._log.step = str(number)
+            self._forced |= step.force
+            action, after = plan(step, self._defaults)
+            title = f"[{number}/{len(self._recipe.steps)}] {step}"
+            if action:
+                await self._apply(title, action)
+            else:
+                self._log.say(title)
+            self._defaults = after
 
     async def _from_template(self) -> None:
         parent = await self._deps.catalog.resolve(self._team_id, self._recipe.parent or "")
@@ -177,9 +183,7 @@ class Builder:
         self, title: str, key: str, make: Callable[[], Awaitable[Layer]], *, memory: bool = False
     ) -> Layer:
         """Takes a layer from the cache, or else calls `make` and saves the sandbox as the layer."""
-        layer = None if self._forced else await self._deps.layers.find(self._team_id, key)
-        # The files may be missing, because backups leave layers out and each node has its own.
-        if layer and await self._deps.checkpoints.has(layer.checkpoint):
+        if not self._forced and (layer := await self._cached_layer(key)):
             self._log.say(f"CACHED {title}")
             await self._sandbox.close()
         else:
@@ -192,6 +196,11 @@ class Builder:
             self._log.say(layer.warning, logging.WARNING)
         self._top = layer.checkpoint
         return layer
+
+    async def _cached_layer(self, key: str) -> Layer | None:
+        layer = await self._deps.layers.find(self._team_id, key)
+        # The files may be missing, because backups leave layers out and each node has its own.
+        return layer if layer and await self._deps.checkpoints.has(layer.checkpoint) else None
 
     @property
     def _top_id(self) -> object:

@@ -3,25 +3,32 @@
 import asyncio
 import collections
 import contextlib
+import functools
 import logging
 import time
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import TypeVar
 
+import msgspec
+
 from core.builds.builder import Builder, Dependencies
 from core.builds.logs import BuildLog
-from core.builds.public.interpreter import template as interpreter
+from core.builds.on_demand import OnDemand
+from core.builds.public.template import PublicTemplate
+from core.builds.public_builder import PublicBuilder
 from core.builds.recipe import Recipe
 from core.builds.uploads import RETENTION
 from core.guest.client import one_chunk
-from core.host import periodic
+from core.host import periodic, scheduler
 from core.model import clock
 from core.model.checkpoint_id import CheckpointId
-from core.model.errors import HostError, NotFound, SandboxGone, SpaceError, Unavailable
+from core.model.errors import HostError, SandboxGone, SpaceError, Unavailable
 from core.model.sandbox import Size, check_range
 from core.storage.database import Database
 from core.teams.store import Teams
+from core.templates.catalog import Unbuilt
 from core.templates.model import SHARED_TEAM, Build, Entry, Failure, Status
+from core.templates.names import Name
 
 log = logging.getLogger(__name__)
 
@@ -51,6 +58,7 @@ class Builds:
             lambda: asyncio.Semaphore(max(1, self._settings.max_builds - 1))
         )
         self._running: dict[str, asyncio.Task[None]] = {}
+        self.public = OnDemand(database, self._registry, self._start_public)
 
     async def open(self) -> list[CheckpointId]:
         """Fails the builds that the last server left running. Returns the checkpoints to keep."""
@@ -60,7 +68,8 @@ class Builds:
         return await self._deps.layers.checkpoints()
 
     def jobs(self) -> list[periodic.Job]:
-        return [(self._stop_the_deleted, 1), (periodic.in_bulk(self._prune), 60)]
+        prebuild = functools.partial(self.public.provide_each, self._settings.prebuild)
+        return [(self._stop_the_deleted, 1), (periodic.in_bulk(self._prune), 60), (prebuild, 600)]
 
     async def aclose(self) -> None:
         self._cancel(self._running)
@@ -81,9 +90,7 @@ class Builds:
         await self._deps.stored_bytes.check_quota(team_id)
         if free_disk_mb is not None:
             check_range("free disk", free_disk_mb, 0, settings.disk, "MiB (the server's --disk)")
-        # Nothing can enlarge a disk that a guest has written, so it starts at its full size.
-        default = Size(settings.cpus, settings.memory, settings.disk + settings.max_template_size)
-        build = Build(self._deps.drafts.resized(default, cpus, memory_mb))
+        build = Build(self._size(cpus, memory_mb))
         entry, build, obsolete = await self._registry.add(team_id, name, labels, build)
         await self._catalog.clear(obsolete)
         return entry, build
@@ -94,19 +101,10 @@ class Builds:
 
     async def start(self, template: Entry, build: Build, recipe: Recipe) -> None:
         build = await self._registry.begin(template, build, self._node_id)
-        task = self._running[build.id] = asyncio.create_task(self._run(template, build, recipe))
-        task.add_done_callback(lambda _: self._running.pop(build.id))
-
-    async def start_public(self, name: str, *, force: bool) -> Build:
-        """Builds a template that SPACE has a recipe for. Every team can then start from it."""
-        if name.lower() != interpreter.NAME:
-            raise NotFound(f"SPACE has a recipe for {interpreter.NAME} alone.")
-        team_id = await Teams(self._database).ensure(SHARED_TEAM)
-        digest, archive = await asyncio.to_thread(interpreter.archive)
-        await self.uploads.write(team_id, digest, one_chunk(archive))
-        entry, build = await self.register(team_id, interpreter.NAME, None, interpreter.MEMORY_MB)
-        await self.start(entry, build, interpreter.recipe(digest, force=force))
-        return build
+        if recipe.parent == template.name and recipe.parent in self._catalog.public:
+            # The team's template hides the public one, which is what it means to build on.
+            recipe = msgspec.structs.replace(recipe, parent=f"{SHARED_TEAM}/{recipe.parent}")
+        self._spawn(Builder, template, build, recipe)
 
     def log_of(self, build: Build) -> BuildLog:
         return BuildLog(self._database, build.id)
@@ -124,6 +122,35 @@ class Builds:
         await self._catalog.clear(await self._deps.layers.forget(team_id))
         await asyncio.to_thread(self.uploads.forget, team_id)
 
+    def _size(self, cpus: int | None, memory_mb: int | None) -> Size:
+        settings = self._settings
+        # Nothing can enlarge a disk that a guest has written, so it starts at its full size.
+        default = Size(settings.cpus, settings.memory, settings.disk + settings.max_template_size)
+        return self._deps.drafts.resized(default, cpus, memory_mb)
+
+    async def _start_public(self, template: PublicTemplate, force: bool) -> Build:
+        team_id = await Teams(self._database).ensure(SHARED_TEAM)
+        recipe, archives = await asyncio.to_thread(template.recipe, force=force)
+        for digest, archive in archives.items():
+            await self.uploads.write(team_id, digest, one_chunk(archive))
+        size = self._size(None, min(template.memory_mb, self._settings.max_memory))
+
+        async def start() -> Build:
+            # It is running from its first record on, which makes the database refuse any other.
+            new = Build(size, Status.BUILDING, node_id=self._node_id)
+            name = Name(None, template.name, None)
+            entry, build, obsolete = await self._registry.add(team_id, name, (), new)
+            self._spawn(PublicBuilder, entry, build, recipe)
+            await self._catalog.clear(obsolete)
+            return build
+
+        return await self._deps.locks.finish(start())
+
+    def _spawn(self, kind: type[Builder], template: Entry, build: Build, recipe: Recipe) -> None:
+        running = self._run(kind, template, build, recipe)
+        task = self._running[build.id] = asyncio.create_task(running)
+        task.add_done_callback(lambda _: self._running.pop(build.id))
+
     async def _stop_the_deleted(self) -> None:
         if begun := set(self._running):
             self._cancel(begun - {b.id for b in await self._registry.with_status(Status.BUILDING)})
@@ -133,22 +160,35 @@ class Builds:
             if not task.cancelling():  # Cancelling twice would interrupt its clean-up.
                 task.cancel()
 
-    async def _run(self, template: Entry, build: Build, recipe: Recipe) -> None:
+    async def _run(
+        self, kind: type[Builder], template: Entry, build: Build, recipe: Recipe
+    ) -> None:
+        scheduler.act_for(template.team_id)  # Another team may have asked for a public template.
         build_log, began = self.log_of(build), time.monotonic()
         outcome = build.failed(_INTERRUPTED)
         try:
-            own_slots = self._slots_for[template.team_id]
-            if own_slots.locked() or self._slots.locked():
-                build_log.say("Waiting for other builds to finish (the server's --max-builds).")
-            flushing = periodic.running((build_log.flush, 0.2))
-            timeout = self._settings.build_timeout
-            async with flushing, own_slots, self._slots, asyncio.timeout(timeout):
-                outcome = await Builder(self._deps, template, build, recipe, build_log).run()
+            async with periodic.running((build_log.flush, 0.2)):
+                await self._wait_for_parent(template, recipe, build_log)
+                own_slots = self._slots_for[template.team_id]
+                if own_slots.locked() or self._slots.locked():
+                    build_log.say("Waiting for other builds to finish (the server's --max-builds).")
+                async with own_slots, self._slots, asyncio.timeout(self._settings.build_timeout):
+                    outcome = await kind(self._deps, template, build, recipe, build_log).run()
             build_log.say(f"Built {template.alias} in {time.monotonic() - began:.1f} s.")
         except Exception as error:
             outcome = build.failed(Failure(self._explain(error), build_log.step))
         finally:
             await self._deps.locks.finish(self._conclude(outcome, build_log))
+
+    async def _wait_for_parent(self, template: Entry, recipe: Recipe, build_log: BuildLog) -> None:
+        """Call this before taking a slot, which the parent's own build may need."""
+        if recipe.parent:
+            build_log.step = "base"
+            try:
+                await self._catalog.resolve(template.team_id, recipe.parent)
+            except Unbuilt as parent:
+                build_log.say(f"Waiting for {parent.name}, which is built at its first use.")
+                await self.public.provide(parent.name)
 
     async def _conclude(self, build: Build, build_log: BuildLog) -> None:
         try:

@@ -50,10 +50,8 @@ class Cache:
 
     def entry(self, name: str, recipe: Iterable[str], build: Callable[[Path], None]) -> Entry:
         """Returns the entry for `recipe`. If there is none, `build` fills a new directory."""
-        key = hashlib.sha256(json.dumps(list(recipe)).encode()).hexdigest()[:16]
-        parent = self._directory / name
+        parent = (path := self._path(name, recipe)).parent
         parent.mkdir(mode=0o700, parents=True, exist_ok=True)  # Builds hold setuid programs.
-        path = parent / key
         with (parent / "lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if not path.exists() or (self._refresh and path not in self._built):
@@ -61,6 +59,13 @@ class Cache:
                 self._built.add(path)
             os.utime(path)
         return Entry(path)
+
+    def find(self, name: str, recipe: Iterable[str]) -> Entry | None:
+        return Entry(path) if (path := self._path(name, recipe)).exists() else None
+
+    def _path(self, name: str, recipe: Iterable[str]) -> Path:
+        key = hashlib.sha256(json.dumps(list(recipe)).encode()).hexdigest()[:16]
+        return self._directory / name / key
 
 
 def _build(path: Path, build: Callable[[Path], None]) -> None:

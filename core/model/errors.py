@@ -58,6 +58,10 @@ class Busy(SpaceError):
     """The caller should try again shortly."""
 
 
+class StillBuilding(Busy):
+    """A public template is being built for its first use."""
+
+
 class Unavailable(Busy):
     """A cluster's database, bucket or node does not answer."""
 

@@ -75,6 +75,10 @@ def _names(text: str) -> tuple[str, ...]:
     return tuple(map(name_pattern, text.replace(",", " ").split()))
 
 
+def _words(text: str) -> tuple[str, ...]:
+    return tuple(text.lower().replace(",", " ").split())
+
+
 def _proxy_url(text: str) -> str:
     with contextlib.suppress(ValueError):  # The library's message could quote the password.
         url = urlsplit(text)
@@ -141,8 +145,8 @@ _tls = _choice(
     {"auto": "auto"} | dict.fromkeys(("local", *_ON), "local") | dict.fromkeys(_OFF, "off"),
     "choose from auto, local, off",
 )
-_mirror_url = _matching(
-    r"(https?://[\w.-]+(:\d{1,5})?(/[\w.-]+)*)/?", "write a URL, such as https://mirror.example.com"
+_base_url = _matching(
+    r"(https?://[\w.-]+(:\d{1,5})?(/[\w.-]+)*)/?", "write a URL, such as https://host.example.com"
 )
 _database_url = _matching(
     r"(postgres(ql)?://\S+)", "write postgresql://USER:PASSWORD@HOST/DATABASE"
@@ -202,18 +206,21 @@ class Settings:
     reserved_memory: int = _setting("512MiB", mebibytes(0), "Host memory kept from sandboxes.")
     start_timeout: int = _setting("50s", seconds, "Time that a sandbox gets to boot or restore.")
     busy_timeout: int = _setting(
-        "50s", seconds, "Time that a request waits for room, or for another change."
+        "50s", seconds, "Time that a request waits for room, a public template or another change."
     )
     pause_grace: int = _setting(
         "60s", _duration(0), "Time that a paused microVM stays in memory before it is suspended."
     )
-    registry_mirror: str | None = _optional(_mirror_url, "A registry to try before Docker Hub.")
+    registry_mirror: str | None = _optional(_base_url, "A registry to try before Docker Hub.")
     max_template_size: int = _setting(
         "10GiB", mebibytes(16), "Disk for a template's own files, and the largest upload."
     )
     volume_size: int = _setting("20GiB", mebibytes(64), "Size limit of a volume that names none.")
     max_volume_size: int = _setting(
         "1TiB", mebibytes(64), "Largest size that a volume may ask for."
+    )
+    prebuild: tuple[str, ...] = _setting(
+        "", _words, "Public templates to build at the start, and not at their first use."
     )
     max_builds: int = _setting("4", count(1, 1000), "Templates being built at once.")
     build_timeout: int = _setting("2h", seconds, "Time that a build gets.")
@@ -233,6 +240,9 @@ class Settings:
     egress_proxy: str | None = _optional(_proxy_url, "An HTTP proxy for all outbound traffic.")
     egress_max_connections: int = _setting(
         "1024", count(1, 100_000), "Outbound connections of one sandbox at once."
+    )
+    identity_issuer: str | None = _optional(
+        _base_url, "The issuer that identity tokens name, if not the server's own URL."
     )
     audit_retention: int = _setting("30d", seconds, "How long egress decisions are kept.")
     audit_max_records: int = _setting(

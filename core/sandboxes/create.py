@@ -3,6 +3,7 @@
 import dataclasses
 import logging
 import time
+from collections.abc import Awaitable, Callable
 
 from core.host import telemetry
 from core.model.errors import Conflict, Elsewhere, NotFound, Unrestorable
@@ -16,11 +17,21 @@ from core.sandboxes.requests import NewSandbox
 from core.sandboxes.steps.context import Context
 from core.sandboxes.steps.delete import delete
 from core.sandboxes.steps.start import start
+from core.templates.catalog import Unbuilt
 from core.templates.names import FILES_ONLY
 
 
 class Creator:
-    def __init__(self, ctx: Context, drafts: Drafts, pool: Pool, reconciler: Reconciler) -> None:
+    def __init__(
+        self,
+        ctx: Context,
+        drafts: Drafts,
+        pool: Pool,
+        reconciler: Reconciler,
+        provide: Callable[[str, float], Awaitable[None]],
+    ) -> None:
+        """`provide` has a public template built, and waits for at most that many seconds."""
+        self._provide = provide
         self._ctx, self._drafts, self._pool, self._reconciler = ctx, drafts, pool, reconciler
 
     async def create(self, team_id: str, request: NewSandbox, key: str | None = None) -> Sandbox:
@@ -62,7 +73,11 @@ class Creator:
     async def _create(
         self, team_id: str, request: NewSandbox, key: str | None = None, digest: str | None = None
     ) -> Sandbox:
-        draft = await self._drafts.of(team_id, request)
+        try:
+            draft = await self._drafts.of(team_id, request)
+        except Unbuilt as template:
+            await self._provide(template.name, self._ctx.settings.busy_timeout)
+            draft = await self._drafts.of(team_id, request)
         while True:
             keyed = dataclasses.replace(draft.sandbox, request_key=key, request_digest=digest)
             try:

@@ -1,4 +1,4 @@
-"""How a header rule names a secret. The syntax is the one that the SDKs write."""
+"""How a header rule names a secret or an identity token, in the syntax that the SDKs write."""
 
 import re
 import secrets
@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 RANDOMISED = "v2."
 
-_PLACEHOLDER = re.compile(r"\$\{e2b\.secrets\.([^{}]+)\}")
+_PLACEHOLDER = re.compile(r"\$\{e2b\.(?:secrets\.([^{}]+)|identity\.tokens\.([^{}]+))\}")
 
 
 def placeholder(reference: str) -> str:
@@ -18,8 +18,16 @@ def new_random_reference() -> str:
 
 
 def references(text: str) -> list[str]:
-    """Returns what the placeholders refer to: secrets' names, or randomised references."""
-    return [reference.lower() for reference in _PLACEHOLDER.findall(text)]
+    """Returns the secrets' names, or randomised references, that the text has."""
+    return [reference.lower() for reference, _ in _PLACEHOLDER.findall(text) if reference]
+
+
+def token_names(text: str) -> list[str]:
+    return [name for _, name in _PLACEHOLDER.findall(text) if name]
+
+
+def count(text: str) -> int:
+    return len(_PLACEHOLDER.findall(text))
 
 
 def has_randomised(text: str) -> bool:
@@ -35,9 +43,13 @@ def has_unknown(text: str) -> bool:
     return "${e2b." in _PLACEHOLDER.sub("", text)
 
 
-def fill(text: str, values: Mapping[str, str]) -> str:
+def fill(text: str, values: Mapping[str, str], tokens: Mapping[str, str]) -> str:
     """Makes a single pass, so that a value which looks like a placeholder stays as it is."""
-    return _PLACEHOLDER.sub(lambda match: values[match[1].lower()], text).strip(" \t")
+
+    def value_of(match: re.Match[str]) -> str:
+        return values[match[1].lower()] if match[1] else tokens[match[2]]
+
+    return _PLACEHOLDER.sub(value_of, text).strip(" \t")
 
 
 def fits_in_header(text: str) -> bool:

@@ -107,7 +107,9 @@ class Secrets:
 
         await self._change(delete)
 
-    async def fill(self, audience: Audience, host: str, headers: Mapping[str, str]) -> Filled:
+    async def fill(
+        self, audience: Audience, host: str, headers: Mapping[str, str], tokens: Mapping[str, str]
+    ) -> Filled:
         """Replaces the placeholders in headers for `host`. The narrowest scope's secret wins."""
         uses = [ref for text in headers.values() for ref in placeholders.references(text)]
         distance = {scope.key: rank for rank, scope in enumerate(audience.scopes)}
@@ -128,8 +130,9 @@ class Secrets:
         values = {ref: await self._value(row) for ref, row in nearest.items()}
         if sum(len(values[ref]) for ref in uses) > model.MAX_PER_REQUEST:
             raise InvalidRequest("the secrets for one request are over the limit of 64 KiB")
-        filled = {header: placeholders.fill(text, values) for header, text in headers.items()}
+        filled = {name: placeholders.fill(text, values, tokens) for name, text in headers.items()}
         used = {row.name: values[ref] for ref, row in nearest.items()}
+        used |= {f"identity.tokens.{name}": token for name, token in tokens.items()}
         # Whoever rewrites a file does not wait for a lease to end, so its value gets none.
         is_in_a_file = any(row.file for row in nearest.values())
         return Filled(filled, used, 0 if is_in_a_file else LEASE_SECONDS)

@@ -105,6 +105,7 @@ sandboxes = Table(
     Column("env", JSON, nullable=False),
     Column("egress", JSON, nullable=False),
     Column("volumes", JSON(none_as_null=True), info={"is_plain": True}),
+    Column("identity", JSON(none_as_null=True)),
     Column("ingress", JSON, nullable=False),
     Column("lifecycle", JSON, nullable=False),
     Column("token_key", Integer, nullable=False),  # Only the first release reads this.

@@ -41,6 +41,7 @@ class Purpose(enum.StrEnum):
     TOKENS = "tokens"
     OPERATOR = "operator"
     METRICS = "metrics"
+    IDENTITY = "identity"  # Signs sandboxes' identity tokens.
     OLD_SECRETS = "old secrets"  # The first release encrypted every secret with this.
     # In a cluster:
     LINKS = (

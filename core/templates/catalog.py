@@ -1,13 +1,13 @@
 """Resolves references to templates and snapshots, and changes a team's tags and names."""
 
 import dataclasses
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from typing import NamedTuple
 
 from core.model.checkpoint_id import CheckpointId
 from core.model.errors import InvalidRequest, NotFound
 from core.templates.listing import Listing
-from core.templates.model import Build, Entry, Template
+from core.templates.model import SHARED_TEAM, Build, Entry, Template
 from core.templates.names import DEFAULT_TAG, Name, require_tag
 from core.templates.registry import Registry
 
@@ -17,30 +17,46 @@ class Built(NamedTuple):
     build: Build
 
 
+class Unbuilt(NotFound):
+    """The server has a recipe for this public template, and has yet to build it."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(f"template {name!r} has not been built yet")
+        self.name = name
+
+
 @dataclasses.dataclass(frozen=True)
 class Catalog:
     base: Template
     registry: Registry
     listing: Listing
     discard: Callable[[CheckpointId], Awaitable[None]]
-    advice: Mapping[str, str]  # How to build each missing template that people expect to exist.
+    public: Collection[str]  # The names of the templates that the server builds on demand.
 
     async def resolve(self, team_id: str, reference: str) -> Template | Built:
         name = Name.parse(reference)
         if name in (Name(None, self.base.id, None), Name(None, self.base.id, DEFAULT_TAG)):
             return self.base
-        advice = self.advice.get(name.name if name else "")
-        if not (name and (found := await self.registry.find(team_id, name))):
-            advice = advice or f"This server has: {self.base.id}, and what your team has built"
+        found = name and await self.registry.find(team_id, name)
+        tag = (name and name.tag) or DEFAULT_TAG
+        build = found.tagged(tag) if found else None
+        is_overridden = found and found.entry.team != SHARED_TEAM
+        if name and self.is_public(name) and not (build or is_overridden):
+            raise Unbuilt(name.name)
+        if not found:
+            names = ", ".join([self.base.id, *self.public])
+            advice = f"This server has: {names}, and what your team has built"
             raise NotFound(f"template {reference[:300]!r} not found. {advice}")
-        build = found.tagged(tag := name.tag or DEFAULT_TAG)
         # A snapshot holds its source's variables and network rules, so other teams may not use it.
         if build is None or (build.inheritance and found.entry.team_id != team_id):
-            missing = f"tag '{tag}' does not exist for template '{found.entry.alias}'"
-            raise NotFound(f"{missing}. {advice}" if advice else missing)
+            raise NotFound(f"tag '{tag}' does not exist for template '{found.entry.alias}'")
         if whole := await self.registry.with_variables(build):
             return Built(found.entry, whole)
         return await self.resolve(team_id, reference)  # The name has just passed to another build.
+
+    def is_public(self, name: Name) -> bool:
+        is_plain = name.team in (None, SHARED_TEAM) and name.tag in (None, DEFAULT_TAG)
+        return is_plain and name.name in self.public
 
     def new_name(self, reference: str, labels: Sequence[str] = ()) -> tuple[Name, list[str]]:
         name = Name.require(reference)

@@ -17,6 +17,7 @@ from core.model.errors import (
     InvalidRequest,
     RateLimited,
     SpaceError,
+    StillBuilding,
     TooLarge,
 )
 
@@ -134,6 +135,10 @@ def with_retry_hint(response: Response, error: Exception) -> Response:
         response.raw_headers.append((RETRY, FULL if isinstance(error, HostFull) else b"elsewhere"))
     elif isinstance(error, RateLimited):
         response.raw_headers.append((b"retry-after", b"1"))
+    elif isinstance(error, StillBuilding):
+        # With the wait before this answer, that makes the minute which E2B's SDKs give a request.
+        # They then show the message, where a shorter pause would end in a bare timeout.
+        response.raw_headers.append((b"retry-after", b"10"))
     return response
 
 

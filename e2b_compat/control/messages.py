@@ -8,12 +8,12 @@ from core.attachments.egress import policy
 from core.attachments.volumes import model as volumes
 from core.model import clock
 from core.model import sandbox as model
-from core.model.errors import InvalidRequest
 from core.model.sandbox import Lifecycle, Sandbox
 from core.model.states import RUNNING_TO_CLIENTS
 from core.model.tokens import Tokens
 from core.sandboxes.requests import NewSandbox, Resume
 from e2b_compat.bodies import Message, present
+from e2b_compat.control.identity import Iam
 from e2b_compat.control.network import Network
 from e2b_compat.control.network import render as render_network
 
@@ -44,16 +44,11 @@ class Create(Message):
     auto_resume: AutoResume | None = None
     paused_retention_seconds: int | None = None
     volume_mounts: list[VolumeMount] | None = None
-    mcp: dict[str, Any] | None = None
-    iam: dict[str, Any] | None = None
+    mcp: dict[str, Any] | None = None  # The SDK itself starts the gateway, with a command.
+    iam: Iam | None = None
 
     def for_engine(self, default_timeout: int) -> NewSandbox:
-        for option, asked, reason in (
-            ("mcp", self.mcp is not None, "there is no MCP gateway. Run the server as a command"),
-            ("iam", any((self.iam or {}).values()), "there are no workload tokens. Use a secret"),
-        ):
-            if asked:
-                raise InvalidRequest(f"{option} cannot be honoured: {reason}.")
+        identity = (self.iam or Iam()).attachments()
         network = self.network or Network()
         names_egress = self.allow_internet_access is not None or network.names_egress()
         egress = network.policy(self.allow_internet_access) if names_egress else None
@@ -72,7 +67,7 @@ class Create(Message):
             memory_mb=self.memory_mb,
             env=self.env_vars or {},
             metadata=self.metadata or {},
-            attachments={policy.ATTACHMENT: egress, **volumes.as_attachment(mounts)},
+            attachments={policy.ATTACHMENT: egress, **volumes.as_attachment(mounts), **identity},
             ingress=network.ingress() if network.names_ingress() else None,
         )
 

@@ -16,6 +16,7 @@ from e2b_compat.control import (
     builds,
     clones,
     events,
+    identity,
     reports,
     sandboxes,
     secrets,
@@ -31,7 +32,7 @@ from e2b_compat.errors import error_response
 # that are not built come last.
 _SUBJECTS = (
     *(reports, sandboxes, clones, builds, templates, secrets, volumes),
-    *(events, webhooks, team_metrics, server),
+    *(identity, events, webhooks, team_metrics, server),
 )
 ROUTES = [route for subject in _SUBJECTS for route in subject.routes]
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)

@@ -70,6 +70,8 @@ async def exists(catalog: Catalog, team: TeamId, name: str) -> object:
     if (parsed := Name.parse(name)) == Name(None, catalog.base.id, None):
         return {"templateID": catalog.base.id, "public": True}
     found = parsed and await catalog.registry.find(team, parsed)
+    if parsed and not found and catalog.is_public(parsed):
+        return {"templateID": parsed.name, "public": True}
     if not (parsed and found and (parsed.tag is None or found.tagged(parsed.tag))):
         raise NotFound(f"template {name[:300]!r} not found")
     return {"templateID": found.entry.id, "public": found.entry.public}

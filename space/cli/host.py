@@ -9,9 +9,11 @@ from core.host import checks, localhost
 from core.model.errors import HostError
 from core.model.settings import Settings
 from core.storage.data_dir import DataDir
+from space.cli import prebuilding
 from space.cli.options import with_settings
 
 _HOST_SETTINGS = ("data_dir", "cache_dir", "runtime", "firecracker_dir")
+_BUILD_SETTINGS = ("prebuild", "disk", "max_template_size", "egress_private_allow", "egress_proxy")
 
 
 @with_settings(*_HOST_SETTINGS)
@@ -33,7 +35,7 @@ def doctor(settings: Settings) -> None:
         raise typer.Exit(1)
 
 
-@with_settings(*_HOST_SETTINGS)
+@with_settings(*_HOST_SETTINGS, *_BUILD_SETTINGS)
 def setup(
     settings: Settings,
     refresh: Annotated[
@@ -42,6 +44,9 @@ def setup(
     images_only: Annotated[
         bool, typer.Option("--images-only", help="Build --runtime's images for another machine.")
     ] = False,
+    templates: Annotated[
+        bool, typer.Option(help="Build the templates of --prebuild, or else the code interpreter.")
+    ] = True,
 ) -> None:
     """Install the host programs that are missing, and build the images."""
     if images_only:
@@ -49,6 +54,8 @@ def setup(
         host_setup.build_images(settings, host_setup.choose_runtime(settings)[0], refresh=refresh)
         return
     runtime = host_setup.prepare(settings, refresh=refresh)
+    if templates:
+        prebuilding.fill_the_cache(settings, runtime)
     print(f"This machine is ready for the {runtime} runtime.")
 
 

@@ -13,16 +13,16 @@ from typing import Annotated, BinaryIO
 import typer
 
 from core.admin import audit
-from core.builds.public.interpreter.template import NAME as INTERPRETER
+from core.builds.public.interpreter.template import INTERPRETER
 from core.host.logs import printable
 from core.model import clock
 from core.model.errors import HostError, SpaceError
 from core.model.settings import CLUSTER_ONLY, FIELDS, Settings
 from core.storage.data_dir import DataDir
 from core.storage.database import Database
+from space.cli import prebuilding
 from space.cli.invoker import WITH_SUDO, Invoker
 from space.cli.options import with_settings
-from space.cli.remote import connecting, templates
 from space.cli.temporary import Temporary, temporary_server
 from space.migration import diverting, hosted
 from space.migration.findings import Finding, refusal_at_the_gateway
@@ -57,13 +57,14 @@ def run(
         exemptions = diverting.exemptions(os.environ, Path())
     # The server uses TLS, because most programs put https:// before `get_host()`.
     settings = dataclasses.replace(settings, tls="local", tls_cert=None, tls_key=None)
+    prebuild = dict.fromkeys([*settings.prebuild, *([INTERPRETER.name] if interpreter else [])])
+    settings = dataclasses.replace(settings, prebuild=())  # They are followed here instead.
     with (
         _opened_for(invoker, report) as json_file,
         temporary_server(settings, keep=keep and keep.resolve(), watch=True) as server,
     ):
-        if interpreter:
-            with contextlib.redirect_stdout(sys.stderr):
-                templates.build_public(connecting.connect(None, server.settings), INTERPRETER)
+        for name in prebuild:
+            prebuilding.build(server.settings, name)
         status, stopped = _run_against(server, invoker, command, exemptions)
         if (tally := server.stop()) is None:
             log.error("The server ended early, so there is no report.")

@@ -17,7 +17,7 @@ from conformance.runner import session
 from conformance.runner.errors import CannotRun
 from conformance.runner.target import Target
 
-_EXTRA = "e2b e2b_code_interpreter httpx jinja2 pytest pytest_asyncio pytest_timeout"
+_EXTRA = "e2b e2b_code_interpreter e2b_desktop httpx jinja2 pytest pytest_asyncio pytest_timeout"
 _CANNOT_RUN, _INTERRUPTED = 2, 130
 _option = functools.partial(typer.Option, rich_help_panel="The server")
 _URL = "Its API, with a key in E2B_API_KEY. Default: a temporary server, which takes root."

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 from core.attachments.egress.control import Decision
-from core.builds.public.interpreter import template as interpreter
 from e2b_compat.control import builds, clones, sandboxes, templates
 from space.migration.tap import CREATE, START, Call
 
@@ -72,8 +71,11 @@ _MOST_COMMANDS = 2000  # The limit for one script, since this runs on the server
 _IN_A_SANDBOX = r"port|\w+ /(files|health|process\.|filesystem\.).*"
 _LIMITS = (413, 429, 507, "resource_exhausted")
 
+_STILL_BUILDING = "is being built for its first use"
+
 _BY_TEXT = {
-    interpreter.ADVICE: "Add --interpreter to `space run`.",
+    _STILL_BUILDING: "Name the template in --prebuild, which builds it before the command runs.",
+    "could not be built": 'See "If a build fails" in docs/public-templates.md.',
     "what your team has built": (
         "Templates do not move from E2B. Build yours in the same run, or once with --keep."
     ),
@@ -101,7 +103,7 @@ def refusal_of(call: Call) -> Finding | None:
     elif code == 401 and not call.matches(_IN_A_SANDBOX):
         remedy = "Let the SDK read E2B_API_KEY, and do not load another key over it from `.env`."
     elif (code == 400 and not call.matches(_IN_A_SANDBOX)) or (
-        code == 404 and call.is_for(*CREATE)
+        (code == 404 or _STILL_BUILDING in message) and call.is_for(*CREATE)
     ):
         remedy = "Change the call as the message says. See docs/compatibility.md."
     else:

@@ -77,15 +77,16 @@ def test_a_bad_quota_is_refused(operator, team, body, status):
 def test_the_command_follows_a_public_build_to_its_end(server, operator):
     def build(name):
         unused = "E2B_API_URL=http://127.0.0.1:9"
-        return server.host.run(f"{unused} {server.command('templates', 'build', name)}")
+        return server.host.run(f"{unused} {server.command('templates', 'build', name, '--force')}")
 
     status, output = build(INTERPRETER)
     assert status == 1
     assert "The build failed" in output
-    assert output.endswith(f"{INTERPRETER} was not built.\n")
+    assert f"{INTERPRETER} was not built: it took over 3 s" in output
     shared = ok(operator.get(f"/v1/templates/{INTERPRETER}", headers={"Space-Team": "shared"}))
     assert [(each["status"], each["memory_mb"]) for each in shared["builds"]] == [("error", 2048)]
-    assert build("desktop") == (1, f"space: SPACE has a recipe for {INTERPRETER} alone.\n")
+    status, output = build("desk")
+    assert (status, "'desk' is not a public template. There are: code-" in output) == (1, True)
 
 
 def test_a_key_stops_at_its_expiry(server, operator):

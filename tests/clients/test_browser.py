@@ -13,13 +13,15 @@ pytestmark = [pytest.mark.slow, pytest.mark.timeout(1800)]
 
 @pytest.fixture
 def browse(environments, container, tmp_path):
-    modules = environments.node_modules("npm-browser", "e2b", "playwright-core", "vite")
+    modules = environments.node_modules(
+        "npm-browser", "e2b", "@e2b/desktop", "playwright-core", "vite"
+    )
     shutil.copytree(SCENARIOS, tmp_path, dirs_exist_ok=True)
     (tmp_path / "node_modules").symlink_to(modules)
     node, chromium = environments.node_bin / "node", environments.program("chromium")
 
-    def browse(*script):
-        done = run_as_client(container, tmp_path, node, *script, CHROMIUM=chromium)
+    def browse(*script, server=container):
+        done = run_as_client(server, tmp_path, node, *script, CHROMIUM=chromium)
         assert done.returncode == 0, done.stdout + done.stderr
 
     return browse
@@ -33,3 +35,7 @@ def test_an_edit_hot_reloads_from_a_vite_dev_server(browse, environments, tmp_pa
 
 def test_the_sdk_runs_in_a_page(browse):
     browse("in_page.mjs")
+
+
+def test_a_desktops_stream_is_shown_and_takes_keys(browse, server_with):
+    browse("desktop.mjs", server=server_with("desktop"))

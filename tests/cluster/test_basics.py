@@ -224,10 +224,10 @@ def test_keys_and_quotas_hold_on_every_replica_and_node(cluster, one_on_each):
 @pytest.mark.slow
 def test_the_operator_starts_a_public_build_through_a_replica(cluster):
     operator, name = native.operator(cluster), "code-interpreter-v1"
-    started = native.ok(operator.post(f"/v1/public-templates/{name}/builds"))
+    started = native.ok(operator.post(f"/v1/public-templates/{name}/builds", json={"force": True}))
     operator.headers["Space-Team"] = started["team"]
     log = f"/v1/templates/{name}/builds/{started['id']}/logs"
-    eventually(lambda: "install.sh" in operator.get(log).text, 120)
+    eventually(lambda: "apt-get" in operator.get(log).text, 120)
     native.ok(operator.delete(f"/v1/templates/{name}"))
 
 

@@ -1,6 +1,6 @@
 """Letting a sealed container server reach the package hosts, and nothing else, for a build.
 
-The hosts' names are read from pip and from the base image.
+The hosts' names are read from pip, rattler and the base image.
 """
 
 import contextlib
@@ -9,11 +9,13 @@ import shlex
 import subprocess
 from urllib.parse import urlsplit
 
+import rattler
 from pip._internal.models.index import PyPI
 
 from core.host import programs
 from core.templates.base import base_template
 from tests.harness.cache import CACHE
+from tests.harness.conda import CHANNEL
 
 PIP = [PyPI.netloc, PyPI.file_storage_domain]
 _OWN_RESOLVER = ("unshare", "--mount", "sh", "-c", 'umount /etc/resolv.conf && exec "$@"', "sh")
@@ -26,6 +28,10 @@ def of_npm():
 
 def of_apt():
     return sorted(set(re.findall(r"://([^/]+)", _from_base("/etc/apt/sources.list"))))
+
+
+def everything():
+    return [*PIP, *of_npm(), *of_apt(), urlsplit(rattler.Channel(CHANNEL).base_url).netloc]
 
 
 @contextlib.contextmanager

@@ -62,6 +62,7 @@ async def new_node(database, **fields):
 
 def sandbox(team, started_at=0, metadata=None, state=State.RUNNING):
     policy = msgspec.json.encode(Policy(False, ("a.test",), rules={"a.test": {"A": "b"}}))
-    network = {"egress": msgspec.json.decode(policy), "volumes": None}, Ingress(public=False)
+    attachments = {"egress": msgspec.json.decode(policy), "volumes": None, "identity": None}
+    network = attachments, Ingress(public=False)
     basics = (new_id(), team, state, "base", "base", Size(1, 128, 64), Defaults(), {"A": "é"})
     return Sandbox(*basics, metadata or {}, *network, Lifecycle(60), started_at, ends_at=2**50)

@@ -10,10 +10,10 @@ HEADING = "## SDK members without a case"
 
 
 def with_a_case(server):
-    """`server` is "plain" or "interpreter". `test_conformance.py` holds this to a real run."""
+    """`server` is "plain" or a public template. `test_conformance.py` holds this to a real run."""
     return {
         f"{owner}.{name}" if owner[0].isupper() or "." in owner else name
-        for owner, names in tomllib.loads(USED.read_text())[server].items()
+        for owner, names in tomllib.loads(USED.read_text()).get(server, {}).items()
         for name in names.split()
     }
 

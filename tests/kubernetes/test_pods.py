@@ -14,7 +14,7 @@ from e2b import SandboxException
 from tests.deployment import image
 from tests.harness import counter
 from tests.harness.servers import eventually
-from tests.harness.suite import CASES, ESSENTIAL, INTERPRETER, MEMORY, run_suite
+from tests.harness.suite import ESSENTIAL, MEMORY, ON_BASE, run_suite
 from tests.kubernetes import cluster as clusters
 from tests.kubernetes.cluster import DOMAIN, LEASE
 from tests.kubernetes.control_plane import PATIENCE
@@ -122,7 +122,7 @@ def test_helm_test_passes(cluster):
 def test_the_conformance_suite_passes_through_the_service(cluster):
     run = run_suite(cluster)
 
-    assert (run.passed, run.not_run) == (CASES - MEMORY - INTERPRETER, MEMORY | INTERPRETER)
+    assert (run.passed, run.not_run) == (ON_BASE - MEMORY, MEMORY)
 
 
 @pytest.mark.slow

@@ -57,13 +57,7 @@ def raw_exchange(server, request):
         ({"volumeMounts": [{"name": "v", "path": "/v"}]}, 400, "volume 'v' not found"),
         ({"volumeMounts": [{"name": "\0", "path": "/v"}]}, 400, "not found"),
         ({"padding": "x" * MIB}, 413, "1 MiB"),
-        *(
-            ({option: value}, 400, f"{option} cannot be honoured")
-            for option, value in {
-                "mcp": {},
-                "iam": {"tokens": {"a": {}}},
-            }.items()
-        ),
+        ({"iam": {"tokens": {"a": {}}}}, 400, "audience"),
         *(
             ({"network": network}, 400, words)
             for words, network in {
@@ -77,7 +71,7 @@ def raw_exchange(server, request):
                 "not one that a rule can set": rule({"Host": "b.test"}),
                 "one line": rule({"A": "b\r\nC: d"}),
                 "repeat a header": rule({"A": "1", "a": "2"}),
-                "not a secret's": rule({"A": "${e2b.identity.tokens.aws}"}),
+                "not a secret's": rule({"A": "${e2b.identity.aws}"}),
                 "host:port": {"egressProxy": {"address": "proxy.test"}},
                 "no username": {"egressProxy": {"address": "p.test:1", "password": "x"}},
                 "CA cert": {

@@ -3,7 +3,16 @@
 import pytest
 
 from tests.harness import sdk_claims
-from tests.harness.suite import CASES, ESSENTIAL, FILES, INTERPRETER, MEMORY, cases_in, run_suite
+from tests.harness.suite import (
+    ESSENTIAL,
+    FILES,
+    MEMORY,
+    ON_BASE,
+    PUBLIC_FILES,
+    assert_passes,
+    cases_in,
+    run_suite,
+)
 
 # The lab takes hours over the whole suite, so it runs these groups of files one at a time.
 GROUPS = {
@@ -16,7 +25,7 @@ GROUPS = {
     "builds": {"test_template_builds.py"},
     "templates": {"test_ready_commands.py", "test_template_steps.py", "test_templates.py"},
 }
-GROUPS["guest"] = FILES.difference(*GROUPS.values())
+GROUPS["guest"] = FILES.difference(PUBLIC_FILES, *GROUPS.values())
 OVER_CONNECT = (
     *("test_commands.py", "test_processes.py", "test_pty.py", "test_errors.py"),
     *("test_filesystem.py", "test_file_access.py", "test_watching.py"),
@@ -26,8 +35,7 @@ OVER_CONNECT = (
 @pytest.mark.timeout(1800)
 def test_all_of_it_on_containers(container):
     run = run_suite(container)
-    assert run.not_run == MEMORY | INTERPRETER
-    assert run.passed == CASES - run.not_run
+    assert (run.passed, run.not_run) == (ON_BASE - MEMORY, MEMORY)
     assert sdk_claims.with_a_case("plain") - run.used == set()
 
 
@@ -49,16 +57,12 @@ def test_the_essentials_on_firecracker(firecracker):
 @pytest.mark.timeout(2 * 3600)
 @pytest.mark.parametrize("group", GROUPS)
 def test_all_of_it_on_firecracker(firecracker, group):
-    run = run_suite(firecracker, "-k", " or ".join(GROUPS[group]))
-    cases = cases_in(*GROUPS[group])
-    assert (run.passed, run.not_run) == (cases - INTERPRETER, cases & INTERPRETER)
+    assert_passes(firecracker, *sorted(GROUPS[group]))
 
 
 @pytest.mark.timeout(1800)
 def test_the_code_interpreter(interpreters):
-    run = run_suite(interpreters, "-k", "test_code_interpreter.py")
-    assert (run.passed, run.not_run) == (INTERPRETER, set())
-    assert sdk_claims.with_a_case("interpreter") - run.used == set()
+    assert_passes(interpreters, "test_code_interpreter.py")
 
 
 @pytest.mark.parametrize("name", ["base", "BASE:v1"])

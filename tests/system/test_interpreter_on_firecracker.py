@@ -7,7 +7,7 @@ import pytest
 from e2b_code_interpreter import Sandbox
 
 from tests.harness.servers import eventually
-from tests.harness.suite import INTERPRETER, run_suite
+from tests.harness.suite import assert_passes
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(3600)]
 
@@ -36,8 +36,7 @@ def words(sandbox, code, **options):
 
 
 def test_the_conformance_cases(firecracker_interpreters):
-    cases = run_suite(firecracker_interpreters, "-k", "test_code_interpreter.py")
-    assert (cases.passed, cases.not_run) == (INTERPRETER, set())
+    assert_passes(firecracker_interpreters, "test_code_interpreter.py")
 
 
 def test_state_a_png_a_chart_and_a_data_frame(start):

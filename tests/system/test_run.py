@@ -40,9 +40,8 @@ for call in (
     lambda: sandbox.commands.run("sudo systemctl start nginx"),
     lambda: sandbox.commands.run("curl -fm 9 http://{PRIVATE}"),
     lambda: Sandbox.create("ours\\x1b[2J"),
-    lambda: Sandbox.create("code-interpreter-v1"),
     lambda: Sandbox.create("desktop"),
-    lambda: Sandbox.create(mcp={{"exa": {{"apiKey": "hush-4"}}}}),
+    lambda: Sandbox.create("base", mcp={{"exa": {{"apiKey": "hush-4"}}}}),
     lambda: Volume.create("data"),
     lambda: Template.build(
         Template().from_template("base").run_cmd("echo warning: hush-5; false hush-6"), "broken"
@@ -53,6 +52,7 @@ for call in (
 sys.exit(7)
 """
 WAITS = "from e2b import Sandbox; import time; Sandbox.create(); print(flush=True); time.sleep(99)"
+UNCACHED = ("--disk", "9GiB")  # The cache has public templates only for the usual disk.
 NOBODY = pwd.getpwnam("nobody")
 SUDO = {"SUDO_UID": str(NOBODY.pw_uid), "SUDO_GID": str(NOBODY.pw_gid), "SUDO_USER": "nobody"}
 
@@ -81,7 +81,7 @@ def assert_gone(directory):
 
 
 def test_a_program_gets_a_server_and_its_owners_get_a_report(internet, tmp_path):
-    done = run("--report", tmp_path / "report.json", "--", sys.executable, "-c", PROGRAM)
+    done = run(*UNCACHED, "--report", tmp_path / "report.json", "--", sys.executable, "-c", PROGRAM)
     assert (done.returncode, done.stdout) == (7, "hello\n200\n")
 
     report = json.loads(text := (tmp_path / "report.json").read_text())
@@ -90,13 +90,11 @@ def test_a_program_gets_a_server_and_its_owners_get_a_report(internet, tmp_path)
     assert report["features"].keys() == {
         *("sandboxes", "commands", "files", "snapshots", "ports", "MCP", "volumes", "templates")
     }
-    assert {"base", "desktop", "code-interpreter-v1"} <= report["templates"].keys()
+    assert {"base", "desktop"} <= report["templates"].keys()
     for title, expected in {
         "refused": [
             ("'ours", "--keep"),
-            ("code-interpreter-v1", "--interpreter"),
-            ("desktop is not built", "compatibility"),
-            ("MCP gateway", "compatibility"),
+            ("'desktop' could not be built", "public-templates.md"),
             ("A build failed: step 1: exit status 1", "templates.md"),
             (PRIVATE, "--egress-private-allow"),
         ],
@@ -211,7 +209,6 @@ def test_a_directory_that_is_in_use_is_left_alone(container, create):
 
 @pytest.mark.slow
 def test_the_command_does_not_run_if_the_interpreter_cannot_be_built():
-    done = run("--interpreter", "--build-timeout", "3s", "--", "echo", "ran")
+    done = run(*UNCACHED, "--interpreter", "--", "echo", "ran")
     assert (done.returncode, done.stdout) == (1, "")
-    assert "--build-timeout" in done.stderr
-    assert "code-interpreter-v1 was not built" in done.stderr
+    assert "code-interpreter-v1 was not built: " in done.stderr

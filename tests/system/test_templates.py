@@ -418,8 +418,3 @@ def test_a_build_that_is_cut_short(unpooled_builder, name, end):
         builder.start()
         assert "the server stopped during the build" in outcome(builder, path)["reason"]["message"]
     eventually(lambda: not workshops())
-
-
-def test_the_interpreter_says_how_to_build_it(builder):
-    with pytest.raises(SandboxException, match=r"404.*space templates build code-interpreter-v1"):
-        builder.create(template="code-interpreter-v1")

@@ -11,8 +11,9 @@ from e2b.sandbox_async.filesystem.filesystem import Filesystem as AsyncFilesyste
 from e2b.template.main import TemplateBuilder
 
 from tests.harness import sdk_claims, sdk_surface
+from tests.harness.suite import PUBLIC_FILES
 
-WITH_A_CASE = sdk_claims.with_a_case("plain") | sdk_claims.with_a_case("interpreter")
+WITH_A_CASE = set().union(*map(sdk_claims.with_a_case, ["plain", *PUBLIC_FILES.values()]))
 WITH_A_ROW = sdk_claims.with_a_row()
 
 RECORDED = """

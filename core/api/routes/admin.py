@@ -11,7 +11,6 @@ from core.admin.changes import Changes
 from core.builds.service import Builds
 from core.model import clock
 from core.model.clock import Clock
-from core.sandboxes.locks import Locks
 from core.teams.keyring import Keyring, Purpose
 from core.teams.quotas import MAX_LIMIT, Quota
 from core.teams.store import DEFAULT_TEAM, KeyInfo, Teams
@@ -193,10 +192,10 @@ async def list_changes(changes: Changes, query: Logged) -> Page[Change]:
 
 @routes("POST /v1/public-templates/{name}/builds", To.BUILDER, 202, who=Who.OPERATOR)
 async def build_public_template(
-    builds: Builds, locks: Locks, operator: Operator, name: str, body: NewPublicBuild
+    builds: Builds, operator: Operator, name: str, body: NewPublicBuild
 ) -> PublicBuild:
-    """Start to build a template that SPACE provides, such as code-interpreter-v1."""
-    build = await locks.finish(builds.start_public(name, force=body.force))
+    """Start to build a public template, such as desktop, unless its build is running."""
+    build = await builds.public.start(name, force=body.force)
     await operator.note(f"Started a build of {name}.")
     return PublicBuild(build.id, SHARED_TEAM)
 

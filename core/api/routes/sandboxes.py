@@ -10,6 +10,7 @@ from starlette.requests import Request
 from core.api.routes.network import Network, Ports
 from core.api.routes.volumes import Mount
 from core.attachments.egress import policy
+from core.attachments.identity import tokens as identity_tokens
 from core.attachments.volumes.model import Wanted, as_attachment, mounts_in
 from core.model import clock, states
 from core.model import sandbox as model
@@ -73,6 +74,7 @@ class NewSandbox(Strict):
     network: Network | None = None
     ports: Ports | None = None
     volumes: list[Mount] = []
+    identity_tokens: Annotated[dict[str, str], Meta(description="Audiences, by name.")] = {}
 
 
 class Search(Paged):
@@ -152,9 +154,10 @@ async def create_sandbox(
     )
     egress = body.network.for_engine() if body.network else None
     mounts = [Wanted(each.name, each.path, each.read_only) for each in body.volumes]
+    identity = identity_tokens.as_attachment(body.identity_tokens)
     wanted = requests.NewSandbox(
         *(body.template, lifecycle, body.cpus, body.memory_mb, body.env, body.metadata),
-        attachments={policy.ATTACHMENT: egress, **as_attachment(mounts)},
+        attachments={policy.ATTACHMENT: egress, **as_attachment(mounts), **identity},
         ingress=body.ports.for_engine() if body.ports else None,
     )
     key = http.idempotency_key(request)

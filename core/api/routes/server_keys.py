@@ -32,11 +32,11 @@ class DataKey(Strict):
 async def rotate_key(
     rotation: Rotation, credentials: Credentials, operator: Operator, kind: str, body: NewServerKey
 ) -> Rotated:
-    """Make a new key. `kind` is tokens, encryption, cluster, operator or metrics."""
+    """Make a new key. `kind` is tokens, identity, encryption, cluster, operator or metrics."""
     skipped = []
     match kind:
-        case "tokens":
-            await rotation.add_token_key()
+        case "tokens" | "identity":
+            await rotation.add_signing_key(Purpose(kind))
         case "encryption":
             skipped = await rotation.replace_encryption_keys()
         case "cluster":
@@ -44,7 +44,9 @@ async def rotate_key(
         case "operator" | "metrics":
             await rotation.replace(Purpose(kind))
         case _:
-            raise NotFound("The kinds are tokens, encryption, cluster, operator and metrics.")
+            raise NotFound(
+                "The kinds are tokens, identity, encryption, cluster, operator and metrics."
+            )
     await operator.note(f"Rotated the {kind} key.")
     return await _outcome(credentials, kind, skipped)
 
@@ -53,15 +55,15 @@ async def rotate_key(
 async def retire_keys(
     rotation: Rotation, credentials: Credentials, operator: Operator, kind: str
 ) -> Rotated:
-    """Stop accepting the keys from before a rotation. `kind` is tokens or cluster."""
+    """Stop accepting the keys from before a rotation. `kind` is tokens, identity or cluster."""
     skipped = []
     match kind:
-        case "tokens":
-            await rotation.retire_token_keys()
+        case "tokens" | "identity":
+            await rotation.retire_signing_keys(Purpose(kind))
         case "cluster":
             skipped = await rotation.retire_cluster_keys()
         case _:
-            raise NotFound("Only tokens and cluster keep old keys. The others go in a rotation.")
+            raise NotFound("Only tokens, identity and cluster keep old keys after a rotation.")
     await operator.note(f"Retired the old {kind} keys.")
     return await _outcome(credentials, "operator" if kind == "cluster" else kind, skipped)
 

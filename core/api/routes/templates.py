@@ -7,6 +7,7 @@ from msgspec import Meta, Struct
 
 from core.api.routes.reports import LogLine
 from core.api.routes.sandboxes import Reference
+from core.builds.public.catalogue import CATALOGUE
 from core.builds.recipe import MAX_STEPS, Recipe, Step
 from core.builds.service import Builds
 from core.model import clock
@@ -40,6 +41,12 @@ class Template(Struct):
     builds: Annotated[list[Build], Meta(description="Newest first.")]
 
 
+class PublicTemplate(Struct):
+    name: str
+    summary: str
+    status: Annotated[model.Status | None, Meta(description="Null if it has never been built.")]
+
+
 class NewBuild(Strict):
     """Starts from an image or a template; by default, from base."""
 
@@ -66,6 +73,17 @@ async def list_templates(catalog: Catalog, team: TeamId, query: Paged) -> Page[T
         shared = (_render(team, each) for each in await catalog.listing.shared())
         page.items += [*(each for each in shared if not each.own), _BASE]
     return page
+
+
+@routes("GET /v1/public-templates", To.ANY_NODE)
+async def list_public_templates(builds: Builds, query: Paged) -> Page[PublicTemplate]:
+    """List the templates that the server builds for every team, at their first use."""
+    listed, offset = [], query.number or 0
+    for number, each in enumerate([*CATALOGUE.values()][offset:], offset + 1):
+        latest = await builds.public.latest(each.name)
+        status = latest.status if latest else None
+        listed.append((number, PublicTemplate(each.name, each.summary, status)))
+    return query.page(listed, lambda each: each[1], lambda last: last[0])
 
 
 @routes("GET /v1/templates/{name}", To.ANY_NODE)

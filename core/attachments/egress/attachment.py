@@ -11,7 +11,7 @@ import logging
 import os
 import socket
 import subprocess
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Collection
 from typing import Any, BinaryIO
 
 import msgspec
@@ -35,6 +35,7 @@ from core.network import link
 from core.network.authority import Authority
 from core.network.namespace import NetworkNamespace
 from core.network.streams import cancel_all
+from core.secrets import placeholders
 from core.secrets.model import Audience, Filled
 from core.secrets.store import Secrets
 from core.storage.data_dir import DataDir
@@ -75,17 +76,19 @@ class Egress(Attachment):
         data: DataDir,
         authority: Authority,
         secrets: Secrets,
+        issue: Callable[[str, Collection[str]], Awaitable[dict[str, str]]],
         audit_log: audit.AuditLog,
         note: Callable[[str, str, str, int], None],
         count: Callable[[str, str, int, int], None],
     ) -> None:
-        """Both callbacks take a team and a sandbox first.
+        """`issue` gives a sandbox's identity tokens, by their names.
 
-        `note` then takes a message and a level for its log, and `count` its bytes out and in.
+        The other callbacks take a team and a sandbox first. `note` then takes a message and a level
+        for its log, and `count` its bytes out and in.
         """
         self._note, self._count = note, count
         self._settings, self._clock, self._audit = settings, clock, audit_log
-        self._authority, self._secrets = authority, secrets
+        self._authority, self._secrets, self._issue = authority, secrets, issue
         self._operator = OperatorRules.of(settings)
         self._uid_owner, self._timeout = data.path / "gateway", settings.start_timeout
         self._attached: dict[str, _Attached] = {}
@@ -279,7 +282,9 @@ class Egress(Attachment):
         if attached is None or not rule.keys() >= set(request.headers):
             raise InvalidRequest("the sandbox's rules have just changed")
         wanted = {name: rule[name] for name in request.headers}
-        return await self._secrets.fill(attached.audience, request.host, wanted)
+        names = {name for text in wanted.values() for name in placeholders.token_names(text)}
+        tokens = await self._issue(request.sandbox_id, names)
+        return await self._secrets.fill(attached.audience, request.host, wanted, tokens)
 
 
 def _spawn(*channels: socket.socket | BinaryIO) -> subprocess.Popen[bytes]:

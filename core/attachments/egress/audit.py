@@ -92,6 +92,19 @@ class AuditLog:
         """Writes this sandbox's records first. If the database is down, they stay queued."""
         await self._unwritten.settle(sandbox_id, _SETTLE_TIMEOUT)
 
+    async def last_trouble(self, sandbox_id: str) -> str | None:
+        """Names a host that a sandbox could not reach in its last moments, and says why."""
+        latest = await self.read(None, sandbox_id, None, 20, newest_first=True)
+        for decision in (line.decision for line in latest):
+            if decision.verdict in ("refused", "failed"):
+                text = f"{decision.name or decision.address} was not reached ({decision.rule})"
+                if decision.rule.startswith("closed range"):
+                    return f"{text}. If it is a mirror, name it in --egress-private-allow"
+                return text
+        if latest and (last := latest[0].decision).kind == "dns":
+            return f"{last.name} was not reached (the name does not resolve)"
+        return None
+
     async def read(
         self,
         team_id: str | None,

@@ -122,7 +122,7 @@ def check(policy: Policy) -> None:
 def _check_headers(host: str, headers: dict[str, str]) -> None:
     if len(headers) > MAX_RULE_HEADERS:
         raise InvalidRequest(f"the rule for {host} may set {MAX_RULE_HEADERS} headers at most")
-    if sum(len(placeholders.references(value)) for value in headers.values()) > MAX_RULE_SECRETS:
+    if sum(map(placeholders.count, headers.values())) > MAX_RULE_SECRETS:
         raise InvalidRequest(
             f"the rule for {host} may have {MAX_RULE_SECRETS} placeholders at most"
         )
@@ -135,7 +135,7 @@ def _check_headers(host: str, headers: dict[str, str]) -> None:
                 f"{what} must be one line of {MAX_HEADER_VALUE} characters or less"
             )
         if placeholders.has_unknown(value):
-            raise InvalidRequest(f"{what} has a placeholder that is not a secret's. Use a secret")
+            raise InvalidRequest(f"{what} has a placeholder that is not a secret's or a token's")
 
 
 def _check_proxy(proxy: SocksProxy) -> None:

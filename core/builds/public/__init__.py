@@ -1,1 +1,5 @@
-"""Counterparts of E2B's public templates: `interpreter`, and `not_built` for the missing ones."""
+"""The recipes of the public templates, which are the counterparts of E2B's.
+
+`catalogue` lists them, and `template` has what they are written with. Each folder is one recipe: a
+`template.py`, and the files that it copies into the sandbox.
+"""

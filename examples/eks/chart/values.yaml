@@ -32,6 +32,9 @@ settings:
   # Kubernetes does not count sandboxes' memory. This keeps them clear of the kubelet, the
   # machine's other pods and the threshold for eviction.
   reserved_memory: 4GiB
+  # Public templates to build once the nodes are up, such as [code-interpreter-v1, desktop]. The
+  # others are built at their first use.
+  prebuild: []
 
 # More variables for every container, as in a pod: for a setting that holds a password, say.
 extraEnv: []

@@ -21,6 +21,7 @@ _TIMES = ("created_at", "expires_at", "last_used_at")
 _TITLES = ["ID", "TEAM", "KEY", "CREATED (UTC)", "EXPIRES", "LAST USED", "KIND", "LABEL"]
 _NEXT_STEP = {
     "tokens": "New tokens have a new key. `space keys retire tokens` ends the old ones.",
+    "identity": "The new key is published. After `space keys retire identity`, it signs.",
     "encryption": "All stored data is under new keys.",
     "cluster": "Both keys work. Restart each process with this one, and then retire the old one.",
     "operator": "That is the operator's key now.",
@@ -30,6 +31,7 @@ _NEXT_STEP = {
 
 class Rotatable(enum.StrEnum):
     tokens = enum.auto()
+    identity = enum.auto()
     encryption = enum.auto()
     cluster = enum.auto()
     operator = enum.auto()
@@ -38,6 +40,7 @@ class Rotatable(enum.StrEnum):
 
 class Retirable(enum.StrEnum):
     tokens = enum.auto()
+    identity = enum.auto()
     cluster = enum.auto()
 
 
@@ -114,7 +117,9 @@ def retire(client: Client, kind: Retirable) -> None:
     _report(client.call("POST", path("server-keys", kind, "retire")))
     if kind is Retirable.cluster:
         news = "That is the operator's key now. If the old cluster key has leaked, revoke the"
-        print(f"{news} first API key too, and run `space keys retire tokens`.", file=sys.stderr)
+        print(f"{news} first API key too, and retire `tokens` and `identity`.", file=sys.stderr)
+    elif kind is Retirable.identity:
+        print("The new key signs identity tokens, and the old is not published.", file=sys.stderr)
     else:
         print("Clients that hold an old token must connect again.", file=sys.stderr)
 

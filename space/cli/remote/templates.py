@@ -1,6 +1,7 @@
 """`space templates`."""
 
-from collections.abc import Iterator
+import functools
+from collections.abc import Callable, Iterator
 from typing import Annotated
 
 import typer
@@ -31,6 +32,15 @@ def list_templates(client: Client, as_json: AsJson = False) -> None:
 
 @app.command()
 @with_client
+def catalogue(client: Client, as_json: AsJson = False) -> None:
+    """List the public templates, which the server builds at their first use."""
+    found = list(client.items("/public-templates"))
+    rows = ([each["name"], each["status"] or "not built", each["summary"]] for each in found)
+    print_listing(found, ["NAME", "STATUS", "HAS"], rows, as_json=as_json)
+
+
+@app.command()
+@with_client
 def logs(client: Client, name: str, follow: Follow = False, as_json: AsJson = False) -> None:
     """Print the log of a template's latest build. With --follow, exit 1 if it fails."""
     if not (builds := client.call("GET", path("templates", name))["builds"]):
@@ -42,20 +52,25 @@ def logs(client: Client, name: str, follow: Follow = False, as_json: AsJson = Fa
 @with_settings(*RECORDS, "operator_key")
 def build(
     settings: Settings,
-    name: Annotated[str, typer.Argument(help="code-interpreter-v1")],
+    names: Annotated[list[str], typer.Argument(help="From `space templates catalogue`.")],
     force: Annotated[bool, typer.Option("--force", help="Use no cached step.")] = False,
     url: Annotated[str | None, typer.Option(help="Another server. Set SPACE_OPERATOR_KEY.")] = None,
 ) -> None:
-    """Build a template that SPACE provides. Teams build their own with the SDK."""
+    """Build public templates now. Teams build their own with the SDK."""
     # E2B_API_URL is ignored, because the key that `space env` sets beside it is only a team's.
-    build_public(connect(url, settings), name, force=force)
+    for name in names:
+        build_public(
+            connect(url, settings), name, functools.partial(print, flush=True), force=force
+        )
 
 
-def build_public(client: Client, name: str, *, force: bool = False) -> None:
+def build_public(
+    client: Client, name: str, show: Callable[[str], None], *, force: bool = False
+) -> None:
     started = client.call("POST", path("public-templates", name, "builds"), json={"force": force})
     client.act_for(started["team"])
     for line in _build_log(client, name, started["id"], follow=True):
-        print(printable(line["message"]), flush=True)
+        show(printable(line["message"]))
 
 
 @app.command()
@@ -75,8 +90,8 @@ def _build_log(client: Client, name: str, build_id: str, *, follow: bool) -> Ite
         return not follow or client.call("GET", route)["status"] in ("ready", "error")
 
     yield from client.log_lines(f"{route}/logs", is_over)
-    if follow and client.call("GET", route)["status"] == "error":
-        raise BuildFailed(f"{name} was not built.")
+    if follow and (error := client.call("GET", route)["error"]):
+        raise BuildFailed(f"{name} was not built: {printable(error)}")
 
 
 def _row(template: Json) -> list[object]:

@@ -9,8 +9,8 @@ pytestmark = [pytest.mark.slow, pytest.mark.timeout(1800)]
 
 
 def test_bad_input(sandbox, port):
-    with pytest.raises(SandboxException, match=r"400.*'r'.*Use python"):
-        sandbox.run_code("1", language="r")
+    with pytest.raises(SandboxException, match=r"400.*'cobol'.*Use python"):
+        sandbox.run_code("1", language="cobol")
     for path, body, complaint in [
         ("/execute", {}, "`code`"),
         ("/execute", [], "Expected `object`"),
@@ -19,7 +19,7 @@ def test_bad_input(sandbox, port):
         ("/execute", {"code": "", "env_vars": {"A=B": ""}}, "without ="),
         ("/execute", {"code": "", "env_vars": {"A": "\0"}}, "NUL"),
         ("/execute", {"code": "", "env_vars": {"A": "x" * 2**17}}, "128 KiB"),
-        ("/contexts", {"language": "java"}, "no kernel"),
+        ("/contexts", {"language": "cobol"}, "no kernel"),
         ("/contexts", {"cwd": "/absent"}, "not a directory"),
         ("/contexts", {"cwd": "\0"}, "not a directory"),
     ]:

@@ -55,7 +55,7 @@ class Checker:
             or values(headers, name.lower().encode()) == [value.encode()]
         }
         secrets = {}
-        if wanted := [name for name, value in applied.items() if placeholders.references(value)]:
+        if wanted := [name for name, value in applied.items() if placeholders.count(value)]:
             filled = await tenant.fill(host, wanted)
             applied, secrets = applied | filled.headers, filled.secrets
         kept = without(headers, *(name.lower().encode() for name in rule))

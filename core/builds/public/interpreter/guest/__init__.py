@@ -9,5 +9,6 @@ collects the output of its child processes.
 
 `kernels/` (Python, Bash) and `node/` (JavaScript, TypeScript) run in the kernels' own processes. A
 kernel takes a run's variables from the request's metadata, so it needs no hidden cells. Before each
-cell it reads the sandbox's variables (`environment`), to notice whether it has been cloned.
+cell it reads the sandbox's variables (`environment`), to notice whether it has been cloned. R and
+Java have the usual kernels, IRkernel and JJava, which get their variables through `assignments`.
 """

@@ -6,8 +6,8 @@ from typing import Any
 
 Event = dict[str, Any]
 
-DATA_TYPE = "application/vnd.space.data+json"
-CHART_TYPE = "application/vnd.space.chart+json"
+DATA_TYPE = "e2b/data"
+CHART_TYPE = "e2b/chart"
 _FIELDS = {
     "text/plain": "text",
     "text/html": "html",

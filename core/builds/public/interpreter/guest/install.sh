@@ -1,20 +1,17 @@
-# Installs the interpreter into a sandbox of the base template. Run as root.
+# Installs the interpreter itself, after its packages. Run as root.
 set -euo pipefail
 cd "$(dirname "$0")"
 
-# Packages go into the system's Python, so that cells, `!pip` and commands all see the same ones.
-# As in the base template, any user may upgrade them.
-(
-    umask 000
-    pip install --no-cache-dir --no-deps --ignore-installed --only-binary :all: \
-        --progress-bar off --root-user-action ignore --requirement requirements.txt
-)
 ln -sfn "$PWD" "$(python3 -c 'import sysconfig; print(sysconfig.get_path("purelib"))')/space_interpreter"
 
 npm_cache=$(mktemp -d)
 npm ci --prefix node --cache "$npm_cache" --ignore-scripts --no-audit --no-fund --no-update-notifier
 rm -r "$npm_cache"
 gcc -shared -fPIC -o node/reseed.node node/reseed.c
+
+ln -s /usr/bin/chromium-headless-shell /usr/local/bin/chromium # Where Kaleido looks.
+mkdir -p /root/.config/matplotlib
+echo 'font.family: sans-serif, Noto Sans CJK JP' > /root/.config/matplotlib/matplotlibrc
 
 # Work that the first cell would otherwise do in every sandbox.
 python3 -m compileall -q -x node_modules .

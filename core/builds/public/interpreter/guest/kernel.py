@@ -3,8 +3,10 @@
 import asyncio
 import contextlib
 import functools
+import itertools
 import logging
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -18,12 +20,13 @@ from jupyter_client.asynchronous import AsyncKernelClient
 from jupyter_client.connect import write_connection_file
 
 from . import environment, events, limits
+from .assignments import Assignments
 from .cell import Cell
 from .errors import KernelFailed
 from .languages import Language
 from .pipes import OutputPipe
 
-# Unix sockets, because a TCP port of the sandbox can be reached from outside it.
+# Unix sockets where a kernel has them, because a sandbox's ports can be reached from outside it.
 SOCKETS = Path("/run/interpreter")
 _DIE_WITH_SERVER = ("setpriv", "--pdeathsig", "KILL")
 _log = logging.getLogger(__name__)
@@ -40,6 +43,8 @@ class Kernel:
         self._cell: Cell | None = None
         self._request_id = ""
         self._pipes: dict[str, OutputPipe] = {}
+        self._assignments: Assignments | None = None
+        self._counts = itertools.count(1)
         self.is_executing = False  # A kernel ignores interrupts until it is executing.
         self.idle = asyncio.Event()  # This is also set when the process has ended.
         self.fate: str | None = None  # The reason why the process ended.
@@ -72,6 +77,8 @@ class Kernel:
             )
 
     def submit(self, cell: Cell) -> None:
+        if self._assignments and (code := self._assignments.code_for(cell.variables)):
+            self._client.execute(code, silent=True, allow_stdin=False, stop_on_error=False)
         content = {
             "code": cell.code,
             "silent": False,
@@ -88,7 +95,10 @@ class Kernel:
         self._client.shell_channel.send(request)
 
     def interrupt(self) -> None:
-        self._signal(signal.SIGINT)
+        if self._language.is_on_the_jvm:
+            self._client.control_channel.send(self._client.session.msg("interrupt_request", {}))
+        else:
+            self._signal(signal.SIGINT)
 
     def kill(self, reason: str) -> None:
         self.fate = self.fate or reason
@@ -103,10 +113,13 @@ class Kernel:
         with contextlib.ExitStack() as resources:
             directory = tempfile.mkdtemp(dir=SOCKETS)
             resources.callback(shutil.rmtree, directory, ignore_errors=True)
+            if program := self._language.assigning:
+                self._assignments = Assignments(program, Path(directory, "variables"))
+            is_tcp = self._language.is_on_the_jvm
             file, connection = write_connection_file(
                 f"{directory}/connection.json",
-                transport="ipc",
-                ip=f"{directory}/socket",
+                transport="tcp" if is_tcp else "ipc",
+                ip="127.0.0.1" if is_tcp else f"{directory}/socket",
                 key=os.urandom(16).hex().encode(),
             )
             sockets = zmq.asyncio.Context()
@@ -165,7 +178,12 @@ class Kernel:
             return
         if kind != "stream":  # Send children's output before a result or the end of the cell.
             self._drain_pipes()
-        if event := events.from_message(kind, content):
+        if kind == "execute_input" and self._assignments:  # JJava counts the silent cells too.
+            content["execution_count"] = next(self._counts)
+        if kind == "stream" and self._language.splits_lines:
+            for piece in filter(None, re.split("(\n)", content["text"])):
+                self._emit_output(content["name"], piece)
+        elif event := events.from_message(kind, content):
             self._cell.emit(event)
         if kind == "execute_input":
             self.is_executing = True

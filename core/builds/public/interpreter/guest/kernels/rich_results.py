@@ -8,8 +8,10 @@ import enum
 import functools
 import math
 import sys
+import warnings
 from typing import Any
 
+import wrapt
 from IPython.core.formatters import BaseFormatter, JSONFormatter
 from IPython.display import display
 from PIL import Image
@@ -31,6 +33,13 @@ def install(shell: Any) -> None:
             display(image)
 
     Image.Image.save = save_and_display
+    wrapt.register_post_import_hook(_draw_as_html_too, "plotly.io._renderers")
+
+
+def _draw_as_html_too(module: Any) -> None:
+    """E2B's results have `html`, which Plotly gave by default until its version 6.1."""
+    if module.renderers.default == "plotly_mimetype":
+        module.renderers.default = "plotly_mimetype+notebook"
 
 
 class _JsonFormatter(JSONFormatter):
@@ -44,20 +53,29 @@ class _JsonFormatter(JSONFormatter):
 
 
 class _FrameFormatter(BaseFormatter):
+    print_method = "_repr_e2b_data_"
+    _return_type = (dict, str)
+
     def __call__(self, value: Any) -> Any:
-        if not _is_a(value, "pandas", "DataFrame") or value.size > limits.FRAME_VALUES:
+        if not _is_a(value, "pandas", "DataFrame"):
+            return super().__call__(value)
+        if value.size > limits.FRAME_VALUES:
             return None
         return {str(name): _plain(column.tolist()) for name, column in value.items()}
 
 
 class _ChartFormatter(BaseFormatter):
+    print_method = "_repr_e2b_chart_"
+    _return_type = (dict, str)
+
     def __call__(self, value: Any) -> Any:
         if not _is_a(value, "matplotlib.figure", "Figure"):
-            return None
+            return super().__call__(value)
         try:
-            from e2b_charts import chart_figure_to_dict
+            with warnings.catch_warnings(action="ignore"):  # They would pass for the cell's own.
+                from e2b_charts import chart_figure_to_dict
 
-            return _plain(chart_figure_to_dict(value)) or None
+                return _plain(chart_figure_to_dict(value)) or None
         except Exception:  # e2b-charts fails on some figures, which still have their image.
             return None
 

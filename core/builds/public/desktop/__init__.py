@@ -1,0 +1,1 @@
+"""The desktop: `template` is its recipe, and `guest` sets its programs up."""
