@@ -15,7 +15,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.timeout(1800)]
 
 def test_contexts(sandbox):
     defaults = sandbox.list_code_contexts()
-    assert [context.language for context in defaults] == ["python", "javascript", "bash"]
+    assert [each.language for each in defaults] == ["python", "javascript", "bash", "r", "java"]
     context = sandbox.create_code_context(cwd="/tmp")
     assert sandbox.list_code_contexts()[-1] == context
     assert sandbox.run_code("import os; x = os.getcwd(); x", context=context).text == "/tmp"
