@@ -50,7 +50,7 @@ async def test_a_volume_from_creation_to_destruction(volumes, volume):
     assert await volumes.destroy(volume.volume_id)
     assert not await volumes.destroy(volume.volume_id)
     for gone in (volume.volume_id, str(uuid.uuid4())):
-        with pytest.raises(VolumeNotFoundException):
+        with pytest.raises(VolumeNotFoundException, match=f"{gone} not found"):
             await volumes.connect(gone)
 
 
@@ -74,7 +74,7 @@ async def test_writing_and_reading_files(volume):
 
 
 async def test_force_replaces_a_file_and_makes_its_directories(volume):
-    with pytest.raises(VolumePathNotFoundException):
+    with pytest.raises(VolumePathNotFoundException, match="not found"):
         await volume.write_file("/a/b/file", "first")
     await volume.write_file("/a/b/file", "the first", force=True)
     with pytest.raises(VolumeException, match=r"^409"):
@@ -91,7 +91,7 @@ async def test_making_listing_and_removing_directories(volume):
     with pytest.raises(VolumeException, match=r"^409"):
         await volume.make_dir("/top")
     assert (await volume.make_dir("/top", force=True)).mode == 0o750
-    with pytest.raises(VolumePathNotFoundException):
+    with pytest.raises(VolumePathNotFoundException, match="not found"):
         await volume.make_dir("/top/a/b")
     assert (await volume.make_dir("/top/a/b", force=True)).mode == 0o777
     await volume.write_file("/top/file", "text")
@@ -120,9 +120,9 @@ async def test_changing_an_owner_and_a_mode(volume):
 
 async def test_a_path_that_is_missing(volume):
     for call in (volume.read_file, volume.get_info, volume.list, volume.remove):
-        with pytest.raises(VolumePathNotFoundException):
+        with pytest.raises(VolumePathNotFoundException, match="not found"):
             await call("/missing")
-    with pytest.raises(VolumePathNotFoundException):
+    with pytest.raises(VolumePathNotFoundException, match="not found"):
         await volume.update_metadata("/missing", mode=0o600)
 
 
