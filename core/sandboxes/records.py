@@ -15,7 +15,7 @@ from core.model.states import State, Trigger
 from core.sandboxes import events, history, variables
 from core.sandboxes.history import Details
 from core.sandboxes.requests import Query
-from core.storage.database import Database, Gathered, as_dict, gather_attachments, scalar
+from core.storage.database import Database, as_dict, gather_attachments, scalar
 from core.storage.schema import builds, sandbox_metadata, sandbox_variables, sandboxes, templates
 from core.teams import quotas
 from core.teams.keyring import Keyring, Sealed, put_sealed
@@ -35,11 +35,7 @@ _ADD, _ADD_PAIRS = sandboxes.insert(), sandbox_metadata.insert()
 _ADD_SEALED, _sealed = sandbox_variables.insert(), sandbox_variables.c
 _GET_BARE = select(sandboxes).where(_column.id.in_(bindparam("ids", expanding=True)))
 _GET = _GET_BARE.add_columns(_sealed.key_id, _sealed.sealed).outerjoin(sandbox_variables)
-_GET_METADATA = (
-    select(_pair.sandbox_id, Gathered(_pair.key, _pair.value))
-    .where(_pair.sandbox_id.in_(bindparam("ids", expanding=True)))
-    .group_by(_pair.sandbox_id)
-)
+_GET_PAIRS = select(sandbox_metadata).where(_pair.sandbox_id.in_(bindparam("ids", expanding=True)))
 _CHANGE = sandboxes.update().where(
     _column.id == bindparam("sandbox"),
     _column.version == bindparam("old_version"),
@@ -295,7 +291,8 @@ def update(db: Connection, old: Sandbox, row: dict[str, Any], node_id: str | Non
 
 def metadata_of(db: Connection, ids: list[str]) -> dict[str, dict[str, str]]:
     metadata: dict[str, dict[str, str]] = {each: {} for each in ids}
-    metadata.update(db.execute(_GET_METADATA, {"ids": ids}).all())
+    for sandbox_id, key, value in db.execute(_GET_PAIRS, {"ids": ids}).all():
+        metadata[sandbox_id][key] = value
     return metadata
 
 

@@ -8,10 +8,7 @@ import alembic.command
 import alembic.config
 import alembic.script
 import alembic.util
-from sqlalchemy import JSON, Column, Connection, Row, Select, select
-from sqlalchemy.ext.compiler import compiles
-from sqlalchemy.sql.compiler import SQLCompiler
-from sqlalchemy.sql.functions import FunctionElement
+from sqlalchemy import Column, Connection, Row, Select, select
 
 from core.model.errors import HostError
 
@@ -36,21 +33,6 @@ class Database(Protocol):
         """Clears the values that records used to have out of the file, where that is ours to do."""
 
     def close(self) -> None: ...
-
-
-class Gathered(FunctionElement[dict[str, Any]]):
-    """Aggregates a column of keys and a column of values into one dict.
-
-    A thread gives up the GIL for each row that it fetches, which on a busy host stalls the loop.
-    """
-
-    type, inherit_cache = JSON(), True
-
-
-@compiles(Gathered)
-def _gathered(element: Gathered, compiler: SQLCompiler, **options: Any) -> str:
-    name = "json_group_object" if compiler.dialect.name == "sqlite" else "json_object_agg"
-    return f"{name}({compiler.process(element.clauses, **options)})"
 
 
 async def scalar(database: Database, query: Select[Any]) -> Any:
