@@ -6,12 +6,12 @@ that broke leaves a few objects that hold a megabyte. So here it happens when th
 """
 
 import gc
+import mmap
 from pathlib import Path
 
 from core.host import linux
 
 _GROWTH = 96 * 2**20
-_PAGE = 4096
 
 
 class Collector:
@@ -31,4 +31,4 @@ class Collector:
 
 
 def _resident() -> int:
-    return int(Path("/proc/self/statm").read_text().split()[1]) * _PAGE
+    return int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE

@@ -228,8 +228,8 @@ class Records:
             batch.append(each.id)
             size += each.record_bytes
             if size >= _BATCH_BYTES or len(batch) == _BATCH_SANDBOXES or number == len(found):
-                sandboxes = await self._read(batch, with_variables=with_variables)
-                yield [sandbox for sandbox in sandboxes if sandbox.state in states]
+                reading = self._read(batch, with_variables=with_variables)
+                yield [sandbox for sandbox in await reading if sandbox.state in states]
                 batch, size = [], 0
 
     async def _read(self, ids: list[str], *, with_variables: bool) -> list[Sandbox]:

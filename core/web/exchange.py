@@ -30,7 +30,7 @@ class Streamed:
         cls, headers: Mapping[str, str], pieces: AsyncGenerator[bytes, None]
     ) -> Self:
         """Reads the first pieces now, so that an early failure still gets its proper status."""
-        chunks = _in_large_chunks(pieces)
+        chunks = _in_even_chunks(pieces)
         await anext(chunks)
         return cls(headers, chunks)
 
@@ -39,18 +39,19 @@ class Streamed:
         return None
 
 
-async def _in_large_chunks(pieces: AsyncGenerator[bytes, None]) -> AsyncGenerator[bytes, None]:
+async def _in_even_chunks(pieces: AsyncGenerator[bytes, None]) -> AsyncGenerator[bytes, None]:
     """The first chunk is empty, and says that the next is ready."""
     unsent, has_begun = bytearray(), False
     async with contextlib.aclosing(pieces):
         async for piece in pieces:
             unsent += piece
-            if len(unsent) > _READ_AHEAD:
+            del piece  # A slow client should cost one copy of it.
+            while len(unsent) > _READ_AHEAD:
                 if not has_begun:
                     has_begun = True
                     yield b""
-                chunk, unsent = bytes(unsent), bytearray()
-                yield chunk
+                yield bytes(unsent[:_READ_AHEAD])
+                del unsent[:_READ_AHEAD]
     if not has_begun:
         yield b""
     yield bytes(unsent)

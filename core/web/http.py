@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import io
 import re
 from collections.abc import AsyncIterator, Callable
 from typing import Any, TypeVar
@@ -85,14 +86,14 @@ async def read_body(request: Request, limit: int, growing: Callable[[int], objec
     too_large = TooLarge(f"the request's body is over the limit of {limit // 2**20} MiB")
     if int(request.headers.get("content-length", 0)) > limit:
         raise too_large
-    body = bytearray()
+    body = io.BytesIO()  # Unlike a bytearray, it gives its bytes up without a copy.
     async for chunk in body_chunks(request):
-        body += chunk
-        if len(body) > limit:
+        body.write(chunk)
+        if (size := body.tell()) > limit:
             raise too_large
-        hold_input(request, len(body))
-        growing(len(body))
-    return bytes(body)
+        hold_input(request, size)
+        growing(size)
+    return body.getvalue()
 
 
 def hold_input(request: Request, size: int) -> None:

@@ -40,4 +40,5 @@ async def pieces(
             if batch:
                 yield comma + msgspec.json.encode(list(map(render, batch)))[1:-1]
                 comma = b","
+            del batch  # Or it would be held while the next is read.
     yield after
