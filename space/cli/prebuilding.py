@@ -5,6 +5,7 @@ import logging
 
 from core.builds.disk_cache import DiskCache
 from core.builds.public import catalogue
+from core.builds.public.desktop.template import DESKTOP
 from core.builds.public.interpreter.template import INTERPRETER
 from core.host import progress
 from core.host.cache import Cache
@@ -16,6 +17,8 @@ from space.cli.temporary import temporary_server
 
 log = logging.getLogger(__name__)
 
+_BY_DEFAULT = INTERPRETER.name, DESKTOP.name  # Each takes longer to build than an SDK will wait.
+
 
 def build(server: Settings, name: str) -> None:
     with progress.step(f"Building the template {name}") as report:
@@ -25,7 +28,7 @@ def build(server: Settings, name: str) -> None:
 def fill_the_cache(settings: Settings, runtime: str) -> None:
     """A failure is only a warning, because a server works without these templates."""
     disks = DiskCache(settings, runtime, base_template(Cache(settings.cache_dir)).image)
-    wanted = map(catalogue.named, dict.fromkeys(settings.prebuild or [INTERPRETER.name]))
+    wanted = map(catalogue.named, dict.fromkeys(settings.prebuild or _BY_DEFAULT))
     missing = [each.name for each in wanted if not disks.find(each.name, each.recipe()[0].steps)]
     settings = dataclasses.replace(settings, runtime=runtime, prebuild=(), max_pool_size=0)
     for name in missing:
