@@ -109,8 +109,7 @@ def _memory_mb(host: Any) -> tuple[float, float]:
 
 def own_processes(server: Any) -> list[str]:
     """The pids of the server and its gateway."""
-    gateway = server.host.sh(f"pgrep --parent {server.pid} --full core.attachments.egress.gateway")
-    return [str(server.pid), gateway]
+    return [str(pid) for pid in (server.pid, *server.gateway_pids())]
 
 
 def _cpu_seconds(server: Any) -> float:

@@ -29,7 +29,7 @@ Times = dict[str, list[float]]  # For each kind of call.
 def on_one_server(rig: Rig) -> Iterator[Result]:
     """Any error of the quiet team's ends the run."""
     rows = {name: [name] for name in noise.NAMES} | {"all together": noise.NAMES}
-    with rig.server() as (server, _):
+    with rig.server("--gateway-workers", "1") as (server, _):
         teams, processes = _TwoTeams(server), own_processes(server)
         for name, noises in rows.items():
             for pid in processes:

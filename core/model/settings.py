@@ -21,6 +21,7 @@ T = TypeVar("T")
 MIN_MEMORY_MB = 128
 MAX_CPUS = 32  # Firecracker's own limit.
 MIN_CLUSTER_KEY = 32
+MAX_GATEWAY_WORKERS = 64
 
 _NEEDED_BY = {
     "api": ("database_url", "cluster_key"),
@@ -240,6 +241,9 @@ class Settings:
     egress_proxy: str | None = _optional(_proxy_url, "An HTTP proxy for all outbound traffic.")
     egress_max_connections: int = _setting(
         "1024", count(1, 100_000), "Outbound connections of one sandbox at once."
+    )
+    gateway_workers: int | None = _optional(
+        count(1, MAX_GATEWAY_WORKERS), "Most processes of the gateway, if not one for two cores."
     )
     identity_issuer: str | None = _optional(
         _base_url, "The issuer that identity tokens name, if not the server's own URL."

@@ -129,6 +129,12 @@ class Server(Endpoint):
     def log(self):
         return self.host.sh(f"cat {self._log}")
 
+    def gateway_pids(self):
+        """In the order in which its workers were started."""
+        ps = f"ps --ppid {self.pid} --sort start_time -o pid=,args= -ww"
+        lines = self.host.sh(ps).splitlines()
+        return [int(line.split()[0]) for line in lines if "core.attachments.egress.gateway" in line]
+
     def kill_machine(self, sandbox):
         self.host.sh(f"kill -9 {self.machine_pid(sandbox)}")
 

@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import re
 import shlex
 
 import pytest
@@ -71,10 +72,6 @@ def looked_up(server, sandbox):
     return [line["name"] for line in audited(server, sandbox) if line["kind"] in ("dns", "audit")]
 
 
-def gateway_of(server):
-    return int(server.host.sh(f"pgrep -P {server.pid} -f '[c]ore.attachments.egress.gateway'"))
-
-
 def missing_by_the_metric(server):
     text = server.api.get("/metrics", headers={"X-API-Key": server.space("keys", "operator")}).text
     return float(text.split('space_records_missing_total{log="audit"} ')[1].split()[0])
@@ -106,7 +103,7 @@ def failing(server, table):
 def test_a_sandboxs_end_does_not_wait_for_a_neighbours_flood(
     server, box, create, for_each_record, count
 ):
-    quiet, gateway = create(server, network=only(A)), gateway_of(server)
+    quiet, gateway = create(server, network=only(A)), server.gateway_pids()
     of_the_flood = f"NEW.sandbox_id = '{box.sandbox_id}'"
     with before_each_insert(server, "egress_audit", for_each_record, of_the_flood):
         assert run(box, look_up("flood", count)) == ""
@@ -114,7 +111,7 @@ def test_a_sandboxs_end_does_not_wait_for_a_neighbours_flood(
         if for_each_record == OVERFLOW:
             assert audited(server, box) == []
         quiet.kill()
-        assert gateway_of(server) == gateway
+        assert server.gateway_pids()[: len(gateway)] == gateway
         assert looked_up(server, quiet) == names("quiet", 3)
     box.kill()
     assert looked_up(server, box) == names("flood", count)
@@ -181,7 +178,7 @@ def test_the_gateway_keeps_what_it_decides_while_the_server_is_stopped(server, b
 @pytest.mark.slow
 @pytest.mark.parametrize("with_the_server", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_a_gateway_that_is_killed_leaves_a_trace(server, box, with_the_server):
-    gateway = gateway_of(server)
+    gateway = " ".join(map(str, server.gateway_pids()))
     if with_the_server:
         server.host.sh(f"kill -STOP {gateway}")
         server.stop("KILL")
@@ -191,3 +188,44 @@ def test_a_gateway_that_is_killed_leaves_a_trace(server, box, with_the_server):
     (line,) = eventually(lambda: audited(server, box))
     assert (line["verdict"], line["missing"]) == ("dropped", None)
     assert "ended abruptly" in line["rule"]
+
+
+TWO_WORKERS = pytest.mark.parametrize("server", [("--gateway-workers", "2")], indirect=True)
+
+
+@pytest.fixture
+def on_two_workers(server, box, create):
+    """The second worker starts with the first sandbox, and gets the next once it is ready."""
+    _, second = eventually(lambda: len(pids := server.gateway_pids()) == 2 and pids)
+    state = f"ps -p {second} -o uid=,state="  # It gives up root, says so, and goes to sleep.
+    eventually(lambda: re.fullmatch(r"\d{6,} +S", server.host.sh(state).strip()))
+    return box, create(server, network=only(A))
+
+
+@TWO_WORKERS
+def test_a_worker_that_is_killed_harms_only_its_own_sandboxes(server, on_two_workers):
+    hold = f"exec 3<> /dev/tcp/{A}/{BANNER}; read x <&3; echo $x; cat <&3; echo cut"
+    spared, hit = on_two_workers
+    holders = [each.commands.run(hold, background=True) for each in on_two_workers]
+    for each in holders:
+        next(iter(each))
+    server.host.sh(f"kill -KILL {server.gateway_pids()[1]}")
+
+    assert holders[1].wait().stdout == "welcome\ncut\n"
+    eventually(lambda: run(hit, f"head -1 < /dev/tcp/{A}/{BANNER}") == "welcome\n")
+    assert "dropped" in [line["verdict"] for line in audited(server, hit)]
+    assert [line["verdict"] for line in eventually(lambda: audited(server, spared))] == ["allowed"]
+    assert [each.pid for each in spared.commands.list()] == [holders[0].pid]
+
+
+@pytest.mark.slow
+@TWO_WORKERS
+def test_every_workers_records_outlast_the_server(server, on_two_workers):
+    with failing(server, "egress_audit"):
+        for each in on_two_workers:
+            assert run(each, look_up("a", 300)) == ""
+        server.stop("KILL")
+    server.start()
+    for each in on_two_workers:
+        each.kill()
+        assert looked_up(server, each) == names("a", 300)

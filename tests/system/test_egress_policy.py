@@ -256,9 +256,9 @@ def test_nothing_leaves_while_the_gateway_is_stopped_and_a_dead_one_is_replaced(
     box, internet, server
 ):
     box.update_network(only(A))
-    # While a pool fills, the server has other children.
-    (gateway,) = server.host.sh(f"pgrep -P {server.pid} -f core.attachments.egress.gateway").split()
-    assert int(server.host.sh(f"stat -c %u /proc/{gateway}")) > 65535
+    pids = server.gateway_pids()
+    assert int(server.host.sh(f"stat -c %u /proc/{pids[0]}")) > 65535
+    gateway = " ".join(map(str, pids))
     server.host.sh(f"kill -STOP {gateway}")
     try:
         assert run(box, f"exec 3<> /dev/tcp/{A}/{BANNER}; timeout 2 cat <&3") == ""

@@ -5,7 +5,8 @@ sockets, which the server opens in that namespace and passes to the `gateway`. T
 unprivileged process that makes every outside connection itself. It identifies a sandbox by the
 socket that its packets arrive on. While the gateway is down, nothing leaves.
 
-    attachment  runs the gateway, tells it of each sandbox, and gives it certificates and secrets
+    attachment  divides sandboxes between the workers, and gives those certificates and secrets
+    worker      runs one of the gateway's processes, and tells it of each of its sandboxes
     policy      the rules that a sandbox's owner sets, and the operator's limits on them
     judge       decides from those rules whether a lookup or a connection is allowed
     control     the messages between the server and the gateway

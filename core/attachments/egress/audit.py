@@ -14,6 +14,7 @@ from core.attachments.egress import spill
 from core.attachments.egress.control import Decision, Delivery
 from core.host import telemetry
 from core.model import clock
+from core.model.settings import MAX_GATEWAY_WORKERS
 from core.network import link
 from core.storage.backlog import Backlog, Row, Rows
 from core.storage.database import BATCH, Database, delete_all, scalar
@@ -48,42 +49,54 @@ class AuditLog:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._unwritten = Backlog(database, "audit", _write, _describe_gap)
-        self._received: set[str] = set()  # The latest deliveries' ids, in case they are resent.
+        # The ids of each worker's latest deliveries, in case they are resent.
+        self._received: dict[int, set[str]] = {}
 
     async def open(self, directory: Path, node_id: str | None) -> None:
         """Recovers the records that the previous server and its gateway had not written."""
-        self._received = await self._unwritten.open(directory, node_id)
-        self.spill_file = directory / "gateway"
-        if await asyncio.to_thread(self.spill_file.exists):
-            query = select(sandboxes.c.id, sandboxes.c.team_id)
-            query = query.where(sandboxes.c.node_id == node_id, sandboxes.c.state == "running")
-            running = await self._database.run(lambda db: db.execute(query).all())
-            await self.recover_spill({row.id: row.team_id for row in running})
+        received, self._directory = await self._unwritten.open(directory, node_id), directory
+        workers = await asyncio.to_thread(
+            lambda: [n for n in range(MAX_GATEWAY_WORKERS) if self.spill_file(n).exists()]
+        )
+        query = select(sandboxes.c.id, sandboxes.c.team_id)
+        query = query.where(sandboxes.c.node_id == node_id, sandboxes.c.state == "running")
+        running = await self._database.read(lambda db: {r.id: r.team_id for r in db.execute(query)})
+        for worker in workers:  # Nothing says which sandboxes each had.
+            self._received[worker] = received
+            if not await self.recover_spill(worker, running):
+                running = {}  # They have their mark.
+
+    def spill_file(self, worker: int) -> Path:
+        return self._directory / (f"gateway-{worker}" if worker else "gateway")
 
     async def close(self) -> None:
         await self._unwritten.close()
 
-    async def add(self, deliveries: list[Delivery]) -> None:
+    async def add(self, deliveries: list[Delivery], worker: int = 0) -> None:
         """Saves records to the local backlog, which survives a crash, until the next `flush`."""
         for delivery in deliveries:
-            if delivery.id not in self._received:
+            if delivery.id not in self._received.get(worker, ()):
                 decisions = delivery.decisions
                 telemetry.count_decisions((each.kind, each.verdict) for each in decisions)
                 telemetry.count_missing("audit", sum(each.missing or 0 for each in decisions))
                 rows = [_row(delivery.team_id, each) for each in decisions]
                 self._unwritten.add(rows, delivery.sandbox_id, delivery.id)
-        self._received = {delivery.id for delivery in deliveries}
+        self._received[worker] = {delivery.id for delivery in deliveries}
         await self._unwritten.save()
 
-    async def recover_spill(self, served: Mapping[str, str]) -> None:
-        """Reads an ended gateway's spill file. `served` maps its sandboxes to their teams."""
-        if (deliveries := await asyncio.to_thread(spill.read, self.spill_file)) is None:
+    async def recover_spill(self, worker: int, served: Mapping[str, str]) -> bool:
+        """Reads an ended worker's spill file, and returns whether that was whole.
+
+        `served` maps the worker's sandboxes to their teams.
+        """
+        if (deliveries := await asyncio.to_thread(spill.read, self.spill_file(worker))) is None:
             for sandbox_id, team_id in served.items():
                 gap = Decision.gap(clock.now(), sandbox_id, _ABRUPT_END, {})
                 telemetry.count_decisions([(gap.kind, gap.verdict)])
                 self._unwritten.add([_row(team_id, gap)], sandbox_id)
-        await self.add(deliveries or [])
-        await asyncio.to_thread(self.spill_file.unlink, missing_ok=True)
+        await self.add(deliveries or [], worker)
+        await asyncio.to_thread(self.spill_file(worker).unlink, missing_ok=True)
+        return deliveries is not None
 
     async def flush(self) -> None:
         await self._unwritten.flush()
