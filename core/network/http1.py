@@ -9,6 +9,7 @@ import h11
 from core.network.streams import Stream
 
 MAX_HEAD = 64 * 1024
+_LONGEST_STREAK = 8  # Of events without a pause, since one read can hold thousands of tiny chunks.
 
 Headers = list[tuple[bytes, bytes]]
 
@@ -34,13 +35,24 @@ class Http1(Peer):
     def __init__(self, stream: Stream, role: type[h11.CLIENT] | type[h11.SERVER]) -> None:
         self.stream = stream
         self.state = h11.Connection(role, max_incomplete_event_size=MAX_HEAD)
+        self._streak = 0
 
     async def receive(self) -> h11.Event:
-        await asyncio.sleep(0)  # Yield, because one read can hold thousands of tiny chunks.
-        while (event := self.state.next_event()) is h11.NEED_DATA:
+        if self._streak >= _LONGEST_STREAK:
+            self._streak = 0
+            await asyncio.sleep(0)
+        while (event := self.take_arrived()) is None:
             self.state.receive_data(await self.stream.receive())
+            self._streak = 0
+        return event
+
+    def take_arrived(self) -> h11.Event | None:
+        """The next event, if it has been read already."""
+        if (event := self.state.next_event()) is h11.NEED_DATA:
+            return None
+        self._streak += 1
         # h11 applies its limit only to a head that is still incomplete.
-        headers = event.headers if isinstance(event, h11.Request | h11.Response) else ()
+        headers = event.headers.raw_items() if isinstance(event, h11.Request | h11.Response) else ()
         if sum(len(name) + len(value) for name, value in headers) > MAX_HEAD:
             raise h11.RemoteProtocolError("the headers are too long", error_status_hint=431)
         if not isinstance(event, h11.Event):

@@ -71,10 +71,16 @@ class SocketStream(Stream):
     async def receive(self) -> bytes:
         if self._unread:
             return self.take_unread()
-        await asyncio.sleep(0)  # A peer that always has more must not hold the event loop.
-        data = await self._recv(CHUNK)
+        try:
+            data = self.socket.recv(CHUNK)
+        except BlockingIOError:
+            await self.ready(writing=False)
+            self.received += len(data := await self._recv(CHUNK))
+            return data
         self.received += len(data)
-        return data
+        self.unread(data)
+        await asyncio.sleep(0)  # A peer that always has more must not hold the event loop.
+        return self.take_unread()
 
     async def peek(self) -> bytes:
         """Returns the next byte without removing it from the socket."""

@@ -10,11 +10,13 @@ from core.attachments.egress.gateway.masking import Masker
 from core.attachments.egress.gateway.requests import Checker, Malformed, explanation
 from core.attachments.egress.gateway.tenant import Failed, Flow, Refused
 from core.network.http1 import Http1, values, without
-from core.network.streams import Stream, TlsStream, copy, together
+from core.network.streams import Stream, TlsStream, cancel_all, copy, together
 
 IDLE_SECONDS = 300
 _PROMPT_SECONDS = 2
 _HALF_CLOSED_SECONDS = 30
+_QUICK_SECONDS = 0.1
+_MOST_GATHERED = 8
 
 
 async def relay(checker: Checker, guest_stream: Stream, origin: Stream | Refused) -> None:
@@ -103,8 +105,16 @@ async def _exchange(guest: Http1, origin: Http1, request: h11.Request, masker: M
             await _until_it_leaves(guest)
 
     try:
-        await origin.send(request)
-        await together(send_body(), _respond(guest, origin, masker), until=asyncio.FIRST_COMPLETED)
+        if values(request.headers, b"content-length") or values(
+            request.headers, b"transfer-encoding"
+        ):
+            await origin.send(request)
+            await together(
+                send_body(), _respond(guest, origin, masker), until=asyncio.FIRST_COMPLETED
+            )
+        else:
+            await origin.send(request, await guest.receive())
+            await _respond_unless_it_leaves(guest, origin, masker)
     except (OSError, h11.ProtocolError):  # Hide the error's text, which could quote a header.
         raise Failed("the connection broke, or the response was malformed") from None
     if guest.state.our_state is h11.SWITCHED_PROTOCOL:
@@ -112,6 +122,29 @@ async def _exchange(guest: Http1, origin: Http1, request: h11.Request, masker: M
         if early := origin.state.trailing_data[0]:
             await guest.stream.send(masker(early))
         await together(copy(guest.stream, origin.stream), copy(origin.stream, guest.stream, masker))
+
+
+async def _respond_unless_it_leaves(guest: Http1, origin: Http1, masker: Masker) -> None:
+    """Watching the guest costs more than a quick response does, so it starts after a while."""
+    watchers: list[asyncio.Task[None]] = []
+
+    async def watch() -> None:
+        await _until_it_leaves(guest)
+        deadline.reschedule(0)
+
+    timer = asyncio.get_running_loop().call_later(
+        _QUICK_SECONDS, lambda: watchers.append(asyncio.create_task(watch()))
+    )
+    try:
+        async with asyncio.timeout(None) as deadline:
+            await _respond(guest, origin, masker)
+    except TimeoutError:
+        if not deadline.expired():
+            raise
+    finally:
+        timer.cancel()
+        if watchers:
+            await cancel_all(watchers)
 
 
 async def _until_it_leaves(guest: Http1) -> None:
@@ -128,17 +161,27 @@ async def _respond(guest: Http1, origin: Http1, masker: Masker) -> None:
     while isinstance(head := await origin.receive(), h11.InformationalResponse | h11.Response):
         headers, reason = masker.headers(head.headers.raw_items()), masker.whole(head.reason)
         headers = without(headers, b"alt-svc")  # The relay cannot check HTTP/3, so hide it.
-        await guest.send(type(head)(status_code=head.status_code, headers=headers, reason=reason))
+        onward = type(head)(status_code=head.status_code, headers=headers, reason=reason)
+        if isinstance(onward, h11.Response):
+            return await _relay_response(guest, origin, onward, masker)
+        await guest.send(onward)
         if head.status_code == 101:
-            return
-        if isinstance(head, h11.Response):
-            while isinstance(event := await origin.receive(), h11.Data):
-                if masked := masker(bytes(event.data)):
-                    await guest.send(h11.Data(masked))
-            held = masker(b"")
-            await guest.send(*([h11.Data(held)] if held else []), _end(guest, event, masker))
-            return
+            return None
     raise ConnectionError
+
+
+async def _relay_response(guest: Http1, origin: Http1, head: h11.Response, masker: Masker) -> None:
+    """What arrived together is sent together, which for most responses is all of it."""
+    unsent: list[h11.Event] = [head]
+    while True:
+        if len(unsent) > _MOST_GATHERED or (event := origin.take_arrived()) is None:
+            await guest.send(*unsent)
+            unsent, event = [], await origin.receive()
+        is_data = isinstance(event, h11.Data)
+        if masked := masker(bytes(event.data) if isinstance(event, h11.Data) else b""):
+            unsent.append(h11.Data(masked))
+        if not is_data:
+            return await guest.send(*unsent, _end(guest, event, masker))
 
 
 def _end(guest: Http1, event: h11.Event, masker: Masker) -> h11.EndOfMessage:
