@@ -134,7 +134,7 @@ async def connect(
     volume_records = VolumeRecords(database, node_id)
     if cluster:
         shared = add(SharedCheckpointStore(host.store, cluster.object_store))
-        leased = LeasedRecords(database, keyring, node_id, can_suspend=saves)
+        leased = add(LeasedRecords(database, keyring, cluster.node_id, can_suspend=saves))
         ownership: Ownership = LeasedOwnership(leased, shared, index, journal)
         uploads: Uploads = SharedUploads(host.store, largest_upload, cluster.object_store)
         volumes: VolumeStore = SharedVolumeStore(

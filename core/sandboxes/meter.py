@@ -81,7 +81,7 @@ class Meter:
 
             try:
                 if tally.rows:
-                    await self._database.run(write, durably=False)
+                    await self._database.run_unisolated(write, durably=False)
             except Exception:
                 self._tally.take_back(tally)
                 raise

@@ -2,7 +2,7 @@
 
 import contextlib
 import dataclasses
-from collections.abc import AsyncGenerator, Callable, Collection, Sequence
+from collections.abc import AsyncGenerator, Collection, Sequence
 from typing import Any, NamedTuple
 
 import msgspec
@@ -28,6 +28,7 @@ _APART = ("metadata", "defaults", "env", "attachments")  # A change of state lea
 _BATCH_BYTES, _BATCH_SANDBOXES = 256 * 1024, 25
 _UNREAD = HostError("the sandbox's variables were not read with its record")
 _FROZEN_COUNT = ", and a container that is paused in memory counts as running"
+_NEAR_THE_LIMIT = 2000  # More sandboxes than a team can add during one transaction.
 _TAKING_CPU = (State.STARTING, State.RUNNING, State.MOVING)
 
 # The statements of a create and a resume are built once, which takes longer than running them.
@@ -52,7 +53,9 @@ _COUNT = select(func.count()).where(
 _COUNT_SPAWN = (
     templates.update()
     .where(templates.c.id == bindparam("template"))
-    .values(spawn_count=templates.c.spawn_count + 1, last_spawned_at=bindparam("time"))
+    .values(
+        spawn_count=templates.c.spawn_count + bindparam("count"), last_spawned_at=bindparam("time")
+    )
 )
 
 
@@ -96,8 +99,7 @@ class Records:
         stored = await variables.seal(self._keyring, sandbox)
 
         def add(db: Connection) -> None:
-            quota = self._check_quota(db, sandbox)
-            quota.check(sandboxes=db.execute(_COUNT, {"team": sandbox.team_id}).scalar_one() + 1)
+            _check_count(db, self._check_quota(db, sandbox), sandbox.team_id)
             row = _to_row(sandbox) | stored.columns | {"node_id": self.node_id, "token_key": 1}
             db.execute(_ADD, row)
             if stored.sealed:
@@ -106,7 +108,8 @@ class Records:
                 db.execute(_ADD_PAIRS, pairs)
 
         # Recovery removes a sandbox that was starting, whether or not it finds this record.
-        await self._write(add, durably=sandbox.state is not State.STARTING)
+        with self._fenced():
+            await self._database.run_unisolated(add, durably=sandbox.state is not State.STARTING)
 
     async def change(
         self,
@@ -127,9 +130,10 @@ class Records:
             if stored:
                 _put_variables(db, new.id, stored)
             if trigger is Trigger.START:
-                db.execute(_COUNT_SPAWN, {"template": new.template_id, "time": new.started_at})
+                self._count_spawn(db, new)
 
-        await self._write(change)
+        with self._fenced():
+            await self._database.run(change)
         return new
 
     async def note_checkpoint(self, sandbox: Sandbox) -> None:
@@ -157,7 +161,7 @@ class Records:
         return len(ids)
 
     async def check_quota_to_resume(self, sandbox: Sandbox) -> None:
-        await self._database.read(lambda db: self._check_quota(db, sandbox))
+        await self._database.read(lambda db: self._check_quota(db, sandbox, lock=False))
 
     async def forget(self, sandbox_id: str) -> None:
         statement = sandboxes.delete().where(_column.id == sandbox_id)
@@ -253,14 +257,20 @@ class Records:
         query = select(sandboxes).where(*conditions)
         return await self._database.read(lambda db: list(map(as_outline, db.execute(query))))
 
-    async def _write(self, change: Callable[[Connection], None], *, durably: bool = True) -> None:
-        await self._database.run(change, durably=durably)
+    def _fenced(self) -> contextlib.AbstractContextManager[None]:
+        """Wraps each write that another node could have forestalled."""
+        return contextlib.nullcontext()
 
-    def _check_quota(self, db: Connection, one_more: Sandbox) -> quotas.Quota:
+    def _count_spawn(self, db: Connection, started: Sandbox) -> None:
+        count_spawns(db, started.template_id, 1, started.started_at)
+
+    def _check_quota(self, db: Connection, one_more: Sandbox, *, lock: bool = True) -> quotas.Quota:
         """Checks the limits on what runs at once. Returns the team's whole quota."""
         quota = quotas.of(db, one_more.team_id)
         if all(getattr(quota, name) is None for name in quotas.AT_ONCE):
             return quota
+        if lock:
+            quotas.lock(db, one_more.team_id)
         others = {"team": one_more.team_id, "sandbox": one_more.id, "states": list(self._counted)}
         running, *sizes = db.execute(_TOTALS, others).one()
         totals = {
@@ -287,6 +297,21 @@ def update(db: Connection, old: Sandbox, row: dict[str, Any], node_id: str | Non
     fence = {"sandbox": old.id, "old_version": old.version, "this_node": node_id}
     if not db.execute(_CHANGE, row | fence).rowcount:
         raise Conflict("the sandbox has just been changed")
+
+
+def count_spawns(db: Connection, template_id: str, count: int, latest: int) -> None:
+    db.execute(_COUNT_SPAWN, {"template": template_id, "count": count, "time": latest})
+
+
+def _check_count(db: Connection, quota: quotas.Quota, team_id: str) -> None:
+    """A team's creates take turns only when it is near enough to its limit for them to pass it."""
+
+    def with_one_more() -> int:
+        return db.execute(_COUNT, {"team": team_id}).scalar_one() + 1
+
+    if quota.sandboxes is not None and with_one_more() + _NEAR_THE_LIMIT > quota.sandboxes:
+        quotas.lock(db, team_id)
+        quota.check(sandboxes=with_one_more())
 
 
 def metadata_of(db: Connection, ids: list[str]) -> dict[str, dict[str, str]]:

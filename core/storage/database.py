@@ -26,6 +26,15 @@ class Database(Protocol):
         cut can lose the commit, until a later durable commit.
         """
 
+    async def run_unisolated(
+        self, transaction: Callable[[Connection], T], *, durably: bool = True
+    ) -> T:
+        """Like `run`, but each statement sees what others have committed by then.
+
+        Two such transactions that change one row take turns, where `run` would repeat one of them.
+        So this is for frequent ones that add to a total, or that lock what they depend on.
+        """
+
     async def read(self, query: Callable[[Connection], T]) -> T:
         """Like `run`, for a transaction that changes nothing. It does not wait for a writer."""
 

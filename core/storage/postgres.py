@@ -1,4 +1,4 @@
-"""A cluster's database. Transactions are serializable, and are retried when they conflict."""
+"""A cluster's database. Most transactions are serializable, and are retried if they conflict."""
 
 import contextlib
 import itertools
@@ -86,13 +86,15 @@ class Postgres:
             raise HostError(f"The database is from a later release: {error}") from None
 
     async def run(self, transaction: Callable[[Connection], T], *, durably: bool = True) -> T:
-        try:
-            return await self._threads.run(lambda: self._transact(transaction), _MAX_WAIT)
-        except TimeoutError:
-            raise Unavailable("the database is too slow") from None
+        return await self._run(transaction, "SERIALIZABLE")
+
+    async def run_unisolated(
+        self, transaction: Callable[[Connection], T], *, durably: bool = True
+    ) -> T:
+        return await self._run(transaction, "READ COMMITTED")
 
     async def read(self, query: Callable[[Connection], T]) -> T:
-        return await self.run(query)
+        return await self._run(query, "REPEATABLE READ")  # One snapshot, which aborts no writer.
 
     async def compact(self) -> None:
         """PostgreSQL's own vacuum does that."""
@@ -102,14 +104,22 @@ class Postgres:
         self._threads.shut_down()
         self._engine.dispose()
 
-    def _transact(self, transaction: Callable[[Connection], T]) -> T:
+    async def _run(self, transaction: Callable[[Connection], T], isolation: str) -> T:
+        try:
+            return await self._threads.run(
+                lambda: self._transact(transaction, isolation), _MAX_WAIT
+            )
+        except TimeoutError:
+            raise Unavailable("the database is too slow") from None
+
+    def _transact(self, transaction: Callable[[Connection], T], isolation: str) -> T:
         deadline = (now := time.monotonic()) + _MAX_WAIT
         if self._failed_at and now < self._failed_at + _COOLDOWN:
             raise Unavailable("the database cannot be reached")
         for attempt in itertools.count():
             try:
                 with self._engine.connect() as db:
-                    result = transaction(db)
+                    result = transaction(db.execution_options(isolation_level=isolation))
                     self._commit(db)
                 break
             except exc.DataError:

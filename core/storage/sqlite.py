@@ -45,6 +45,8 @@ class Sqlite:
     async def run(self, transaction: Callable[[Connection], T], *, durably: bool = True) -> T:
         return await self._writer.run(lambda: self._transact(transaction, durably))
 
+    run_unisolated = run  # There is only one writer.
+
     async def read(self, query: Callable[[Connection], T]) -> T:
         def read() -> T:
             db = self._idle_readers.pop()

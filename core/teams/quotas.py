@@ -13,6 +13,7 @@ AT_ONCE = ("running", "cpus", "memory_mb", "disk_mb")  # These count what is run
 
 _Limit = Annotated[int, msgspec.Meta(ge=0, le=MAX_LIMIT)] | None
 _QUOTA = select(teams.c.quota).where(teams.c.id == bindparam("team"), ~teams.c.is_deleted)
+_TOUCH = teams.update().where(teams.c.id == bindparam("team")).values(quota=teams.c.quota)
 _WORDS = {
     "running": "running sandboxes",
     "cpus": "CPUs in running sandboxes",
@@ -54,3 +55,11 @@ def of(db: Connection, team_id: str) -> Quota:
     if (stored := db.scalar(_QUOTA, {"team": team_id})) is None:
         raise Unauthorized("the team has been deleted")
     return msgspec.convert(stored, Quota)
+
+
+def lock(db: Connection, team_id: str) -> None:
+    """Has the team's other checks wait for this transaction. Call it before counting.
+
+    It is a write, so that a serializable transaction whose snapshot is out of date starts again.
+    """
+    db.execute(_TOUCH, {"team": team_id})

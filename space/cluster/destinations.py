@@ -127,9 +127,9 @@ class Destinations:
 
     async def _place(self, want: Want, volumes: Sequence[Volume], tried: Tried) -> Member | None:
         """A sandbox can run only where its volumes are, if any node holds them."""
-        among = {member.id for member in self._watch.ready()}
+        among = self._watch.ready()
         if holders := {volume.node_id for volume in volumes if volume.node_id}:
-            among &= holders
+            among = [member for member in among if member.id in holders]
         want = want._replace(homes={volume.home_id for volume in volumes})
         return await self._directory.place(want, among, tried)
 

@@ -25,6 +25,7 @@ from core.sandboxes.cluster import members, watch
 from core.sandboxes.cluster.handover import Handover
 from core.sandboxes.cluster.members import Member, Members, Phase
 from core.sandboxes.cluster.membership import Fence, Membership
+from core.sandboxes.cluster.ownership import LeasedRecords
 from core.sandboxes.node import Node
 from core.sandboxes.pool import Pool
 from core.sandboxes.reconciler import Reconciler
@@ -101,6 +102,7 @@ async def _run(host: Host, me: Member, database: Postgres, table: Members, bucke
 
     jobs: list[Job] = [(membership.take_stock, 1), (handover.take_up, 0.5), (identity.follow, 1)]
     jobs += [(sweep, 60), (object_store.collect, 60), (drain_if_asked, 5)]
+    jobs += [(parts(LeasedRecords).write_spawns, 1)]
     async with membership.held(), wiring.running(parts, *jobs):
         signals = port.Signals()
         async with port.serving(app, host.listener, accept), status.serving(settings, reports):

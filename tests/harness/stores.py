@@ -50,6 +50,9 @@ class _Service:
 
         eventually(is_ready, 180)
 
+    def log(self):
+        return (self._directory / "log").read_text()
+
     def is_running(self):
         return self._process is not None and self._process.poll() is None
 

@@ -1,6 +1,5 @@
 """For an API replica: who has a sandbox, and who should get one."""
 
-import asyncio
 import random
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -29,6 +28,7 @@ _REACHABLE = select(sandboxes.c.id, sandboxes.c.team_id).where(
 # Each as a share of a node's capacity: how much fuller a node may be for having it, and still win.
 _HOME, _WARM_SLOT, _CACHED_BUILD = 0.5, 0.2, 0.1
 _PER_PROMISE = 0.02  # What a start that is under way counts for, so that a burst spreads.
+_BEST, _DRAWN = 2, 6
 
 
 class Want(NamedTuple):
@@ -48,12 +48,11 @@ class Location(NamedTuple):
 class Directory:
     def __init__(self, database: Database, registry: Registry) -> None:
         self._database, self._registry = database, registry
-        self._placing = asyncio.Lock()  # Concurrent placements would only conflict in the database.
         # Anyone can ask for this with a signed URL, so many requests share one query.
         self.all_reachable = Coalesced(self._all_reachable, least_interval=0.1)
 
     async def locate(self, sandbox_id: str) -> Location:
-        row = await self._database.run(lambda db: db.execute(_LOCATE, {"id": sandbox_id}).first())
+        row = await self._database.read(lambda db: db.execute(_LOCATE, {"id": sandbox_id}).first())
         if row is None or row.node_id:
             return Location(row.team_id, row.node_id) if row else Location()
         sandbox = as_outline(row)
@@ -64,7 +63,7 @@ class Directory:
 
     async def owners(self, sandbox_ids: Collection[str]) -> list[str]:
         query = select(sandboxes.c.node_id).where(sandboxes.c.id.in_(sandbox_ids)).distinct()
-        return await self._database.run(lambda db: list(filter(None, db.scalars(query))))
+        return await self._database.read(lambda db: list(filter(None, db.scalars(query))))
 
     async def want_for(self, team_id: str, reference: str) -> Want:
         """Only a hint: the node looks the name up for itself, and explains any fault in it."""
@@ -77,7 +76,7 @@ class Directory:
         query = select(_SAVED_ON).where(
             objects.c.kind == CheckpointKind.BUILDS, objects.c.name == build.id
         )
-        return Want(build.id, await self._database.run(lambda db: db.scalar(query)))
+        return Want(build.id, await self._database.read(lambda db: db.scalar(query)))
 
     async def builders(self, team_id: str, reference: str) -> list[str]:
         """The nodes that have built a template, and so have its steps. The latest comes first."""
@@ -86,23 +85,28 @@ class Directory:
         return [build.node_id for build in template.builds if build.node_id] if template else []
 
     async def place(
-        self, want: Want, among: Collection[str], tried: Collection[str]
+        self, want: Want, among: Sequence[Member], tried: Collection[str]
     ) -> Member | None:
-        """Counts the sandbox against the node at once, so that all replicas see it."""
+        """Counts the sandbox against the node at once, so that all replicas see it.
+
+        `among` are the nodes that are ready, as they were when the replica last looked.
+        """
+        untried = [each for each in compatible(among, want) if each.id not in tried]
+        listed = nodes.c.id.in_(each.id for each in shortlist(untried, want))
 
         def place(db: Connection) -> Member | None:
-            ready = [m for m in members.all_in(db) if m.id in among and m.phase is Phase.READY]
-            if not (untried := [m for m in compatible(ready, want) if m.id not in tried]):
-                return None
-            chosen = best(untried, want)
-            taken: dict[str, Any] = {"promised": chosen.promised + 1}
-            if slots := chosen.warm.get(want.source):
-                taken["warm"] = {**chosen.warm, want.source: slots - 1}
-            db.execute(nodes.update().where(nodes.c.id == chosen.id), taken)
-            return chosen
+            while ready := members.all_in(db, listed, nodes.c.phase == Phase.READY):
+                chosen = best(ready, want)
+                taken: dict[str, Any] = {"promised": chosen.promised + 1}
+                if slots := chosen.warm.get(want.source):
+                    taken["warm"] = {**chosen.warm, want.source: slots - 1}
+                as_read = nodes.c.promised == chosen.promised, nodes.c.beat == chosen.beat
+                claim = nodes.update().where(nodes.c.id == chosen.id, *as_read).values(taken)
+                if db.execute(claim).rowcount:
+                    return chosen
+            return None
 
-        async with self._placing:
-            return await self._database.run(place)
+        return await self._database.run_unisolated(place)
 
     async def _all_reachable(self) -> list[tuple[str, str]]:
         """Each sandbox's id, with its team's."""
@@ -115,14 +119,25 @@ def compatible(candidates: Sequence[Member], want: Want) -> Sequence[Member]:
     return [each for each in candidates if each.cpu_model == want.cpu_model] or candidates
 
 
+def shortlist(candidates: Sequence[Member], want: Want) -> list[Member]:
+    """The few nodes whose rows are worth reading again.
+
+    Most are drawn at random, or all replicas would fill the same few until they next looked.
+    """
+    ranked = sorted(candidates, key=lambda each: _merit(each, want), reverse=True)
+    with_room = [each for each in ranked[_BEST:] if each.vacancies > each.promised]
+    rest = with_room if len(with_room) >= _DRAWN else ranked[_BEST : _BEST + _DRAWN]
+    return ranked[:_BEST] + random.sample(rest, min(_DRAWN, len(rest)))
+
+
 def best(candidates: Sequence[Member], want: Want) -> Member:
     """If every node is full, one is still chosen, since it may be able to make room."""
+    return max(candidates, key=lambda each: _merit(each, want))
 
-    def merit(member: Member) -> tuple[bool, float, float]:
-        score = -member.load - _PER_PROMISE * member.promised
-        score += _WARM_SLOT * (member.warm.get(want.source, 0) > 0)
-        score += _CACHED_BUILD * (want.source in member.cached)
-        score += _HOME * (member.id in want.homes)
-        return member.vacancies > member.promised, score, random.random()
 
-    return max(candidates, key=merit)
+def _merit(member: Member, want: Want) -> tuple[bool, float, float]:
+    score = -member.load - _PER_PROMISE * member.promised
+    score += _WARM_SLOT * (member.warm.get(want.source, 0) > 0)
+    score += _CACHED_BUILD * (want.source in member.cached)
+    score += _HOME * (member.id in want.homes)
+    return member.vacancies > member.promised, score, random.random()

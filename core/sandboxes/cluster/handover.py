@@ -71,7 +71,7 @@ class Handover:
         moving = (column.state == State.MOVING) & (can_run | (column.ends_at <= now))
         expired = (column.state == State.SUSPENDED) & (column.expires_at <= now)
         query = select(column.id).join(objects).where(column.node_id.is_(None), moving | expired)
-        found = await self._database.run(lambda db: db.scalars(query.limit(1000)).all())
+        found = await self._database.read(lambda db: db.scalars(query.limit(1000)).all())
         # One that the index has is being seen to, or has failed here and will be tried again.
         new = [s for s in found if s not in self._taking and s not in ctx.index]
         for sandbox_id in random.sample(new, min(len(new), _AT_ONCE - len(self._taking))):

@@ -5,7 +5,7 @@ import enum
 from collections.abc import Mapping, Sequence
 
 import msgspec
-from sqlalchemy import Connection, func, select
+from sqlalchemy import ColumnElement, Connection, func, select
 
 from core.model.errors import HostError
 from core.storage.database import Database, as_dict
@@ -41,12 +41,12 @@ class Members:
         self._database = database
 
     async def all(self) -> list[Member]:
-        return await self._database.run(all_in)
+        return await self._database.read(all_in)
 
     async def sandbox_counts(self) -> dict[str | None, int]:
         query = select(sandboxes.c.node_id, func.count()).where(sandboxes.c.node_id.is_not(None))
         query = query.group_by(sandboxes.c.node_id)
-        return await self._database.run(lambda db: dict(db.execute(query).all()))
+        return await self._database.read(lambda db: dict(db.execute(query).all()))
 
     async def join(self, member: Member) -> None:
         await self._database.run(lambda db: db.execute(nodes.insert(), msgspec.to_builtins(member)))
@@ -55,7 +55,7 @@ class Members:
         """False if it is not a member."""
         row = msgspec.to_builtins(member) | {"beat": nodes.c.beat + 1}
         statement = nodes.update().where(nodes.c.id == row.pop("id")).values(row)
-        return await self._database.run(lambda db: db.execute(statement).rowcount == 1)
+        return await self._database.run_unisolated(lambda db: db.execute(statement).rowcount == 1)
 
     async def leave(self, node_id: str) -> bool:
         """False if it still owns a sandbox."""
@@ -64,8 +64,8 @@ class Members:
         return await self._database.run(lambda db: db.execute(statement).rowcount == 1)
 
 
-def all_in(db: Connection) -> list[Member]:
-    rows = db.execute(select(nodes).order_by(nodes.c.name))
+def all_in(db: Connection, *conditions: ColumnElement[bool]) -> list[Member]:
+    rows = db.execute(select(nodes).where(*conditions).order_by(nodes.c.name))
     return [msgspec.convert(as_dict(row), Member) for row in rows]
 
 

@@ -4,7 +4,9 @@ A sandbox with a machine has its node's id in its record, and the database refus
 change to it. A sandbox at rest has no owner: it is in the bucket, and any node may claim it.
 """
 
-from collections.abc import Callable
+import collections
+import contextlib
+from collections.abc import Iterator
 
 from sqlalchemy import Connection, select
 from sqlalchemy.exc import IntegrityError
@@ -17,15 +19,45 @@ from core.model.states import State
 from core.sandboxes.index import Index
 from core.sandboxes.journal import Journal
 from core.sandboxes.ownership import Ownership
-from core.sandboxes.records import Records, Stored, update
+from core.sandboxes.records import Records, Stored, count_spawns, update
+from core.storage.database import Database
 from core.storage.schema import builds, object_needs, objects, sandboxes
+from core.teams.keyring import Keyring
 
 _column = sandboxes.c
 
 
 class LeasedRecords(Records):
+    def __init__(
+        self,
+        database: Database,
+        keyring: Keyring,
+        node_id: str | None = None,
+        *,
+        can_suspend: bool = True,
+    ) -> None:
+        super().__init__(database, keyring, node_id, can_suspend=can_suspend)
+        self._spawns: dict[str, Sandbox] = {}  # By id, since a transaction may run twice.
+
     async def claim(self, at_rest: Sandbox) -> None:
-        await self._write(lambda db: update(db, at_rest, {"node_id": self.node_id}, self.node_id))
+        ours = {"node_id": self.node_id}
+        with self._fenced():
+            await self._database.run(lambda db: update(db, at_rest, ours, self.node_id))
+
+    async def write_spawns(self) -> None:
+        """Call each second. If each create wrote to its template's row, they would all conflict."""
+        spawns, times = self._spawns.copy(), collections.defaultdict(list)
+        for sandbox in spawns.values():
+            times[sandbox.template_id].append(sandbox.started_at)
+
+        def write(db: Connection) -> None:
+            for template_id, each in sorted(times.items()):
+                count_spawns(db, template_id, len(each), max(each))
+
+        if spawns:
+            await self._database.run_unisolated(write)
+        for sandbox_id in spawns:
+            del self._spawns[sandbox_id]
 
     async def release(self, sandbox_id: str) -> None:
         at_rest = _column.state.in_([state for state in State if state.is_at_rest])
@@ -55,9 +87,13 @@ class LeasedRecords(Records):
             )
         ]
 
-    async def _write(self, change: Callable[[Connection], None], *, durably: bool = True) -> None:
+    def _count_spawn(self, db: Connection, started: Sandbox) -> None:
+        self._spawns[started.id] = started
+
+    @contextlib.contextmanager
+    def _fenced(self) -> Iterator[None]:
         try:
-            await super()._write(change, durably=durably)
+            yield
         except Conflict as error:
             raise Elsewhere(str(error)) from None
         except IntegrityError:

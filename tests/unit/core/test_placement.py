@@ -53,8 +53,21 @@ async def test_replicas_that_place_at_once_promise_no_vacancy_twice(database):
     draining, tried, quiet = [
         await new_node(database, phase=p) for p in (Phase.DRAINING, *[Phase.READY] * 2)
     ]
-    heard = {each.id for each in (*nodes, draining, tried)}
+    heard = [*nodes, dataclasses.replace(draining, phase=Phase.READY), tried]
     replicas = [Directory(database, None) for _ in range(3)]
     placed = await asyncio.gather(*(each.place(WANT, heard, {tried.id}) for each in replicas * 4))
     assert collections.Counter(each.id for each in placed) == {n.id: n.vacancies for n in nodes}
-    assert await replicas[0].place(WANT, {quiet.id}, {quiet.id}) is None
+    assert await replicas[0].place(WANT, [quiet], {quiet.id}) is None
+
+
+@given(st.lists(member, min_size=1, max_size=30, unique_by=lambda each: each.id))
+def test_a_shortlist_has_every_node_of_a_small_cluster_and_the_best_of_a_large_one(members):
+    listed = directory.shortlist(members, WANT)
+    assert len({each.id for each in listed}) == min(len(members), 8)
+    with_room = [
+        [each for each in some if each.vacancies > each.promised] for some in (listed, members)
+    ]
+    assert len(with_room[0]) == min(len(with_room[1]), 8)
+    home = WANT._replace(homes=[members[-1].id])
+    idle = dataclasses.replace(members[-1], load=0, vacancies=1, promised=0)
+    assert idle in directory.shortlist([*members[:-1], idle], home)

@@ -1,5 +1,6 @@
 import asyncio
 import contextlib
+import dataclasses
 
 import pytest
 from alembic.autogenerate import compare_metadata
@@ -8,12 +9,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from core.model.errors import Conflict, HostError, OverQuota
+from core.model.sandbox import Size
 from core.model.states import State, Trigger
+from core.sandboxes.cluster.ownership import LeasedRecords
 from core.sandboxes.records import Records
 from core.sandboxes.requests import Query
 from core.storage import schema
+from core.teams import quotas
 from core.teams.store import Teams
-from tests.harness.records import matching, new_team, sandbox, shares_fixtures
+from core.templates.model import Build, Status
+from core.templates.registry import Registry
+from tests.harness.records import matching, new_node, new_team, sandbox, shares_fixtures
 
 metadata = st.dictionaries(st.sampled_from(["a", "b'", '"%']), st.sampled_from(["", "1", "%"]))
 
@@ -104,3 +110,33 @@ async def test_creates_and_resumes_that_race_stay_within_the_quota(database, key
     assert sum(isinstance(each, OverQuota) for each in outcomes) == 5
     assert len(await matching(records, team, Query())) == 3
     await records.add(sandbox(await new_team(database)))
+
+
+async def test_creates_that_race_stay_within_the_quota_on_all_sandboxes(database, keyring):
+    records, team = Records(database, keyring), await new_team(database)
+    await Teams(database).change_quota((await Teams(database).names())[team], {"sandboxes": 7})
+    racing = (records.add(sandbox(team)) for _ in range(30))
+    outcomes = await asyncio.gather(*racing, return_exceptions=True)
+    assert sum(isinstance(each, OverQuota) for each in outcomes) == 23
+    assert len(await matching(records, team, Query())) == 7
+
+
+async def test_a_burst_of_one_teams_creates_repeats_no_transaction(database, keyring, monkeypatch):
+    records, team, looks = Records(database, keyring), await new_team(database), []
+    monkeypatch.setattr(quotas, "of", lambda *both, of=quotas.of: looks.append(1) or of(*both))
+    await asyncio.gather(*(records.add(sandbox(team)) for _ in range(40)))
+    assert len(looks) == 40
+
+
+async def test_a_node_counts_each_start_of_a_template_once(database, keyring):
+    team, registry = await new_team(database), Registry(database, keyring)
+    entry, *_ = await registry.add(team, None, [], Build(Size(1, 128, 64), Status.READY))
+    records = LeasedRecords(database, keyring, (await new_node(database)).id)
+    for time in (5, 9, 7):
+        new = dataclasses.replace(sandbox(team, time, state=State.STARTING), template_id=entry.id)
+        await records.add(new)
+        await records.change(new, Trigger.START)
+    for _ in range(2):
+        await records.write_spawns()
+    (entry,) = await registry.entries_of(team)
+    assert (entry.spawn_count, entry.last_spawned_at) == (3, 9)
