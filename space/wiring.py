@@ -165,7 +165,7 @@ async def connect(
     add(Content(volumes, stored_bytes.check_quota))
 
     # The operations on sandboxes, and the builds that use them.
-    public = catalogue.CATALOGUE
+    public = {name: each.start for name, each in catalogue.CATALOGUE.items()}
     registry, announce = Registry(database, keyring), environment.for_sandbox
     catalog = add(Catalog(images.base, registry, Listing(database), checkpoints.remove, public))
     ctx = add(Context(settings, clock, ownership, index, node, journal, stored_bytes, announce))

@@ -56,8 +56,7 @@ class Creator:
         await self._reconciler.make_room()
         with self._pool.holding_back(), self._pool.claim(draft) as draft:
             async with ctx.locks.of(draft.sandbox.id):
-                how = {"memory": draft.memory, "is_copy": draft.is_copy}
-                sandbox = await start(ctx, draft.sandbox, draft.source, timeout=timeout, **how)
+                sandbox = await start(ctx, draft, timeout)
         path = "copy" if draft.is_copy else "pool_hit" if draft.is_warm else "pool_miss"
         telemetry.count_create(path, time.monotonic() - began)
         if draft.warning:

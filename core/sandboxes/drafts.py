@@ -29,6 +29,11 @@ class Draft(NamedTuple):
     is_copy: bool = False  # Whether it is a fork or comes from a snapshot, and not a template.
     warning: str | None = None
     is_warm: bool = False  # Whether the pool has started its machine.
+    starts_early: bool = False  # Whether its start command can run before it is anyone's.
+
+    @property
+    def early(self) -> Defaults | None:
+        return self.sandbox.defaults if self.starts_early else None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,7 +60,9 @@ class Drafts:
         if not inherited:
             description = f"Started from {entry.alias}:{build.id}."
             memory = memory and sandbox.size == build.size
-            return Draft(sandbox, build.checkpoint, memory, description)
+            mounts = any(a.adds_files(sandbox.attachments[a.name]) for a in self.attachments)
+            early = not (memory or mounts) and self.catalog.has_our_start(found)
+            return Draft(sandbox, build.checkpoint, memory, description, starts_early=early)
         if memory and sandbox.size != build.size:
             raise InvalidRequest(
                 f"the snapshot's memory needs {build.size.cpus} CPUs and "

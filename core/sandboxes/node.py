@@ -26,10 +26,12 @@ from core.model.errors import (
 )
 from core.model.sandbox import Sandbox, Size, new_id
 from core.model.settings import Settings
+from core.model.template import Defaults
 from core.sandboxes import oom
 from core.sandboxes.events import Events
 from core.sandboxes.journal import Journal, Kind
 from core.sandboxes.meter import Meter
+from core.sandboxes.startup import start_up
 from core.storage.store import Store
 from core.templates.model import Template
 
@@ -94,11 +96,14 @@ class Node:
     async def lay_out(self, slot: Slot) -> None:
         await asyncio.to_thread(self.launcher.runtime.lay_out, slot.allocation)
 
-    async def warm(self, slot: Slot, source: Source, size: Size, *, memory: bool) -> None:
+    async def warm(
+        self, slot: Slot, source: Source, size: Size, early: Defaults | None, *, memory: bool
+    ) -> None:
         """Does ahead of time all of `start` that needs no team."""
         slot.phase = Phase.WARM
         if warnings := await self._launch(slot, "", source, size, memory):
             raise HostError(warnings[0])
+        await self._start_early(slot, early)
         if isinstance(source, Template):  # A login shell is the image's code, and this one is ours.
             async with asyncio.timeout(slot.step_timeout):
                 await slot.machine.guest.rehearse(source.defaults.user)
@@ -106,9 +111,18 @@ class Node:
             await slot.halt()
 
     async def start(
-        self, sandbox: Sandbox, source: Source, env: Mapping[str, str], *, memory: bool
+        self,
+        sandbox: Sandbox,
+        source: Source,
+        env: Mapping[str, str],
+        early: Defaults | None = None,
+        *,
+        memory: bool,
     ) -> Slot:
-        """Returns a slot to thaw. Whether this succeeds or fails, `release` must follow."""
+        """Returns a slot to thaw. Whether this succeeds or fails, `release` must follow.
+
+        The start command of `early` runs without `env`, whether the slot is warm or not.
+        """
         if (slot := self.slots.get(sandbox.id)) and not slot.is_pooled:
             await self.release(sandbox.id)  # An earlier release of it has failed.
             slot = None
@@ -125,9 +139,8 @@ class Node:
         else:
             for warning in await self._launch(slot, sandbox.team_id, source, sandbox.size, memory):
                 self.journal.say(sandbox, warning, logging.WARNING)
-        env = {k: v for each in self.attachments for k, v in each.env.items()} | {**env}
-        user, cwd = sandbox.defaults.user, sandbox.defaults.cwd
-        configure = functools.partial(slot.machine.agent.configure, user, cwd, env)
+            await self._start_early(slot, early)
+        configure = functools.partial(self._configure, slot, sandbox.defaults, env)
         configured = asyncio.create_task(slot.ask(configure, slot.step_timeout))
         try:
             await self._attach(sandbox, slot)
@@ -206,6 +219,15 @@ class Node:
 
         await self.launcher.launch(slot.allocation, team_id, source, size, set_up, memory=memory)
         return list(filter(None, warnings))
+
+    async def _configure(self, slot: Slot, defaults: Defaults, env: Mapping[str, str]) -> None:
+        given = {k: v for each in self.attachments for k, v in each.env.items()}
+        await slot.machine.agent.configure(defaults.user, defaults.cwd, given | {**env})
+
+    async def _start_early(self, slot: Slot, defaults: Defaults | None) -> None:
+        if defaults and defaults.startup:
+            await self._configure(slot, defaults, defaults.env)
+            await start_up(slot.machine.agent, defaults.startup, {}, self.settings.start_timeout)
 
     async def _attach(self, sandbox: Sandbox, slot: Slot) -> None:
         journal, guest, who = self.journal, slot.machine.guest, (sandbox.team_id, slot.id)

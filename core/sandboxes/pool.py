@@ -19,6 +19,7 @@ from core.machines.slot import Phase, Slot
 from core.model.errors import SpaceError
 from core.model.sandbox import Lifecycle, Size
 from core.model.settings import Settings
+from core.model.template import Defaults
 from core.sandboxes.demand import Demand, Spec, allot
 from core.sandboxes.drafts import Draft, Drafts
 from core.sandboxes.node import Node, retried_at_next_start
@@ -41,12 +42,16 @@ class _Kind:
     name: str  # The id of the template or build.
     size: Size
     memory: bool
+    starts_early: bool
     source: Source = dataclasses.field(compare=False)
+    early: Defaults | None = dataclasses.field(compare=False)
 
     @classmethod
     def of(cls, draft: Draft) -> "_Kind":
         name = draft.source.id if isinstance(draft.source, Template) else draft.source.name
-        return cls(name, draft.sandbox.size, draft.memory, draft.source)
+        return cls(
+            name, draft.sandbox.size, draft.memory, draft.starts_early, draft.source, draft.early
+        )
 
 
 _Key = _Kind | None  # None stands for the slots that are only laid out.
@@ -179,7 +184,7 @@ class Pool:
             if key is None:
                 await self._node.lay_out(slot)
             else:
-                await self._node.warm(slot, key.source, key.size, memory=key.memory)
+                await self._node.warm(slot, key.source, key.size, key.early, memory=key.memory)
             self._ready.setdefault(key, []).append(slot)
         except Exception as error:  # A create of that kind will tell its team more.
             log.warning("The warm pool could not start a sandbox: %r", error)

@@ -1,7 +1,7 @@
 """Resolves references to templates and snapshots, and changes a team's tags and names."""
 
 import dataclasses
-from collections.abc import Awaitable, Callable, Collection, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from core.model.checkpoint_id import CheckpointId
@@ -31,7 +31,7 @@ class Catalog:
     registry: Registry
     listing: Listing
     discard: Callable[[CheckpointId], Awaitable[None]]
-    public: Collection[str]  # The names of the templates that the server builds on demand.
+    public: Mapping[str, str | None]  # The templates that it builds, with their start commands.
 
     async def resolve(self, team_id: str, reference: str) -> Template | Built:
         name = Name.parse(reference)
@@ -57,6 +57,12 @@ class Catalog:
     def is_public(self, name: Name) -> bool:
         is_plain = name.team in (None, SHARED_TEAM) and name.tag in (None, DEFAULT_TAG)
         return is_plain and name.name in self.public
+
+    def has_our_start(self, found: Built) -> bool:
+        """Whether its start command is a public recipe's, which needs no team and no network."""
+        entry, startup = found.entry, found.build.defaults.startup
+        is_ours = entry.team == SHARED_TEAM and entry.name in self.public
+        return is_ours and startup is not None and startup.start == self.public[entry.alias]
 
     def new_name(self, reference: str, labels: Sequence[str] = ()) -> tuple[Name, list[str]]:
         name = Name.require(reference)

@@ -40,13 +40,6 @@ def running(outside, internet):
 
 
 @pytest.fixture
-def cluster(running):
-    running.restore()
-    yield running
-    running.kill_sandboxes()
-
-
-@pytest.fixture
 def one_on_each(cluster):
     return [cluster.create_on(node) for node in cluster.nodes]
 

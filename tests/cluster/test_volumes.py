@@ -20,13 +20,6 @@ def running(outside, internet):
         yield cluster
 
 
-@pytest.fixture
-def cluster(running):
-    running.restore()
-    yield running
-    running.kill_sandboxes()
-
-
 def column(cluster, files, name):
     return cluster.postgres.query(f"SELECT {name} FROM volumes WHERE id = %s", files.id)[0][0]
 

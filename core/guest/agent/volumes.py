@@ -4,7 +4,6 @@ import contextlib
 import os
 import signal
 from collections.abc import Collection, Iterator
-from typing import NamedTuple
 
 from .channel import Channel
 from .wire import Fault, Refusal
@@ -16,9 +15,9 @@ _RETAKE_LOCKS = "/sys/module/nfs/parameters/recover_lost_locks"
 _READ_ONLY, _NO_DEVICES, _FORCE_AND_DETACH = 1, 4, 3
 
 
-class _Mounted(NamedTuple):
-    path: str
-    device: tuple[int, int]
+class _Mounted:  # Not a NamedTuple, because importing `typing` would slow every sandbox's start.
+    def __init__(self, path: str, device: tuple[int, int]) -> None:
+        self.path, self.device = path, device
 
 
 class Volumes:
@@ -76,7 +75,8 @@ class Volumes:
         return False
 
     def _drop(self, ports: Collection[int]) -> None:
-        for path, (major, minor) in map(self._mounted.pop, ports):
+        for mounted in map(self._mounted.pop, ports):
+            path, (major, minor) = mounted.path, mounted.device
             # Calls on files that are still open then fail, where they would wait for ever.
             with (
                 contextlib.suppress(OSError),
