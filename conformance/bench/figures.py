@@ -46,6 +46,7 @@ class Results(msgspec.Struct, kw_only=True):
     sdk_version: str
     template: str
     started_at: datetime
+    machine: str | None = None  # Known only for a temporary server.
     figures: list[Figure] = []
     failures: list[Failure] = []
 
@@ -55,6 +56,7 @@ class Results(msgspec.Struct, kw_only=True):
     def to_table(self) -> Table:
         numbers = (Column(title, justify="right") for title in ("Samples", "Median", "P90", "P99"))
         table = Table("Measure", *numbers, "Unit", box=box.SIMPLE_HEAD, show_edge=False)
+        table.caption = self.machine
         for each in self.figures:
             values = (f"{value:,.1f}" for value in (each.median, each.p90, each.p99))
             table.add_row(each.name, str(each.samples), *values, each.unit)

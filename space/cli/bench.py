@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import platform
 import sys
 from datetime import UTC, datetime
 from importlib.metadata import version
@@ -36,11 +37,28 @@ def bench(
 
         with targets.server_under_test(url, sandbox_url, domain, runtime) as target:
             results = _measure(preflight.check(target), template, samples, at_once, mebibytes)
+            results.machine = None if url else _this_machine(target)
         if as_json:
             print(results.to_json())
         else:
             Console(markup=False, highlight=False).print(results.to_table())
     raise typer.Exit(1 if results.failures else 0)
+
+
+def _this_machine(target: Target) -> str:
+    """All that a reader needs to place the figures, and nothing that names the machine."""
+    import httpx
+
+    from core.host import cgroups, linux
+
+    me = httpx.get(f"{target.url}/v1/me", headers={"X-API-Key": target.api_key}, trust_env=False)
+    cpu = linux.cpuinfo()
+    kind = "virtual" if "hypervisor" in cpu["flags"].split() else "bare-metal"
+    return (
+        f"SPACE {version('space-sandbox')}, {me.json()['runtime']} runtime, on a {kind} machine "
+        f"with {os.cpu_count()} cores ({cpu['model name']}), Linux {platform.release()} and "
+        f"cgroup v{1 + cgroups.is_v2()}"
+    )
 
 
 def _measure(target: Target, template: str, *amounts: int) -> Results:

@@ -8,6 +8,7 @@ import pytest
 
 from conformance.bench.figures import Figure
 from tests.harness import ledger
+from tests.harness.hosts import ThisMachine
 
 QUICK = ("--samples", "10", "--at-once", "3", "--mebibytes", "1")
 
@@ -35,6 +36,14 @@ def test_every_measure_is_reported_and_only_its_own_sandboxes_are_removed(contai
         assert figures[f"{name} of 1 MiB"]["unit"] == "MiB/s"
     assert ledger.states(container).keys() <= before.keys()
     assert bystander.is_running()
+
+
+@pytest.mark.slow
+def test_a_temporary_servers_figures_say_what_they_were_measured_on():
+    command = [ThisMachine.space, "bench", "--runtime", "container", *QUICK, "--json"]
+    machine = json.loads(subprocess.check_output(command))["machine"]
+    assert "container runtime" in machine
+    assert f"{os.cpu_count()} cores" in machine
 
 
 @pytest.mark.slow
