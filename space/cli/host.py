@@ -45,7 +45,7 @@ def setup(
         bool, typer.Option("--images-only", help="Build --runtime's images for another machine.")
     ] = False,
     templates: Annotated[
-        bool, typer.Option(help="Build those of --prebuild, or else the interpreter and desktop.")
+        bool, typer.Option(help="Build the templates of --prebuild, or else the three most used.")
     ] = True,
 ) -> None:
     """Install the host programs that are missing, and build the images."""

@@ -7,6 +7,7 @@ from core.builds.disk_cache import DiskCache
 from core.builds.public import catalogue
 from core.builds.public.desktop.template import DESKTOP
 from core.builds.public.interpreter.template import INTERPRETER
+from core.builds.public.mcp.template import MCP_GATEWAY
 from core.host import progress
 from core.host.cache import Cache
 from core.model.errors import SpaceError
@@ -17,7 +18,8 @@ from space.cli.temporary import temporary_server
 
 log = logging.getLogger(__name__)
 
-_BY_DEFAULT = INTERPRETER.name, DESKTOP.name  # Each takes longer to build than an SDK will wait.
+# E2B's first examples use these, and each can take longer to build than an SDK will wait.
+_BY_DEFAULT = INTERPRETER.name, DESKTOP.name, MCP_GATEWAY.name
 
 
 def build(server: Settings, name: str) -> None:
