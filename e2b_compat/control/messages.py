@@ -47,7 +47,7 @@ class Create(Message):
     mcp: dict[str, Any] | None = None  # The SDK itself starts the gateway, with a command.
     iam: Iam | None = None
 
-    def for_engine(self, default_timeout: int) -> NewSandbox:
+    def for_engine(self, default_timeout: int, domain: str) -> NewSandbox:
         identity = (self.iam or Iam()).attachments()
         network = self.network or Network()
         names_egress = self.allow_internet_access is not None or network.names_egress()
@@ -60,12 +60,13 @@ class Create(Message):
             retention=self.paused_retention_seconds,
         )
         mounts = [volumes.Wanted(each.name, each.path) for each in self.volume_mounts or ()]
+        for_mcp = {} if self.mcp is None else {"SPACE_MCP_DOMAIN": domain}
         return NewSandbox(
             template=self.template_id,
             lifecycle=lifecycle,
             cpus=self.cpu_count,
             memory_mb=self.memory_mb,
-            env=self.env_vars or {},
+            env=for_mcp | (self.env_vars or {}),
             metadata=self.metadata or {},
             attachments={policy.ATTACHMENT: egress, **volumes.as_attachment(mounts), **identity},
             ingress=network.ingress() if network.names_ingress() else None,

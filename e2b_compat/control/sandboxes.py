@@ -45,7 +45,8 @@ class Connector(Injected):
         return min(default, self.settings.max_lifetime)
 
     async def create(self, body: messages.Create, default_timeout: int) -> object:
-        wanted, key = body.for_engine(self.capped(default_timeout)), idempotency_key(self.request)
+        wanted = body.for_engine(self.capped(default_timeout), self.domain)
+        key = idempotency_key(self.request)
         async with while_connected(self.request):
             return self.connection(await self.creator.create(self.team, wanted, key))
 

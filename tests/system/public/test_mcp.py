@@ -84,6 +84,14 @@ async def test_the_official_client_calls_two_servers_but_only_with_the_token(gat
             await names(client)
 
 
+def test_an_agent_in_the_sandbox_reaches_the_url_that_the_sdk_gives(gateways, create):
+    sandbox = create(gateways, mcp={"time": {}})
+    url, header = sandbox.get_mcp_url(), f"Authorization: Bearer {sandbox.get_mcp_token()}"
+    sandbox.commands.run(f"claude mcp add --transport http ours {url} --header '{header}'")
+    assert "Connected" in sandbox.commands.run("claude mcp list", timeout=300).stdout
+    assert sandbox.commands.run(f"curl -so /dev/null -w '%{{http_code}}' {url}").stdout == "401"
+
+
 @pytest.mark.slow
 async def test_a_repositorys_server_beside_one_of_the_catalogue(gateways, create, with_repository):
     sandbox = create(gateways, template=with_repository, mcp={OURS: SETTINGS, "time": {}})

@@ -4,5 +4,5 @@
 against `servers.toml`, and leaves a `daemon` behind.
 
 The daemon keeps one `upstream` process for each server, once `installing` has fetched it. `merging`
-presents them as one server.
+presents them as one server, which `own_url` makes reachable from inside the sandbox.
 """

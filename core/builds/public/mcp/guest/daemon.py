@@ -1,6 +1,7 @@
 """Serves port 50005. It reads its orders from stdin, and writes "ready" or a problem to stdout."""
 
 import asyncio
+import functools
 import hmac
 import logging
 import os
@@ -13,6 +14,7 @@ from starlette.datastructures import Headers
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from . import own_url
 from .config import Problem, Server
 from .merging import merged
 from .upstream import Upstream
@@ -43,6 +45,7 @@ async def serve(token: str, servers: list[Server]) -> None:
     upstreams = list(map(Upstream, servers))
     try:
         listener = socket.create_server(("0.0.0.0", PORT))
+        inner_listener = own_url.listen(PORT)
         starting = asyncio.gather(*(each.connect() for each in upstreams))
         await asyncio.wait([starting], timeout=_PATIENCE)
         if starting.done():
@@ -54,9 +57,16 @@ async def serve(token: str, servers: list[Server]) -> None:
     app = merged(upstreams).streamable_http_app(
         stateless_http=True, host="0.0.0.0", max_request_body_size=MAX_REQUEST
     )
-    settings = uvicorn.Config(guarded(app, token), log_config=None, access_log=False, ws="none")
+    config = functools.partial(
+        uvicorn.Config, guarded(app, token), log_config=None, access_log=False, ws="none"
+    )
+    serving = [uvicorn.Server(config()).serve([listener])]
+    if inner_listener:
+        with_tls = config(ssl_certfile=own_url.IDENTITY, lifespan="off")
+        serving.append(uvicorn.Server(with_tls).serve([inner_listener]))
     _report("ready")
-    return await uvicorn.Server(settings).serve([listener])
+    await asyncio.gather(*serving)
+    return None
 
 
 def _report(text: str) -> None:
