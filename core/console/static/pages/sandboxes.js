@@ -22,8 +22,8 @@ const COLUMNS = [
   { title: "State", cell: ({ state }) => badge(state) },
   { title: "Template", cell: ({ template }) => template, class: "clipped" },
   { title: "Metadata", cell: (each) => chips(labelsOf(each).slice(0, 3)), class: "wide" },
-  { title: "Size", cell: (each) => muted(size(each)), class: "optional" },
-  { title: "Started", cell: ({ started_at }) => muted(relative(started_at)), class: "optional" },
+  { title: "Size", cell: (each) => muted(size(each)) },
+  { title: "Started", cell: ({ started_at }) => muted(relative(started_at)) },
   { title: "Ends", cell: (each) => muted(endOf(each)) },
   { title: "Actions", cell: (each) => actionsFor(each, { isBrief: true }), class: "actions" },
 ];

@@ -10,6 +10,8 @@ const MAX_GONE = 200; // Past that, a table under a resting pointer takes no new
  * Each column is { title, cell(item), class }. `update(items, whenEmpty)` redraws only the rows
  * whose item has changed. While the pointer is on a column of the class "actions", every row keeps
  * its place: new ones go last, and those that are gone stay, struck out.
+ *
+ * No column is ever hidden. In a narrow space, each row becomes a list of titles and values.
  */
 export function table({ label, columns, key = (item) => item.id, rowClass = () => null }) {
   const body = h("tbody");
@@ -18,14 +20,15 @@ export function table({ label, columns, key = (item) => item.id, rowClass = () =
   const element = h("div.card.table", { hidden: true });
   let [rows, latest] = [new Map(), []];
   grid.addEventListener("unaimed", () => update(...latest));
+  scrollableByKeyboard(element, grid);
+
+  const cellsOf = (item) =>
+    columns.map((each) => h("td", { class: each.class, "data-title": each.title }, each.cell(item)));
 
   function rowOf(item) {
     const row = rows.get(key(item)) ?? { element: h("tr") };
     const version = JSON.stringify(item);
-    if (row.version !== version) {
-      const cells = columns.map((column) => h("td", { class: column.class }, column.cell(item)));
-      redraw(row.element, cells);
-    }
+    if (row.version !== version) redraw(row.element, cellsOf(item));
     row.element.className = rowClass(item) ?? "";
     return { ...row, version };
   }
@@ -59,6 +62,15 @@ export function redraw(element, children) {
   const place = [...element.querySelectorAll(FOCUSABLE)].indexOf(document.activeElement);
   put(element, children);
   element.querySelectorAll(FOCUSABLE)[place]?.focus({ preventScroll: true });
+}
+
+function scrollableByKeyboard(box, content) {
+  const observer = new ResizeObserver(() => {
+    if (box.scrollWidth > box.clientWidth) box.tabIndex = 0;
+    else box.removeAttribute("tabindex");
+  });
+  observer.observe(box);
+  observer.observe(content);
 }
 
 function arrange(parent, children) {

@@ -76,7 +76,7 @@ function listing(entries, open) {
     { title: "Name", cell: name, class: "wide" },
     { title: "Size", cell: ({ type, size }) => type === "file" && bytes(size), class: "number" },
     { title: "Owner", cell: ({ owner }) => muted(visible(owner)), class: "clipped" },
-    { title: "Mode", cell: ({ mode }) => muted(mode), class: "optional" },
+    { title: "Mode", cell: ({ mode }) => muted(mode) },
     { title: "Modified", cell: ({ modified_at }) => muted(relative(modified_at)) },
   ];
   const list = table({ label: "Files", columns, key: ({ path }) => path });
