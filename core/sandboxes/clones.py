@@ -2,14 +2,17 @@
 
 import asyncio
 import dataclasses
+import hashlib
 import logging
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from core.model.checkpoint_id import CheckpointId, CheckpointKind
 from core.model.errors import Conflict, InvalidRequest, NotFound
 from core.model.sandbox import Sandbox, check_range, new_id
 from core.model.states import State
 from core.sandboxes.create import Creator
-from core.sandboxes.drafts import Drafts
+from core.sandboxes.drafts import Draft, Drafts
 from core.sandboxes.engine import Engine, require_running
 from core.sandboxes.steps import resume, snapshot
 from core.sandboxes.steps.context import Context
@@ -25,6 +28,19 @@ _SLOWEST_SIBLING = 3600
 Fork = Sandbox | BaseException
 
 
+class _Mark(NamedTuple):
+    """What a fork's record keeps of the request that made it."""
+
+    key: str | None
+    digest: str | None
+
+    def on(self, draft: Draft) -> Draft:
+        marked = dataclasses.replace(
+            draft.sandbox, request_key=self.key, request_digest=self.digest
+        )
+        return draft._replace(sandbox=marked)
+
+
 @dataclasses.dataclass(frozen=True)
 class Clones:
     _ctx: Context
@@ -34,12 +50,33 @@ class Clones:
     _catalog: Catalog
     _transcripts: Transcripts
 
-    async def fork(self, team_id: str, sandbox_id: str, count: int, timeout: int) -> list[Fork]:
-        """Each fork starts or fails on its own. If cancelled, this leaves none."""
+    async def fork(
+        self, team_id: str, sandbox_id: str, count: int, timeout: int, key: str | None = None
+    ) -> list[Fork]:
+        """Each fork starts or fails on its own. If cancelled, this leaves none.
+
+        A `key` that has made forks returns those of them that still exist.
+        """
         check_range("count", count, 1, MAX_FORKS, "forks")
         self._drafts.check_timeout(timeout, least=1)
-        forking = self._fork(team_id, sandbox_id, count, timeout)
-        return await self._ctx.locks.finish(forking, undo=self._abandon)
+        ctx, digest = (
+            self._ctx,
+            hashlib.sha256(f"{sandbox_id} {count} {timeout}".encode()).hexdigest(),
+        )
+
+        async def fork(marks: Sequence[_Mark]) -> list[Fork]:
+            forking = self._fork(team_id, sandbox_id, marks, timeout)
+            return await ctx.locks.finish(forking, undo=self._abandon)
+
+        if key is None:
+            return await fork([_Mark(None, None)] * count)
+        # A record's key is unique, and no client's key has a newline.
+        keys = [key, *(f"{key}\n{number}" for number in range(1, count))]
+        async with ctx.locks.of((team_id, key), ctx.settings.busy_timeout):
+            made = [found for each in keys if (found := await ctx.records.made_by(team_id, each))]
+            if any(each.request_digest != digest for each in made):
+                raise Conflict("that idempotency key was used for a different request")
+            return [*made] or await fork([_Mark(each, digest) for each in keys])
 
     async def snapshot(
         self, team_id: str, sandbox_id: str, reference: str | None, *, memory: bool
@@ -83,7 +120,9 @@ class Clones:
 
         return await self._engine.locked(team_id, sandbox_id, roll_back)
 
-    async def _fork(self, team_id: str, sandbox_id: str, count: int, timeout: int) -> list[Fork]:
+    async def _fork(
+        self, team_id: str, sandbox_id: str, marks: Sequence[_Mark], timeout: int
+    ) -> list[Fork]:
         ctx, engine = self._ctx, self._engine
         saved, memory = CheckpointId(CheckpointKind.FORKS, new_id()), ctx.node.saves_memory
 
@@ -96,7 +135,7 @@ class Clones:
             return source
 
         source = await engine.locked(team_id, sandbox_id, capture)
-        drafts = (self._drafts.fork_of(source, saved, timeout, memory=memory) for _ in range(count))
+        drafts = (m.on(self._drafts.fork_of(source, saved, timeout, memory=memory)) for m in marks)
         # Their real timeouts begin once the last has started, which is when the caller gets them.
         starts = (self._creator.start(draft, timeout + _SLOWEST_SIBLING) for draft in drafts)
         forks = await asyncio.gather(*starts, return_exceptions=True)

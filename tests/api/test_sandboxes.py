@@ -179,6 +179,18 @@ def test_an_idempotency_key_makes_one_sandbox(api):
     ok(api.delete(f"/v1/sandboxes/{first}"))
 
 
+def test_an_idempotency_key_makes_one_set_of_forks(api, box):
+    def fork(count):
+        return box("POST /fork", json={"count": count}, headers={"Idempotency-Key": box.sandbox_id})
+
+    first, second = ([each["id"] for each in ok(fork(2))["sandboxes"]] for _ in range(2))
+    assert first == second
+    assert len(set(first)) == 2
+    assert refusal(fork(1)) == (409, "wrong_state")
+    for each in first:
+        ok(api.delete(f"/v1/sandboxes/{each}"))
+
+
 def test_traffic_wakes_one_that_asked_for_that(api):
     with native.box(api, wake_on_traffic=True) as box:
         ok(box("POST /pause"))

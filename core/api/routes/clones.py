@@ -3,6 +3,7 @@
 from typing import Annotated
 
 from msgspec import Meta, Struct
+from starlette.requests import Request
 
 from core.api.errors import Error, describe
 from core.api.routes.sandboxes import OwnOrSeconds, Sandbox, SandboxView
@@ -13,11 +14,13 @@ from core.sandboxes.clones import MAX_FORKS, Clones
 from core.sandboxes.engine import Engine
 from core.templates import listing
 from core.templates.catalog import Catalog
+from core.web import http
 from core.web.paging import Page, Paged
 from core.web.routing import Routes, Strict, TeamId, To
 
 routes = Routes("Snapshots and forks")
 
+_IDEMPOTENT = {"Idempotency-Key": "A repeated request returns the same forks."}
 _Name = Annotated[str, Meta(max_length=512)]
 
 
@@ -48,13 +51,13 @@ class Rollback(Strict):
     snapshot: _Name
 
 
-@routes("POST /v1/sandboxes/{id}/fork", To.OWNER, 201)
+@routes("POST /v1/sandboxes/{id}/fork", To.OWNER, 201, headers=_IDEMPOTENT)
 async def fork_sandbox(
-    clones: Clones, view: SandboxView, team: TeamId, id: str, body: NewForks
+    clones: Clones, view: SandboxView, team: TeamId, request: Request, id: str, body: NewForks
 ) -> Forks:
     """Start copies of a running sandbox. It is an error only if none starts."""
     timeout = body.timeout or (await view.get(id)).timeout
-    forks = await clones.fork(team, id, body.count, timeout)
+    forks = await clones.fork(team, id, body.count, timeout, http.idempotency_key(request))
     failures = [fork for fork in forks if isinstance(fork, BaseException)]
     if len(failures) == len(forks):
         raise failures[0]

@@ -1,13 +1,18 @@
 // Modal dialogs. The browser keeps the focus inside, and Escape closes them.
 
-import { h } from "./dom.js";
+import { h, put } from "./dom.js";
 import { errorNotice } from "./feedback.js";
+import { Submission } from "./submission.js";
 
 /**
  * Shows a form, which stays open if `submit(values)` fails. Resolves to what that returned, or to
  * undefined if the user backed out.
+ *
+ * With `undo(result)`, Cancel leaves nothing behind even once the form has been sent, and `submit`
+ * must be safe to repeat, as `callOnce` is. Without it, a form that has been sent can only be
+ * closed, and the user is told how it ended.
  */
-export function ask({ title, body, verb, isDangerous = false, submit = () => true }) {
+export function ask({ title, body, verb, isDangerous = false, submit = () => true, undo }) {
   const notice = errorNotice();
   const accept = h(isDangerous ? "button.primary.danger" : "button.primary", verb);
   const cancel = h("button", { type: "button", onclick: () => close() }, "Cancel");
@@ -15,19 +20,26 @@ export function ask({ title, body, verb, isDangerous = false, submit = () => tru
   form.append(h("footer", cancel, accept));
   const dialog = h("dialog", { "aria-label": title }, form);
   const close = () => dialog.close();
-  let result;
+  const submission = new Submission({ verb, submit, undo });
+  let accepted = null;
 
   async function onsubmit(event) {
     event.preventDefault();
     if (accept.ariaBusy) return;
-    accept.ariaBusy = "true";
+    showBusy(true);
     try {
-      result = await submit(Object.fromEntries(new FormData(form)));
+      const result = await submission.send(Object.fromEntries(new FormData(form)));
+      if (dialog.open) accepted = { result };
       close();
     } catch (error) {
       notice.show(error);
     }
-    accept.ariaBusy = null;
+    showBusy(false);
+  }
+
+  function showBusy(isBusy) {
+    accept.ariaBusy = isBusy ? "true" : null;
+    put(cancel, isBusy && !undo ? "Close" : "Cancel");
   }
 
   document.body.append(dialog);
@@ -37,7 +49,7 @@ export function ask({ title, body, verb, isDangerous = false, submit = () => tru
     dialog.addEventListener("close", () => {
       removeEventListener("hashchange", close);
       dialog.remove();
-      done(result);
+      done(accepted ? accepted.result : submission.abandon());
     }),
   );
 }

@@ -1,6 +1,6 @@
 // The buttons that change a sandbox's state.
 
-import { call } from "../../client/api.js";
+import { call, callOnce, remove } from "../../client/api.js";
 import { announce } from "../../client/events.js";
 import { session } from "../../client/session.js";
 import { amountInput, secondsFrom } from "../../widgets/amounts.js";
@@ -43,7 +43,7 @@ function suspend(id) {
 }
 
 async function fork(id) {
-  const [copy] = (await post(id, "fork")).sandboxes;
+  const [copy] = (await callOnce("POST", `/v1/sandboxes/${id}/fork`)).sandboxes;
   const carried = session.me.runtime === "container" && ", with its files alone";
   toast("Forked as ", linkTo(copy.id), carried, `. It ${lifeOf(copy)}.`);
 }
@@ -65,6 +65,6 @@ function kill(id) {
     body: h("p", h("span.mono", id), " and all of its files will be deleted."),
     verb: "Kill",
     isDangerous: true,
-    submit: () => call("DELETE", `/v1/sandboxes/${id}`),
+    submit: () => remove(`/v1/sandboxes/${id}`),
   });
 }

@@ -1,6 +1,6 @@
 // The form for a new sandbox.
 
-import { call, get } from "../../client/api.js";
+import { callOnce, get, remove } from "../../client/api.js";
 import { amountInput, cpusFrom, mebibytesFrom, secondsFrom } from "../../widgets/amounts.js";
 import { ask } from "../../widgets/dialog.js";
 import { h, put } from "../../widgets/dom.js";
@@ -13,7 +13,8 @@ export async function createSandbox(template = "base") {
     title: "New sandbox",
     body: fields(template),
     verb: "Create",
-    submit: (values) => call("POST", "/v1/sandboxes", { json: requestFrom(values) }),
+    submit: (values) => callOnce("POST", "/v1/sandboxes", { json: requestFrom(values) }),
+    undo: ({ id }) => remove(`/v1/sandboxes/${id}`),
   });
   if (sandbox) location.hash = addressOf(sandbox.id);
 }
