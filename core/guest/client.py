@@ -135,6 +135,14 @@ class Guest:
         """Yields `Started`, any `Output`, then `Ended`. The command outlives the stream."""
         return self._follow("start", **asdict(command))
 
+    async def output_of(self, command: model.Command) -> AsyncGenerator[bytes, None]:
+        """The standard output of a command of the server's own, which the sandbox's log omits."""
+        async with self._pool.call("start", **asdict(command)) as call:
+            await call.expect(Kind.EVENT, model.Pid)
+            while (frame := await call.receive(command.lifetime))[0] in _STREAMS:
+                if frame[0] is Kind.STDOUT:
+                    yield frame[1]
+
     async def rehearse(self, user: str) -> None:
         """Runs a command that does nothing, so that the first real one finds every cache warm."""
         async for _ in self.start(model.Command(["/bin/bash", "-l", "-c", "true"], user=user)):

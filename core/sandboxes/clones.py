@@ -91,11 +91,14 @@ class Clones:
             await catalog.registry.rehearse(team_id, name, tags, build)
             async with snapshot.captured(ctx, source, build.checkpoint, memory=build.has_memory):
                 await snapshot.share(ctx, source, build.checkpoint, memory=True)
-                entry, _, replaced = await catalog.registry.add(team_id, name, tags, build)
+                entry, build, replaced = await catalog.registry.add(team_id, name, tags, build)
             await ctx.records.note_checkpoint(source)
             await catalog.clear(replaced)
             self._report(source, f"Snapshot {entry.alias} was taken.", memory)
-            return Snapshot(entry.team, entry.id, entry.name, tags[0] if tags else DEFAULT_TAG)
+            return Snapshot(
+                *(entry.team, entry.id, entry.name, tags[0] if tags else DEFAULT_TAG),
+                *(source.id, build.created_at, build.has_memory),
+            )
 
         return await self._engine.locked(team_id, sandbox_id, take)
 

@@ -11,7 +11,7 @@ from collections.abc import Collection, Mapping
 from typing import Any, Literal, NamedTuple
 
 import msgspec
-from sqlalchemy import Connection, bindparam, func, select
+from sqlalchemy import Connection, bindparam, func, select, tuple_
 
 from core.model import clock
 from core.model.clock import Clock
@@ -72,6 +72,7 @@ class Query(NamedTuple):
     oldest_first: bool = False
     offset: int = 0
     limit: int = 10
+    before: tuple[int, int] | None = None  # An event's time and number.
 
 
 class History:
@@ -79,14 +80,21 @@ class History:
         self._database, self._clock = database, clock
 
     async def read(self, team_id: str, query: Query) -> list[Event]:
-        found = select(_column.content).where(_column.team_id == team_id)
+        return [event for _, event in await self.read_numbered(team_id, query)]
+
+    async def read_numbered(self, team_id: str, query: Query) -> list[tuple[int, Event]]:
+        found = select(_column.id, _column.content).where(_column.team_id == team_id)
+        if query.before:
+            found = found.where(tuple_(_column.time, _column.id) < query.before)
         if query.sandbox_id is not None:
             found = found.where(_column.sandbox_id == query.sandbox_id)
         if query.kinds:
             found = found.where(_column.kind.in_(query.kinds))
         order = (each if query.oldest_first else each.desc() for each in (_column.time, _column.id))
         found = found.order_by(*order).offset(query.offset).limit(query.limit)
-        return await self._database.read(lambda db: list(map(as_event, db.scalars(found))))
+        return await self._database.read(
+            lambda db: [(number, as_event(content)) for number, content in db.execute(found)]
+        )
 
     async def prune(self) -> None:
         """An event's deliveries and their attempts go with it."""

@@ -137,6 +137,13 @@ class Journal:
             raise NotFound(f"there is no log of sandbox {sandbox_id[:100]!r}")
         return lines
 
+    async def team_of(self, sandbox_id: str) -> str | None:
+        """The id of the team whose log has lines of this sandbox."""
+        await self.backlog.settle(sandbox_id, _TO_WRITE_OWN)
+        query = select(_column.team_id).where(_column.sandbox_id == sandbox_id).limit(1)
+        team_id: str | None = await scalar(self._database, query)
+        return team_id
+
     async def prune(self) -> None:
         """Deletes old lines. Each team has its own limit, so none can push out another's."""
         before = self._clock.now() - RETENTION * 1000

@@ -93,12 +93,14 @@ class Secrets:
         return _describe(await self._database.read(lambda db: _find(db, scope, id_or_name)))
 
     async def page(
-        self, scope: Scope | None, after: str = "", limit: int | None = None
+        self, scope: Scope | None, after: str = "", limit: int | None = None, containing: str = ""
     ) -> list[Secret]:
         """Lists secrets by name. A scope of None means every scope, which is for the operator."""
         query = select(secrets).where(_column.name > after).order_by(_column.name).limit(limit)
         if scope:
             query = query.where(_column.scope == scope.key)
+        if containing:
+            query = query.where(_column.name.contains(containing.lower(), autoescape=True))
         return await self._database.read(lambda db: list(map(_describe, db.execute(query))))
 
     async def delete(self, scope: Scope, id_or_name: str) -> None:

@@ -19,6 +19,9 @@ class Snapshot(NamedTuple):
     template_id: str
     name: str | None
     tag: str
+    sandbox_id: str
+    created_at: int
+    has_memory: bool
     position: Position = (0, "")
 
 
@@ -60,8 +63,13 @@ class Listing:
         sandbox_id: str | None,
         after: Position | None,
         limit: int,
+        containing: str = "",
     ) -> list[Snapshot]:
-        query = select(teams.c.name, templates.c.id, templates.c.name, tags.c.tag, tags.c.id)
+        """`containing` is looked for in each one's name and in the id of its sandbox."""
+        query = select(
+            *(teams.c.name, templates.c.id, templates.c.name, tags.c.tag),
+            *(builds.c.sandbox_id, builds.c.created_at, builds.c.has_memory, tags.c.id),
+        )
         query = query.select_from(tags.join(builds).join(templates).join(teams))
         source = builds.c.sandbox_id == sandbox_id if sandbox_id else builds.c.sandbox_id != ""
         conditions = [templates.c.team_id == team_id, source]
@@ -69,8 +77,12 @@ class Listing:
             conditions.append((templates.c.name == name.name) | (templates.c.id == name.name))
             conditions += [teams.c.name == name.team] if name.team else []
             conditions += [tags.c.tag == name.tag] if name.tag else []
+        if containing:
+            label = func.coalesce(templates.c.name, templates.c.id).concat(":").concat(tags.c.tag)
+            text = label.concat(" ").concat(builds.c.sandbox_id)
+            conditions.append(text.icontains(containing, autoescape=True))
         if after:
             conditions.append(tags.c.id < after[0])
         query = query.where(*conditions).order_by(tags.c.id.desc()).limit(limit)
         rows = await self._database.read(lambda db: db.execute(query).all())
-        return [Snapshot(team, key, label, tag, (n, key)) for team, key, label, tag, n in rows]
+        return [Snapshot._make((*row[:-1], (row[-1], row[1]))) for row in rows]

@@ -66,6 +66,10 @@ class Paged(Strict):
         return parsed
 
 
+class Searched(Paged):
+    search: Annotated[str, Meta(max_length=512, description="Text that a name must have.")] = ""
+
+
 class Logged(Paged):
     """The id of a line is also a cursor, so a client can follow a log from its last line."""
 

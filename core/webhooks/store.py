@@ -3,6 +3,7 @@
 import uuid
 from collections.abc import Collection
 from typing import Any
+from urllib.parse import urlsplit
 
 import msgspec
 from sqlalchemy import Connection, Row, func, select
@@ -12,6 +13,7 @@ from core.model.errors import InvalidRequest, NotFound, OverQuota
 from core.sandboxes.history import Kind
 from core.storage.database import Database, delete_all
 from core.storage.schema import webhook_attempts, webhook_deliveries, webhooks
+from core.teams.credentials import Caller
 from core.teams.keyring import Keyring
 from core.webhooks.sender import Sender
 
@@ -47,6 +49,14 @@ class Webhook(msgspec.Struct, frozen=True):
             raise InvalidRequest(f"a webhook's secret must have 1 to {MAX_SECRET} characters")
         if not self.kinds:
             raise InvalidRequest("a webhook must want at least one type of event")
+
+
+def url_for(caller: Caller, url: str) -> str:
+    """A URL's login, path or query may be a credential, which a read-only key must not learn."""
+    if not caller.is_read_only:
+        return url
+    parts = urlsplit(url)
+    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}/"
 
 
 class Webhooks:

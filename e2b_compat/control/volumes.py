@@ -1,6 +1,5 @@
 """The routes under /volumes, which take an API key, and /volumecontent, which take a token."""
 
-import os
 import posixpath
 import stat
 import uuid
@@ -12,7 +11,7 @@ from starlette.requests import Request
 from core.attachments.volumes.content import Content
 from core.attachments.volumes.model import Volume
 from core.attachments.volumes.service import Volumes
-from core.attachments.volumes.tree import Attributes, Entry
+from core.attachments.volumes.tree import Attributes, Entry, as_text
 from core.model import clock
 from core.model.errors import AlreadyExists, InvalidRequest, NotFound, Unauthorized
 from core.teams.credentials import Caller, Credentials
@@ -166,7 +165,7 @@ def _listed(volume: Volume) -> dict[str, object]:
 
 
 def _render(entry: Entry) -> object:
-    status, path = entry.status, _as_text(entry.path)
+    status, path = entry.status, as_text(entry.path)
     times = {n: getattr(status, f"st_{n}_ns") // 1_000_000 for n in ("atime", "mtime", "ctime")}
     return {
         "name": posixpath.basename(path) or path,
@@ -177,10 +176,5 @@ def _render(entry: Entry) -> object:
         "uid": status.st_uid,
         "gid": status.st_gid,
         **{name: clock.as_datetime(time) for name, time in times.items()},
-        **present(target=entry.target and _as_text(entry.target)),
+        **present(target=entry.target and as_text(entry.target)),
     }
-
-
-def _as_text(name: str) -> str:
-    """A guest can give a file a name that is not UTF-8."""
-    return os.fsencode(name).decode(errors="replace")

@@ -2,7 +2,6 @@
 
 from collections.abc import AsyncGenerator, Collection
 from typing import Annotated
-from urllib.parse import urlsplit
 
 import msgspec
 from msgspec import Meta
@@ -17,7 +16,7 @@ from core.web.json_lists import HERE, JsonList
 from core.web.routing import Routes, TeamId, To
 from core.webhooks.attempts import Attempt, Attempts, Delivery, Query, Totals
 from core.webhooks.sender import Failure
-from core.webhooks.store import Target, Webhook, Webhooks
+from core.webhooks.store import Target, Webhook, Webhooks, url_for
 from e2b_compat.bodies import Message, present
 from e2b_compat.control import events, listing
 
@@ -137,18 +136,10 @@ def _render(webhook: Webhook, caller: Caller | None = None) -> dict[str, object]
         "teamId": webhook.team_id,
         "name": webhook.name,
         "createdAt": clock.as_datetime(webhook.created_at),
-        "url": _shown(webhook.target.url, caller),
+        "url": url_for(caller, webhook.target.url) if caller else webhook.target.url,
         "enabled": webhook.enabled,
         "events": [events.TYPES[kind] for kind in webhook.kinds],
     }
-
-
-def _shown(url: str, caller: Caller | None) -> str:
-    """A URL's login, path or query may be a credential, which a read-only key must not learn."""
-    if not (caller and caller.is_read_only):
-        return url
-    parts = urlsplit(url)
-    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}/"
 
 
 def _delivery(webhook: Webhook, delivery: Delivery, caller: Caller) -> dict[str, object]:
@@ -170,7 +161,7 @@ def _attempt(attempt: Attempt, caller: Caller) -> dict[str, object]:
         "timestamp": clock.as_datetime(attempt.time),
         "status": "failed" if outcome.failure else "success",
         "durationMs": attempt.duration_ms,
-        "requestUrl": _shown(attempt.url, caller),
+        "requestUrl": url_for(caller, attempt.url),
         "requestHeaders": msgspec.json.encode(headers).decode(),
         "responseHttpStatusCode": outcome.status,
         "responseHeaders": outcome.status and msgspec.json.encode(outcome.headers).decode(),

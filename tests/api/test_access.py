@@ -65,14 +65,14 @@ def test_another_teams_sandbox_does_not_exist(stranger, victim, route):
 def test_another_teams_sandbox_takes_no_secret_and_shows_in_no_list(stranger, victim):
     scope = {"sandbox": victim.sandbox_id}
     assert stranger.put("/v1/secrets/a", params=scope, json={"value": "b"}).status_code == 404
-    for path in ("/v1/sandboxes", "/v1/audit", "/v1/snapshots"):
+    for path in ("/v1/sandboxes", "/v1/audit", "/v1/snapshots", "/v1/history"):
         assert ok(stranger.get(path))["items"] == []
 
 
 def test_a_teams_key_reaches_no_route_of_the_operators(api):
     lines = [f"{route.method} {route.path}" for route in ROUTES if route.who is Who.OPERATOR]
     assert lines == [
-        *("GET /v1/nodes", "PUT /v1/nodes/{name}"),
+        *("GET /v1/owners/{sandbox}", "GET /v1/nodes", "PUT /v1/nodes/{name}"),
         *("POST /v1/teams", "GET /v1/teams", "DELETE /v1/teams/{team}"),
         *("POST /v1/keys", "GET /v1/keys", "DELETE /v1/keys/{key_id}"),
         *("GET /v1/quotas", "PUT /v1/quotas/{team}", "PATCH /v1/quotas/{team}", "GET /v1/changes"),
@@ -116,7 +116,8 @@ def test_a_read_only_key_changes_nothing_and_enters_no_sandbox(reader, victim, r
     with reader.stream(route.method, path, params=params) as response:
         is_refused = response.status_code == 403
     assert is_refused == (
-        route.method != "GET" or bool(re.search("files|direct|commands|content", path))
+        route.method != "GET"
+        or bool(re.search("files|direct|commands|content|listeners|screen", path))
     )
 
 

@@ -112,9 +112,11 @@ def test_a_rollback_keeps_the_id_the_tokens_and_the_newer_policy(server):
 
 def test_a_rollback_that_is_refused_changes_nothing(api, box):
     with native.box(api) as other:
-        snapshot = ok(other("POST /snapshots", json={"name": f"s{uuid.uuid4().hex}"}))["name"]
+        taken = ok(other("POST /snapshots", json={"name": f"s{uuid.uuid4().hex}"}))
+        snapshot = taken["name"]
         listed = ok(api.get("/v1/snapshots", params={"sandbox": other.sandbox_id}))
-        assert listed == {"items": [{"name": snapshot}], "next": None}
+        assert listed == {"items": [taken], "next": None}
+        assert (taken["sandbox_id"], taken["has_memory"]) == (other.sandbox_id, False)
     box.run("echo mine > note")
     for name, status in ((snapshot, 400), ("base", 400), ("no-such-snapshot", 404)):
         assert box("POST /rollback", json={"snapshot": name}).status_code == status

@@ -6,7 +6,8 @@ from core.web.routing import Route
 
 _SUBJECTS = (
     *("sandboxes", "commands", "files", "clones", "reports", "timeline", "usage"),
-    *("volumes", "secrets", "templates", "operator", "admin", "server_keys"),
+    *("sights", "history", "webhooks", "volumes", "secrets", "templates"),
+    *("operator", "admin", "server_keys"),
 )
 
 ROUTES: list[Route] = [

@@ -1,5 +1,6 @@
 """Forks, snapshots and rollbacks."""
 
+import datetime
 from typing import Annotated
 
 from msgspec import Meta, Struct
@@ -7,15 +8,15 @@ from starlette.requests import Request
 
 from core.api.errors import Error, describe
 from core.api.routes.sandboxes import OwnOrSeconds, Sandbox, SandboxView
+from core.model import clock, states
 from core.model import sandbox as model
-from core.model import states
 from core.model.errors import Conflict
 from core.sandboxes.clones import MAX_FORKS, Clones
 from core.sandboxes.engine import Engine
 from core.templates import listing
 from core.templates.catalog import Catalog
 from core.web import http
-from core.web.paging import Page, Paged
+from core.web.paging import Page, Searched
 from core.web.routing import Routes, Strict, TeamId, To
 
 routes = Routes("Snapshots and forks")
@@ -41,9 +42,12 @@ class NewSnapshot(Strict):
 
 class Snapshot(Struct):
     name: Annotated[str, Meta(description="Create from it, and delete it, as a template.")]
+    sandbox_id: Annotated[str, Meta(description="The sandbox that it was taken of.")]
+    created_at: datetime.datetime
+    has_memory: bool
 
 
-class SnapshotSearch(Paged):
+class SnapshotSearch(Searched):
     sandbox: Annotated[str, Meta(description="Only those that were taken of this one.")] = ""
 
 
@@ -90,10 +94,13 @@ async def roll_back(
 async def list_snapshots(catalog: Catalog, team: TeamId, query: SnapshotSearch) -> Page[Snapshot]:
     """List the team's snapshots, newest first."""
     found = await catalog.listing.snapshots(
-        team, None, query.sandbox or None, query.position, query.limit + 1
+        team, None, query.sandbox or None, query.position, query.limit + 1, query.search
     )
     return query.page(found, _render, lambda last: "{}.{}".format(*last.position))
 
 
 def _render(snapshot: listing.Snapshot) -> Snapshot:
-    return Snapshot(f"{snapshot.name or snapshot.template_id}:{snapshot.tag}")
+    return Snapshot(
+        f"{snapshot.name or snapshot.template_id}:{snapshot.tag}",
+        *(snapshot.sandbox_id, clock.as_datetime(snapshot.created_at), snapshot.has_memory),
+    )

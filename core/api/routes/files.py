@@ -17,11 +17,11 @@ from core.web.routing import Routes, Strict, To
 
 routes = Routes("Files")
 
-_LATEST = 253_402_300_799_000  # The end of the year 9999. A guest can give a file a later time.
+LATEST = 253_402_300_799_000  # The end of the year 9999. A guest can give a file a later time.
 
 _Path = Annotated[str, Meta(min_length=1, max_length=4096, examples=["/tmp"])]
-_Kind = Literal["file", "directory", "symlink", "other"]
-_KINDS: dict[int, _Kind] = {
+Kind = Literal["file", "directory", "symlink", "other"]
+KINDS: dict[int, Kind] = {
     stat.S_IFREG: "file",
     stat.S_IFDIR: "directory",
     stat.S_IFLNK: "symlink",
@@ -44,7 +44,7 @@ class Move(Where, kw_only=True):
 class File(Struct):
     name: str
     path: str
-    type: _Kind
+    type: Kind
     size: int
     mode: Annotated[str, Meta(description="In octal.")]
     owner: str
@@ -111,10 +111,10 @@ def _render(entry: model.Entry) -> File:
     return File(
         name=posixpath.basename(entry.path) or entry.path,
         path=entry.path,
-        type=_KINDS.get(stat.S_IFMT(entry.mode), "other"),
+        type=KINDS.get(stat.S_IFMT(entry.mode), "other"),
         size=entry.size,
         mode=f"{stat.S_IMODE(entry.mode):04o}",
         owner=entry.owner,
-        modified_at=clock.as_datetime(min(max(entry.modified // 1000, 0), _LATEST)),
+        modified_at=clock.as_datetime(min(max(entry.modified // 1000, 0), LATEST)),
         target=entry.target,
     )

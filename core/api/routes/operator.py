@@ -12,6 +12,8 @@ from core.admin.nodes import Node
 from core.api.routes.admin import Operator
 from core.model.errors import Conflict, NotFound
 from core.model.settings import Settings
+from core.sandboxes.journal import Journal
+from core.sandboxes.records import Records
 from core.storage.database import Database
 from core.teams import store
 from core.teams.credentials import Caller
@@ -37,6 +39,10 @@ class Identity(Struct):
     domain: Annotated[str, Meta(description="The domain of sandboxes' ports.")]
 
 
+class Owner(Struct):
+    team: str
+
+
 class NodeChange(Strict):
     mode: nodes.Mode
 
@@ -52,6 +58,17 @@ async def who_am_i(
     """Say whose key this is, and what the server runs."""
     name = (await teams.names())[caller.team_id]
     return Identity(name, caller.is_operator, caller.is_read_only, deployment.runtime, domain)
+
+
+@routes("GET /v1/owners/{sandbox}", To.ANY_NODE, who=Who.OPERATOR)
+async def find_owner(teams: store.Teams, records: Records, journal: Journal, sandbox: str) -> Owner:
+    """Name the team of a sandbox, or of a deleted one whose log is still kept."""
+    found = await records.get(sandbox)
+    team_id = found.team_id if found else await journal.team_of(sandbox)
+    for team in await teams.all():
+        if team.id == team_id and not team.is_deleted:
+            return Owner(team.name)
+    raise NotFound(f"No team has a sandbox {sandbox[:100]!r}, or a log of one.")
 
 
 @routes("GET /v1/nodes", To.ANY_NODE, who=Who.OPERATOR)

@@ -14,7 +14,7 @@ from core.secrets.store import Secrets
 from core.templates.base import BASE
 from core.templates.catalog import Catalog
 from core.templates.names import Name
-from core.web.paging import Page, Paged
+from core.web.paging import Page, Searched
 from core.web.routing import Injected, Routes, Strict, TeamId, To
 
 routes = Routes("Secrets")
@@ -29,7 +29,7 @@ class Scoped(Strict):
     sandbox: _Sandbox | None = None
 
 
-class SecretSearch(Paged):
+class SecretSearch(Searched):
     template: _Template | None = None
     sandbox: _Sandbox | None = None
 
@@ -88,7 +88,7 @@ async def set_secret(
 async def list_secrets(store: Secrets, scopes: Scopes, query: SecretSearch) -> Page[Secret]:
     """List the secrets of one scope, by name."""
     scope = await scopes.of(query)
-    found = await store.page(scope, query.cursor, query.limit + 1)
+    found = await store.page(scope, query.cursor, query.limit + 1, query.search)
     return query.page(found, _render, lambda last: last.name)
 
 

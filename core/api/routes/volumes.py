@@ -1,21 +1,26 @@
 """Volumes, with their snapshots and clones. `{volume}` is a name or an id."""
 
+import contextlib
 import datetime
-from collections.abc import AsyncIterator
+import posixpath
+import stat
+from collections.abc import AsyncGenerator, AsyncIterator
 from typing import Annotated
 
 from msgspec import Meta, Struct
 
+from core.api.routes.files import KINDS, LATEST, Kind
 from core.api.streams import Download
 from core.attachments.volumes import model
 from core.attachments.volumes.content import Content
 from core.attachments.volumes.service import Volumes
-from core.attachments.volumes.tree import Attributes
+from core.attachments.volumes.tree import Attributes, Entry, as_text
 from core.model import clock
 from core.model.errors import Forbidden
 from core.teams.credentials import Caller
 from core.web import access
-from core.web.paging import Page, Paged
+from core.web.json_lists import HERE, JsonList
+from core.web.paging import Page, Searched
 from core.web.routing import Routes, Strict, TeamId, To
 
 routes = Routes("Volumes")
@@ -51,6 +56,23 @@ class InVolume(Strict):
     path: Annotated[str, Meta(min_length=1, max_length=4096, examples=["/notes.txt"])]
 
 
+class Listed(InVolume):
+    limit: Annotated[int, Meta(ge=1, le=100_000, description="The most entries to list.")] = 10_000
+
+
+class VolumeFile(Struct):
+    name: str
+    path: str
+    type: Kind
+    size: int
+    modified_at: datetime.datetime
+    target: Annotated[str | None, Meta(description="Where a symlink leads.")]
+
+
+class VolumeFiles(Struct):
+    items: list[VolumeFile]
+
+
 @routes("POST /v1/volumes", To.ANY_NODE, 201)
 async def create_volume(volumes: Volumes, team: TeamId, body: NewVolume) -> Volume:
     """Create an empty volume."""
@@ -58,9 +80,9 @@ async def create_volume(volumes: Volumes, team: TeamId, body: NewVolume) -> Volu
 
 
 @routes("GET /v1/volumes", To.ANY_NODE)
-async def list_volumes(volumes: Volumes, team: TeamId, query: Paged) -> Page[Volume]:
+async def list_volumes(volumes: Volumes, team: TeamId, query: Searched) -> Page[Volume]:
     """List the team's volumes and their snapshots, by name."""
-    found = await volumes.page(team, query.cursor, query.limit + 1)
+    found = await volumes.page(team, query.cursor, query.limit + 1, query.search)
     return query.page(found, _render, lambda last: last.name)
 
 
@@ -104,6 +126,49 @@ async def write_to_volume(
 ) -> None:
     """Upload a file, and make its directories. An upload that is cut short changes no file."""
     await files.write(team, volume, query.path, content, Attributes(), force=True)
+
+
+@routes("GET /v1/volumes/{volume}/directories", To.VOLUME)
+async def list_in_volume(
+    files: Content, caller: Caller, volume: str, query: Listed
+) -> JsonList[VolumeFiles]:
+    """List a directory."""
+    if caller.is_read_only:
+        raise Forbidden(access.READ_ONLY)
+
+    async def first_entries() -> AsyncGenerator[list[Entry], None]:
+        left = query.limit
+        async with contextlib.aclosing(files.walk(caller.team_id, volume, query.path, 1)) as walk:
+            async for batch in walk:
+                yield batch[:left]
+                if (left := left - len(batch)) <= 0:
+                    return
+
+    return await JsonList.of(first_entries(), _file, {"items": HERE})
+
+
+@routes("POST /v1/volumes/{volume}/directories", To.VOLUME, 201)
+async def make_directory_in_volume(
+    files: Content, team: TeamId, volume: str, query: InVolume
+) -> VolumeFile:
+    """Make a directory, and those above it."""
+    return _file(await files.make_directory(team, volume, query.path, Attributes(), force=True))
+
+
+@routes("DELETE /v1/volumes/{volume}/files", To.VOLUME)
+async def remove_from_volume(files: Content, team: TeamId, volume: str, query: InVolume) -> None:
+    """Remove a file, or a directory with all that is in it."""
+    await files.remove(team, volume, query.path)
+
+
+def _file(entry: Entry) -> VolumeFile:
+    path, status = as_text(entry.path), entry.status
+    return VolumeFile(
+        *(posixpath.basename(path) or path, path, KINDS.get(stat.S_IFMT(status.st_mode), "other")),
+        size=status.st_size,
+        modified_at=clock.as_datetime(min(max(status.st_mtime_ns // 10**6, 0), LATEST)),
+        target=entry.target and as_text(entry.target),
+    )
 
 
 def _render(volume: model.Volume) -> Volume:

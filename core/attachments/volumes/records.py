@@ -66,8 +66,10 @@ class VolumeRecords:
     async def with_ids(self, ids: Collection[str]) -> list[Volume]:
         return await self._where(_column.id.in_(ids))
 
-    async def page(self, team_id: str, after: str, limit: int) -> list[Volume]:
+    async def page(self, team_id: str, after: str, limit: int, containing: str) -> list[Volume]:
         query = select(volumes).where(_column.team_id == team_id, _column.name > after)
+        if containing:
+            query = query.where(_column.name.icontains(containing, autoescape=True))
         query = query.order_by(_column.name).limit(limit)
         return await self._database.read(lambda db: list(map(_as_volume, db.execute(query))))
 

@@ -42,8 +42,10 @@ class Volumes:
     async def get(self, team_id: str, reference: str) -> Volume:
         return await self._store.records.find(team_id, reference)
 
-    async def page(self, team_id: str, after: str, limit: int) -> list[Volume]:
-        return await self._store.records.page(team_id, after, limit)
+    async def page(
+        self, team_id: str, after: str, limit: int, containing: str = ""
+    ) -> list[Volume]:
+        return await self._store.records.page(team_id, after, limit, containing)
 
     async def delete(self, team_id: str, reference: str) -> None:
         """Its name goes at once. Its contents stay until the last sandbox that has it ends."""

@@ -163,6 +163,11 @@ class Tree:
         return linux.opened_in_root(self._root, path, flags)
 
 
+def as_text(name: str) -> str:
+    """A guest can give a file a name that is not UTF-8."""
+    return os.fsencode(name).decode(errors="replace")
+
+
 def _walk(path: str, directory: int, depth: int) -> Iterator[Entry]:
     with os.scandir(directory) as found:
         while names := sorted(each.name for each in itertools.islice(found, _SORTED_AT_ONCE)):
