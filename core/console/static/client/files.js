@@ -4,10 +4,13 @@ import { call, chunksOf, get, request } from "./api.js";
 
 export class Files {
   #base;
+  #content;
   #signal;
 
-  constructor(sandboxPath, signal) {
-    this.#base = sandboxPath;
+  /** `base` is a sandbox's route, or a volume's, under which the bytes are at another route. */
+  constructor(base, signal, content = "files/content") {
+    this.#base = base;
+    this.#content = `${base}/${content}`;
     this.#signal = signal;
   }
 
@@ -32,7 +35,7 @@ export class Files {
   async read(path, limit) {
     const pieces = [];
     let size = 0;
-    const response = await request("GET", `${this.#base}/files/content`, this.#at(path));
+    const response = await request("GET", this.#content, this.#at(path));
     for await (const piece of chunksOf(response)) {
       pieces.push(piece);
       if ((size += piece.length) > limit) break;
@@ -42,7 +45,7 @@ export class Files {
   }
 
   write(path, body) {
-    return call("PUT", `${this.#base}/files/content`, { ...this.#at(path), body });
+    return call("PUT", this.#content, { ...this.#at(path), body });
   }
 
   #at(path) {

@@ -23,10 +23,10 @@ export const session = {
   },
 
   /** For the operator. The reload leaves nothing of the last team on the page. */
-  actFor(team) {
+  actFor(team, address = location.hash.split("/", 2).join("/")) {
     leavePage();
     sessionStorage.setItem("team", team);
-    history.replaceState(null, "", location.hash.split("/", 2).join("/"));
+    history.replaceState(null, "", address);
     location.reload();
   },
 

@@ -35,6 +35,12 @@ export const mebibytesFrom = reader({
   advice: "Write a whole number of MiB, or a size such as 2 GiB.",
 });
 
+export const sizeFrom = reader({
+  subject: "size",
+  units: MEBIBYTES,
+  advice: "Write a whole number of MiB, or a size such as 2 GiB.",
+});
+
 export const cpusFrom = reader({
   subject: "number of CPUs",
   units: CPUS,

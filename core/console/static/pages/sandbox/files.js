@@ -6,6 +6,7 @@ import { h, put } from "../../widgets/dom.js";
 import { actionButton, errorNotice, toast } from "../../widgets/feedback.js";
 import { MIB, bytes, relative, visible } from "../../widgets/format.js";
 import { empty, muted } from "../../widgets/parts.js";
+import { saveAs } from "../../widgets/saving.js";
 import { table } from "../../widgets/table.js";
 import { transfer } from "../../widgets/transfers.js";
 
@@ -57,7 +58,7 @@ async function entriesOf(files, { type, path }) {
   return type === "symlink" ? files.list(path).catch(() => null) : null;
 }
 
-function trail(path, open) {
+export function trail(path, open) {
   const names = path.split("/").filter(Boolean);
   const step = (label, depth) =>
     h("button.link", { onclick: () => open(`/${names.slice(0, depth).join("/")}`) }, label);
@@ -85,10 +86,10 @@ function listing(entries, open) {
   return [list.element, isCut && h("p.summary", `The first ${MAX_ROWS} of ${entries.length}.`)];
 }
 
-const directoriesFirst = (a, b) =>
+export const directoriesFirst = (a, b) =>
   (b.type === "directory") - (a.type === "directory") || a.name.localeCompare(b.name);
 
-async function preview(files, { path }) {
+export async function preview(files, { path }) {
   const { blob, isWhole } = await files.read(path, MAX_VIEWED);
   const text = await blob.text();
   if (!text) return h("div.card", empty("This file is empty"));
@@ -99,18 +100,16 @@ async function preview(files, { path }) {
   ];
 }
 
-function downloader(files, { name, path, size }) {
+export function downloader(files, { name, path, size }) {
   async function download() {
     const { blob, isWhole } = size > MAX_DOWNLOADED ? {} : await files.read(path, MAX_DOWNLOADED);
-    if (!isWhole) throw new Error(`It is over ${bytes(MAX_DOWNLOADED)}. Use space sandboxes cp.`);
-    const href = URL.createObjectURL(blob);
-    h("a", { href, download: name }).click();
-    setTimeout(() => URL.revokeObjectURL(href), 10_000);
+    if (!isWhole) throw new Error(`It is over ${bytes(MAX_DOWNLOADED)}. Fetch it with an SDK.`);
+    saveAs(name, blob);
   }
   return actionButton("Download", () => transfer(`Downloading ${visible(name)}`, download));
 }
 
-function uploader(files, directory, onDone) {
+export function uploader(files, directory, onDone) {
   async function upload(file) {
     const [name, path] = [visible(file.name), `${directory}/${file.name}`];
     const question = { title: "Replace this file?", body: h("p.mono", name), verb: "Replace" };
