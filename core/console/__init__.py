@@ -6,8 +6,9 @@
     main.js     signs in, and shows the page that the address names
     client/     the key, requests, streams, and keeping what is shown fresh
     widgets/    elements that know nothing of sandboxes. All are made by `dom.js`, from text
-    pages/      a file for each page, and in `sandbox/` a file for each panel of that page
-    styles/     colours, the frame, and the widgets
+    pages/      a file for each page, or a folder for one with several parts. `listing.js` and
+                `changing.js` are what the pages share that list and change things
+    styles/     colours, the frame, the widgets, and the parts of single pages
 
 A page is a function that returns an element. It is given an AbortSignal that fires when the user
 leaves, and that signal cancels everything the page started, except for uploads and downloads.

@@ -41,6 +41,7 @@ def test_a_volumes_directories(team):
         ("/a/b", "directory"),
         ("/a/c", "file"),
     ]
+    assert ok(team.get("/v1/volumes/tree/files", params={"path": "/a/c"})) == found[1]
     assert names(team, listing, path="/a", limit=1) == ["b"]
     ok(team.delete("/v1/volumes/tree/files", params={"path": "/a"}))
     assert refusal(team.get(listing, params=inner)) == (404, "not_found")

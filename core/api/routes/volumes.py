@@ -155,6 +155,16 @@ async def make_directory_in_volume(
     return _file(await files.make_directory(team, volume, query.path, Attributes(), force=True))
 
 
+@routes("GET /v1/volumes/{volume}/files", To.VOLUME)
+async def describe_in_volume(
+    files: Content, caller: Caller, volume: str, query: InVolume
+) -> VolumeFile:
+    """Describe a file or a directory."""
+    if caller.is_read_only:
+        raise Forbidden(access.READ_ONLY)
+    return _file(await files.describe(caller.team_id, volume, query.path))
+
+
 @routes("DELETE /v1/volumes/{volume}/files", To.VOLUME)
 async def remove_from_volume(files: Content, team: TeamId, volume: str, query: InVolume) -> None:
     """Remove a file, or a directory with all that is in it."""

@@ -1,20 +1,34 @@
 // What is around every page: the sections, the team, and the way out.
 
-import { get } from "../client/api.js";
 import { onConnection } from "../client/events.js";
 import { session } from "../client/session.js";
 import { h, put } from "../widgets/dom.js";
-import { toastError } from "../widgets/feedback.js";
 import { field } from "../widgets/parts.js";
 import { themePicker } from "../widgets/theme.js";
 import { mayStopTransfers } from "../widgets/transfers.js";
+import { teamPicker } from "./team-picker.js";
+
+const GROUPS = [
+  ["Sandboxes", "Templates", "Catalogue", "Snapshots", "Volumes", "Secrets"],
+  ["Egress", "Events", "Webhooks", "Usage"],
+];
+const FOR_THE_OPERATOR = ["Nodes", "Teams", "Keys", "Quotas", "Changes"];
 
 export const brand = () => h("div.brand", h("img", { src: "/console/icon.svg", alt: "" }), "SPACE");
 
 export function frame(main) {
   const { operator, team, runtime } = session.me;
-  const sections = ["Sandboxes", "Egress", "Templates", ...(operator ? ["Nodes"] : [])];
-  const links = sections.map((name) => h("a", { href: `#/${name.toLowerCase()}` }, name));
+  const linkTo = (name) => h("a", { href: `#/${name.toLowerCase()}` }, name);
+  const groups = operator ? [...GROUPS, FOR_THE_OPERATOR] : GROUPS;
+  const nav = h(
+    "nav",
+    { "aria-label": "Sections", onclick: ({ target }) => target.hash && showMenu(false) },
+    groups.map((names) => h("div", names.map(linkTo))),
+  );
+  // Only a narrow window has this button. A wide one always shows the menu.
+  const toggle = h("button.menu", { onclick: () => showMenu(!isMenuShown()) }, "Menu");
+  const isMenuShown = () => toggle.ariaExpanded === "true";
+  const showMenu = (isShown) => (toggle.ariaExpanded = String(isShown));
   const connection = h("span.connection", { role: "status" }, "Connecting");
   onConnection((isLive) => {
     put(connection, isLive ? `Live · ${runtime}` : "Reconnecting");
@@ -22,30 +36,21 @@ export function frame(main) {
   });
   const footer = h(
     "footer",
-    operator ? field("Team", teamPicker(team)) : h("div.field", h("span", "Team"), h("b", team)),
+    operator ? field("Team", teamPicker()) : h("div.field", h("span", "Team"), h("b", team)),
     field("Theme", themePicker()),
     h("button", { onclick: signOut }, "Sign out"),
-    connection,
   );
   return {
-    element: h("div.frame", h("aside", brand(), h("nav", links), footer), main),
+    element: h("div.frame", h("aside", brand(), toggle, nav, footer, connection), main),
     markSection(section) {
-      for (const link of links) link.ariaCurrent = link.hash === `#/${section}` ? "page" : null;
+      showMenu(false);
+      for (const link of nav.querySelectorAll("a")) {
+        link.ariaCurrent = link.hash === `#/${section}` ? "page" : null;
+      }
     },
   };
 }
 
 async function signOut() {
   if (await mayStopTransfers()) session.signOut();
-}
-
-function teamPicker(current) {
-  const option = ({ name }) => h("option", { value: name, selected: name === current }, name);
-  async function onchange() {
-    if (await mayStopTransfers()) session.actFor(picker.value);
-    else picker.value = current;
-  }
-  const picker = h("select", { onchange }, option({ name: current }));
-  get("/v1/teams").then(({ items }) => put(picker, items.map(option)), toastError);
-  return picker;
 }

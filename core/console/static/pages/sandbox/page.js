@@ -1,21 +1,25 @@
 // One sandbox: its state and plots above, and its panels below.
 
-import { get } from "../../client/api.js";
 import { onChange } from "../../client/events.js";
 import { keepFresh, tailOf } from "../../client/fresh.js";
+import { session } from "../../client/session.js";
 import { h, put } from "../../widgets/dom.js";
 import { errorNotice } from "../../widgets/feedback.js";
-import { relative, size } from "../../widgets/format.js";
+import { plain, relative, size } from "../../widgets/format.js";
 import { logView } from "../../widgets/log.js";
 import { badge, heading } from "../../widgets/parts.js";
 import { redraw } from "../../widgets/table.js";
 import { tabs } from "../../widgets/tabs.js";
+import { changeButton, lookUp } from "../changing.js";
 import { egressPanel } from "../egress.js";
+import { takeSnapshot } from "../snapshots.js";
+import { actFor } from "../team-picker.js";
 import { actionsFor } from "./actions.js";
 import { detailsPanel } from "./details.js";
 import { filesPanel } from "./files.js";
 import { lifeOf } from "./naming.js";
 import { terminalPanel } from "./terminal.js";
+import { timelinePanel } from "./timeline.js";
 import { usagePlots } from "./usage.js";
 
 const MAX_LOG_LINES = 1000;
@@ -24,10 +28,20 @@ export function sandboxPage({ signal, id }) {
   const notice = errorNotice();
   const view = watched({ signal, id, notice });
   const [state, actions, summary] = [h("span"), h("div.controls"), h("p.summary")];
+  const panels = tabs("Sandbox", {
+    Details: () => detailsPanel(view),
+    Terminal: () => terminalPanel(view),
+    Files: () => filesPanel(view),
+    Egress: () => egressPanel(view),
+    Timeline: () => timelinePanel(view),
+    Log: () => logPanel(view),
+  });
   view.watch((sandbox) => {
-    put(state, badge(sandbox.state));
+    panels.hidden = sandbox.timeline === null;
+    put(state, badge(panels.hidden ? "not found" : sandbox.state));
     put(summary, summaryOf(sandbox));
-    redraw(actions, actionsFor(sandbox));
+    const snapshot = view.isRunning() && changeButton("Snapshot", () => takeSnapshot(id), null, "");
+    redraw(actions, [snapshot, actionsFor(sandbox)]);
   });
   const title = [h("a.trail", { href: "#/sandboxes" }, "Sandboxes"), h("span.mono", id), state];
   return h(
@@ -35,13 +49,7 @@ export function sandboxPage({ signal, id }) {
     h("div", heading(title, actions), summary),
     notice.element,
     usagePlots(view),
-    tabs("Sandbox", {
-      Details: () => detailsPanel(view),
-      Terminal: () => terminalPanel(view),
-      Files: () => filesPanel(view),
-      Egress: () => egressPanel(view),
-      Log: () => logPanel(view),
-    }),
+    panels,
   );
 }
 
@@ -51,14 +59,20 @@ function watched({ signal, id, notice }) {
   const watchers = [];
   let sandbox = null;
 
-  function orDeleted(error) {
-    if (error.code !== "not_found") throw error;
-    return { id, state: "deleted" };
+  /** For one that the team does not have. If it has no timeline, the team may never have had it. */
+  async function remains() {
+    const timeline = await lookUp(`${path}/timeline`, { signal });
+    const isForeign = !timeline && session.me.operator;
+    const owner = isForeign ? (await lookUp(`/v1/owners/${id}`, { signal }))?.team : undefined;
+    return { id, state: "deleted", timeline, owner };
   }
 
   const refresh = keepFresh({ signal, seconds: 15, notice }, async () => {
-    const latest = await get(path, { signal }).catch(orDeleted);
+    const latest = (await lookUp(path, { signal })) ?? (await remains());
     if (JSON.stringify(latest) === JSON.stringify(sandbox)) return;
+    if (latest.timeline && latest.timeline.state !== "deleted") return refresh(); // It just started.
+    const isAnotherTeams = latest.owner && latest.owner !== session.me.team;
+    if (isAnotherTeams && (await actFor(latest.owner, location.hash))) return false;
     sandbox = latest;
     for (const watcher of watchers) watcher(sandbox);
   });
@@ -73,13 +87,21 @@ function watched({ signal, id, notice }) {
 
 function summaryOf(sandbox) {
   const { state, template, ends_at, expires_at, on_timeout } = sandbox;
-  if (state === "deleted") return "The team has no such sandbox now. Its logs stay for a while.";
+  if (state === "deleted") return fateOf(sandbox);
   return [
+    session.me.operator && `Team ${session.me.team} · `,
     `${template} · ${size(sandbox)}`,
     ends_at && [on_timeout === "kill" ? " · ends " : " · pauses ", relative(ends_at)],
     !ends_at && ` · once woken, it ${lifeOf(sandbox)}`,
     expires_at && [" · expires ", relative(expires_at)],
   ];
+}
+
+function fateOf({ timeline, owner }) {
+  if (timeline) return `${plain(timeline.end_reason ?? "It is gone.")} Its logs stay for a week.`;
+  if (owner) return `It belongs to the team ${owner}.`;
+  const who = session.me.operator ? "No team has such a sandbox" : "The team has no such sandbox";
+  return `${who}, or any log of one. A deleted sandbox's log is kept for a week.`;
 }
 
 function logPanel({ signal, path }) {
