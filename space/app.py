@@ -12,7 +12,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.types import Message, Receive, Scope, Send
 
 from core.api.plane import NativeApi
-from core.console import site
+from core.console import site, tunnel
 from core.host import logs
 from core.teams.credentials import Credentials
 from core.web import access
@@ -57,6 +57,9 @@ class App:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         exchange = Exchange(request := Request(scope, receive), send, cors.RESPONSE)
         access.begin_as_a_stranger(request)
+        if tunnel.is_asked_for(request) and self.apis.of(request):
+            await tunnel.serve(request, self)
+            return
         port, sandbox_id = addressee(request)
         request_id = request.headers.get(logs.REQUEST_ID, "")
         with (

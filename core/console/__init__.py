@@ -1,7 +1,7 @@
 """The web console: a page that calls the native API with its user's key, like any other client.
 
-`site` serves the page, together with xterm.js, which `core.admin.xterm` fetches. The page is in
-`static/`, as plain ES modules that need no build:
+`site` serves the page, together with xterm.js, which `core.admin.xterm` fetches. `tunnel` carries
+its streams over WebSockets. The page is in `static/`, as plain ES modules that need no build:
 
     main.js     signs in, and shows the page that the address names
     client/     the key, requests, streams, and keeping what is shown fresh

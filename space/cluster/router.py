@@ -10,6 +10,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
+from core.console import tunnel
 from core.model.errors import Unavailable
 from core.network.http1 import Peer, values, without
 from core.sandboxes.cluster.members import Member
@@ -47,7 +48,9 @@ class Router:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         relay = Relay(request := Request(scope, receive), send, cors.RESPONSE)
         access.begin_as_a_stranger(request)
-        api = self._apis.of(request)
+        if (api := self._apis.of(request)) and tunnel.is_asked_for(request):
+            await tunnel.serve(request, self)
+            return
         try:
             async with http.while_connected(request):
                 own = await self._serve(relay, api)

@@ -1,5 +1,6 @@
 // Requests to the native API.
 
+import { noteTime } from "./clock.js";
 import { session } from "./session.js";
 
 export class ApiError extends Error {
@@ -12,10 +13,15 @@ export class ApiError extends Error {
 
 const unansweredKeys = new Map(); // By request.
 
-/** Takes fetch's options, and `query` and `json`. Returns a good response or throws. */
-export async function request(method, path, { query, json, headers, ...options } = {}) {
+/** Takes fetch's options, `query`, `json`, and `via` for fetch. Returns a good response or throws. */
+export async function request(
+  method,
+  path,
+  { query, json, headers, via = fetch, ...options } = {},
+) {
   const url = query ? `${path}?${new URLSearchParams(query)}` : path;
-  const response = await fetch(url, {
+  const asked = Date.now();
+  const response = await via(url, {
     method,
     headers: {
       ...session.headers,
@@ -28,6 +34,7 @@ export async function request(method, path, { query, json, headers, ...options }
   }).catch((error) => {
     throw options.signal?.aborted ? error : unreachable("The server cannot be reached.");
   });
+  noteTime(response, asked);
   if (response.ok) return response;
   if (response.status === 401 && session.me) session.signOut();
   const body = await response.json().catch(() => null);

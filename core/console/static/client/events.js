@@ -1,5 +1,5 @@
-// The team's changes of state, from one stream that all pages share. A browser allows six
-// connections to a host over all of its tabs, so a tab that is hidden gives this one up.
+// The team's changes of state, from one stream that all pages share. A hidden tab gives it up,
+// since nobody sees its changes.
 
 import { stream } from "./sse.js";
 import { sleep, untilVisible } from "./waiting.js";

@@ -1,11 +1,12 @@
-// Server-sent events, over fetch because EventSource cannot send a key.
+// Server-sent events, read here because EventSource cannot send a key or use the tunnel.
 
 import { ApiError, chunksOf, request } from "./api.js";
+import { tunnelled } from "./tunnel.js";
 
 /** Yields each event with its `number`. Giving that as `after` resumes the stream. */
 export async function* stream(method, path, { after, onOpen, ...options } = {}) {
   const headers = after === undefined ? {} : { "Last-Event-ID": after };
-  const response = await request(method, path, { headers, ...options });
+  const response = await request(method, path, { headers, via: tunnelled, ...options });
   onOpen?.();
   const decoder = new TextDecoder();
   let rest = "";
