@@ -35,7 +35,7 @@ _MOST_UNPARSED = _MOST_UNFLUSHED = 128 * 1024
 class Http2(asyncio.Protocol):
     def __init__(self, first: HttpToolsProtocol) -> None:
         """Takes the connection over from the protocol that accepted it."""
-        self._first, self._transport, self._loop = first, first.transport, first.loop
+        self._first, self.transport, self._loop = first, first.transport, first.loop
         self.h2 = H2Connection(H2Configuration(client_side=False, header_encoding=None))
         http2.begin(self.h2, _WINDOW)
         self._streams: dict[int, _Stream] = {}  # Until its task ends, even if it has been reset.
@@ -50,7 +50,7 @@ class Http2(asyncio.Protocol):
     def data_received(self, data: bytes) -> None:
         self.frames.feed(data)
         if len(self.frames) > _MOST_UNPARSED:
-            self._transport.pause_reading()
+            self.transport.pause_reading()
         self._may_read.set()
 
     def pause_writing(self) -> None:
@@ -77,8 +77,8 @@ class Http2(asyncio.Protocol):
             self._close()
 
     def flush(self) -> None:
-        if (data := self.h2.data_to_send()) and not self._transport.is_closing():
-            self._transport.write(data)
+        if (data := self.h2.data_to_send()) and not self.transport.is_closing():
+            self.transport.write(data)
 
     async def _read(self) -> None:
         """Parses in the time of the client's address, since a connection has no one team.
@@ -87,7 +87,7 @@ class Http2(asyncio.Protocol):
         """
         scheduler.act_for(budget.stranger(self._first.client[0] if self._first.client else ""))
         try:
-            while not self._transport.is_closing():
+            while not self.transport.is_closing():
                 self._may_read.clear()
                 if self.is_writable and (piece := self.frames.take_piece()):
                     for event in self.h2.receive_data(piece):
@@ -96,7 +96,7 @@ class Http2(asyncio.Protocol):
                     await asyncio.sleep(0)
                 else:
                     if self.is_writable:
-                        self._transport.resume_reading()
+                        self.transport.resume_reading()
                     await self._may_read.wait()
         except Flood as flood:
             self._close(ErrorCodes.ENHANCE_YOUR_CALM, str(flood))
@@ -171,7 +171,7 @@ class Http2(asyncio.Protocol):
                 self._rest()
 
     def _rest(self) -> None:
-        if not self._transport.is_closing():
+        if not self.transport.is_closing():
             seconds = 0 if self._is_leaving else self._first.timeout_keep_alive
             self._idle_timer = self._loop.call_later(seconds, self._close)
             budget.idle_connections.add(self._close)
@@ -184,7 +184,7 @@ class Http2(asyncio.Protocol):
         with contextlib.suppress(H2Error):
             self.h2.close_connection(code, why.encode())
         self.flush()
-        (self._transport.close if self.is_writable else self._transport.abort)()
+        (self.transport.close if self.is_writable else self.transport.abort)()
 
 
 class _Stream:

@@ -17,6 +17,7 @@ from space.protocol import BoundedHttp
 
 _IDLE_CONNECTION_SECONDS = 620  # Longer than the SDKs keep theirs, or a request could race a close.
 _BACKLOG = 2048
+_LAST_RESORT_SECONDS = 5
 _MOST_UNSENT = 256 * 1024
 
 
@@ -104,14 +105,20 @@ async def serving(
         server_header=False,
         backlog=_BACKLOG,
         timeout_keep_alive=_IDLE_CONNECTION_SECONDS,
-        timeout_graceful_shutdown=grace,
+        timeout_graceful_shutdown=grace + _LAST_RESORT_SECONDS,
     )
     server = _Server(config)
 
     async def hurry() -> None:
-        if stop_signals:
-            await stop_signals.next()
-            server.force_exit = True
+        """Streams never end by themselves, and uvicorn would log their end as an error."""
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(grace):
+                await (stop_signals.next() if stop_signals else asyncio.Event().wait())
+        server.force_exit = True
+        for task in server.server_state.tasks:
+            task.cancel()
+        for connection in list(server.server_state.connections):
+            connection.transport.abort()
 
     listener.listen(_BACKLOG)
     running = asyncio.create_task(server.serve([] if accept else [listener]))
