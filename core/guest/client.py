@@ -158,10 +158,19 @@ class Guest:
         await self._ask("signal", NoneType, selector=selector, number=number)
 
     async def send_input(
-        self, selector: model.Selector, data: bytes | AsyncIterable[bytes], *, terminal: bool
+        self,
+        selector: model.Selector,
+        data: bytes | AsyncIterable[bytes],
+        *,
+        terminal: bool,
+        offset: int | None = None,
     ) -> None:
-        """Returns once the process has accepted the data, however long that takes."""
-        async with self._pool.call("input", selector=selector, terminal=terminal) as call:
+        """Returns once the process has accepted the data, however long that takes.
+
+        Bytes at an `offset` that the process has had are skipped, except under protocol 1.
+        """
+        place = {"offset": offset} if offset is not None and await self.protocol() > 1 else {}
+        async with self._pool.call("input", selector=selector, terminal=terminal, **place) as call:
             await call.send_body(one_chunk(data) if isinstance(data, bytes) else data, timeout=None)
             await call.expect(Kind.DONE, None, timeout=None)
 

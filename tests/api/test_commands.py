@@ -149,3 +149,20 @@ def test_files(box):
     ok(box("DELETE /files", params={"path": "b"}))
     assert refusal(box("GET /files/content", params={"path": "b/link"})) == (404, "not_found")
     assert refusal(box("GET /files/content", params={"path": "/tmp"})) == (400, "invalid_request")
+
+
+def test_input_that_is_repeated_at_its_offset_arrives_once(box):
+    with box.start("cat", stdin=True) as events:
+        path = f"/commands/{next(events)['id']}/input"
+        for offset, content in (
+            (0, b"one "),
+            (0, b"one "),
+            (0, b"one two "),
+            (8, b"three"),
+            (4, b"t"),
+        ):
+            ok(box(f"POST {path}", params={"offset": offset}, content=content))
+        assert refusal(box(f"POST {path}", params={"offset": -1})) == (400, "invalid_request")
+        ok(box(f"POST {path}", content=b"!"))
+        ok(box(f"DELETE {path}"))
+        assert output(events) == b"one two three!"

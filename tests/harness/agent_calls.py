@@ -64,6 +64,7 @@ IN_A_CONTAINER = {
     ),
     "processes": lambda guest: guest.processes(),
     "input": lambda guest: guest.send_input("cat", b"line", terminal=False),
+    "input at an offset": lambda guest: guest.send_input("cat", b"more", terminal=False, offset=0),
     "resize": lambda guest: guest.resize("cat", TerminalSize(80, 24)),
     "close_input": lambda guest: guest.close_input("cat"),
     "signal": lambda guest: guest.signal("none", 15),

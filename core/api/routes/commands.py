@@ -56,6 +56,13 @@ class NewCommand(Strict):
     ] = True
 
 
+class Input(Strict):
+    offset: Annotated[
+        Annotated[int, Meta(ge=0, le=2**53)] | None,
+        Meta(description="How many bytes you have sent before these. It makes a repeat safe."),
+    ] = None
+
+
 class Signal(Strict):
     signal: Literal["SIGINT", "SIGTERM", "SIGKILL", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2"]
 
@@ -175,13 +182,16 @@ async def follow_command(
 
 
 @routes("POST /v1/sandboxes/{id}/commands/{command}/input", To.OWNER, body_limit=None)
-async def send_input(guests: Guests, id: str, command: str, content: AsyncIterator[bytes]) -> None:
+async def send_input(
+    guests: Guests, id: str, command: str, query: Input, content: AsyncIterator[bytes]
+) -> None:
     """Write to a command's input or terminal. Returns once the command has taken it all."""
-    is_terminal = _checked(command).startswith(_TERMINAL)
+    is_terminal, offset = _checked(command).startswith(_TERMINAL), query.offset
     async with guests.of(id) as guest:
         chunk: bytes | None = await anext(content, b"")  # An empty body still checks the command.
         while chunk is not None:
-            await guest.send_input(command, chunk, terminal=is_terminal)
+            await guest.send_input(command, chunk, terminal=is_terminal, offset=offset)
+            offset = None if offset is None else offset + len(chunk)
             chunk = await anext(content, None)
 
 

@@ -45,6 +45,7 @@ class Process:
         self._changed = os.eventfd(0)
         self._descriptors = threading.Lock()  # Guards the use and closing of the descriptors above.
         self._writing = threading.Lock()
+        self._input_offset = 0  # How far the input that came with offsets has been written.
 
     @property
     def is_over(self) -> bool:
@@ -112,7 +113,8 @@ class Process:
             self._forget(channel)
         return self._outcome()
 
-    def write(self, channel: Channel, terminal: bool) -> None:
+    def write(self, channel: Channel, terminal: bool, offset: int | None) -> None:
+        """With an `offset`, this skips the bytes that an earlier call has already written."""
         while not self._writing.acquire(timeout=_HANG_UP_CHECK):
             channel.wait(timeout=0)
         with contextlib.ExitStack() as held:
@@ -121,7 +123,11 @@ class Process:
                 descriptor = os.dup(self._input(terminal))  # The original may be closed meanwhile.
             held.callback(os.close, descriptor)
             for chunk in channel.body():
-                self._write_all(channel, descriptor, memoryview(chunk))
+                data = memoryview(chunk)
+                if offset is not None:
+                    data = data[max(self._input_offset - offset, 0) :]
+                    offset += len(chunk)
+                self._write_all(channel, descriptor, data, offset)
 
     def close_input(self) -> None:
         if self._stdio.is_terminal:
@@ -141,10 +147,14 @@ class Process:
             raise Refusal(Fault.FAILED, f"stdin of process {self.pid} is not enabled or is closed")
         return self._stdio.input
 
-    def _write_all(self, channel: Channel, descriptor: int, data: memoryview) -> None:
+    def _write_all(
+        self, channel: Channel, descriptor: int, data: memoryview, end: int | None
+    ) -> None:
         while data:
             try:
                 data = data[os.write(descriptor, data) :]
+                if end is not None:
+                    self._input_offset = end - len(data)
             except BlockingIOError:
                 ready = channel.wait(descriptor, select.POLLOUT, _HANG_UP_CHECK)
                 if ready & select.POLLHUP or self.ended_at is not None:

@@ -106,8 +106,10 @@ class Processes:
         if number == signal.SIGKILL:
             process.reaped.wait(1)  # So that the caller's next command no longer sees the pid.
 
-    def send_input(self, channel: Channel, selector: Selector, terminal: bool) -> None:
-        self._find(selector).write(channel, terminal)
+    def send_input(
+        self, channel: Channel, selector: Selector, terminal: bool, offset: int | None = None
+    ) -> None:
+        self._find(selector).write(channel, terminal, offset)
 
     def close_input(self, _: Channel, selector: Selector) -> None:
         self._find(selector).close_input()

@@ -11,15 +11,19 @@ const MAX_UNSENT_BYTES = 2 ** 20;
 export class Shell {
   #sandbox;
   #seemsRunning;
+  #onConnection; // Called when `isCutOff` may have changed.
   #id = null; // From its start to its end.
   #wasStopped = false; // Its output has said that the sandbox is not running.
   #closed = new AbortController();
-  #unsent = [];
+  #isListening = false;
+  #unsent = []; // Bytes stay here until the server has said that the shell has them.
+  #offset = 0; // How many bytes went before those.
   #size = null;
   #isSending = false;
 
   /** A request can wake a sandbox, so none goes to the guest unless `seemsRunning()`. */
-  constructor(sandboxPath, seemsRunning) {
+  constructor(sandboxPath, seemsRunning, onConnection) {
+    this.#onConnection = onConnection;
     this.#sandbox = sandboxPath;
     this.#seemsRunning = seemsRunning;
   }
@@ -40,6 +44,8 @@ export class Shell {
         if (!signal.aborted && !(this.#id && mayPass(error))) throw error;
         this.#wasStopped ||= error.code === "not_running";
       }
+      this.#isListening = false;
+      this.#onConnection();
       if (!signal.aborted) await sleep(RETRY_MS);
     }
   }
@@ -51,6 +57,11 @@ export class Shell {
     if (this.#seemsRunning()) this.#unsent.push(bytes);
     this.#send();
     return true;
+  }
+
+  /** Whether it has started, and its output cannot be heard just now. */
+  get isCutOff() {
+    return Boolean(this.#id) && !this.#isListening;
   }
 
   resize(size) {
@@ -86,7 +97,7 @@ export class Shell {
         this.#id = event.id;
         if (this.#closed.signal.aborted) return this.close();
         this.#closed.signal.addEventListener("abort", () => connection.abort());
-        this.#send();
+        this.#listen();
       }
       yield event;
     }
@@ -102,28 +113,46 @@ export class Shell {
         throw new ApiError({ message: "the sandbox has started again without it" });
       }
     }
-    // Waiting keys go only then, because a guest discards the output that nobody listens to.
-    const onOpen = () => {
-      this.#wasStopped = false;
-      this.#send();
-    };
-    yield* stream("GET", `${this.#path}/output`, { after, signal, onOpen });
+    yield* stream("GET", `${this.#path}/output`, { after, signal, onOpen: () => this.#listen() });
   }
 
-  /** What is typed during one request goes in the next. A failed one is never repeated. */
+  /** Waiting keys go only now, because a guest discards the output that nobody listens to. */
+  #listen() {
+    [this.#isListening, this.#wasStopped] = [true, false];
+    this.#onConnection();
+    this.#send();
+  }
+
+  /** What is typed during one request goes in the next. Its offset makes a repeat harmless. */
   async #send() {
     if (this.#isSending) return;
     this.#isSending = true;
-    const { signal } = this.#closed;
-    while (this.#isReachable && (this.#size || this.#unsent.length)) {
-      const json = this.#size;
-      this.#size = null;
-      const sending = json
-        ? call("PUT", `${this.#path}/size`, { json, signal })
-        : call("POST", `${this.#path}/input`, { body: new Blob(this.#unsent.splice(0)), signal });
-      await sending.catch(() => {}); // The output's stream reports whatever is wrong.
+    while (this.#isListening && this.#isReachable && (this.#size || this.#unsent.length)) {
+      await (this.#size ? this.#sendSize() : this.#sendKeys()).catch(() => sleep(RETRY_MS));
     }
     this.#isSending = false;
+  }
+
+  async #sendSize() {
+    const json = this.#size;
+    await this.#deliver("PUT", "size", { json });
+    if (this.#size === json) this.#size = null;
+  }
+
+  async #sendKeys() {
+    const [body, count] = [new Blob(this.#unsent), this.#unsent.length];
+    await this.#deliver("POST", "input", { body, query: { offset: this.#offset } });
+    this.#unsent.splice(0, count);
+    this.#offset += body.size;
+  }
+
+  /** Throws only if a repeat may succeed. The output's stream reports whatever else is wrong. */
+  async #deliver(method, part, options) {
+    try {
+      await call(method, `${this.#path}/${part}`, { ...options, signal: this.#closed.signal });
+    } catch (error) {
+      if (mayPass(error)) throw error;
+    }
   }
 }
 

@@ -6,6 +6,7 @@ import { toastError } from "../../widgets/feedback.js";
 import { openTerminal } from "../../widgets/xterm.js";
 
 const HINT = "Shift+Tab leaves the terminal. Leaving this page ends the shell.";
+const CUT_OFF = "The connection is lost. What you type will be sent when it is back.";
 const GAP = "\r\n\x1b[90m[Output may be missing here.]\x1b[0m\r\n";
 
 const encoder = new TextEncoder();
@@ -18,15 +19,16 @@ export function terminalPanel({ signal, path, watch, isRunning }) {
   let [shell, terminal, state, outcome] = [null, null, null, null];
 
   function draw() {
-    const usual = shell ? HINT : outcome;
-    put(status, state && !isRunning() ? `The sandbox is ${state}.` : usual);
+    const usual = shell ? (shell.isCutOff ? CUT_OFF : HINT) : outcome;
+    const text = state && !isRunning() ? `The sandbox is ${state}.` : usual;
+    if (status.textContent !== text) put(status, text);
     put(button, shell ? "Close shell" : "New shell");
     button.disabled = !isRunning();
     screen.classList.toggle("idle", !shell || !isRunning());
   }
 
   async function start() {
-    shell = new Shell(path, isRunning);
+    shell = new Shell(path, isRunning, draw);
     draw();
     try {
       terminal ??= connected(await openTerminal(screen));
