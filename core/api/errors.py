@@ -7,6 +7,7 @@ from msgspec import Meta, Struct
 from starlette.responses import Response
 
 from core.model import errors
+from core.templates.catalog import Untagged
 from core.web.http import WrongMethod, json_response, with_retry_hint
 
 log = logging.getLogger(__name__)
@@ -50,6 +51,8 @@ def describe(error: BaseException) -> tuple[int, Error]:
     message = str(error)
     if isinstance(error, errors.SandboxGone):
         message = "the sandbox is not running: it has been paused, suspended or killed"
+    elif isinstance(error, Untagged):
+        message = error.reason
     elif status == 500:
         log.error("A request failed.", exc_info=error)
         message = "the server failed; its log has the cause"

@@ -7,9 +7,11 @@ from typing import NamedTuple
 from core.model.checkpoint_id import CheckpointId
 from core.model.errors import InvalidRequest, NotFound
 from core.templates.listing import Listing
-from core.templates.model import SHARED_TEAM, Build, Entry, Template
+from core.templates.model import SHARED_TEAM, Build, Entry, Overview, Status, Template
 from core.templates.names import DEFAULT_TAG, Name, require_tag
 from core.templates.registry import Registry
+
+_TAGS_NAMED = 10
 
 
 class Built(NamedTuple):
@@ -23,6 +25,31 @@ class Unbuilt(NotFound):
     def __init__(self, name: str) -> None:
         super().__init__(f"template {name!r} has not been built yet")
         self.name = name
+
+
+class Untagged(NotFound):
+    """No ready build has the tag. The message begins as E2B's does, and `reason` stands alone."""
+
+    def __init__(self, template: Overview, tag: str, *, is_own: bool) -> None:
+        missing = f"tag '{tag}' does not exist for template '{template.entry.alias}'"
+        self.reason = _why_not(template, tag) if is_own else missing
+        super().__init__(f"{missing}: {self.reason}" if is_own else missing)
+
+
+def _why_not(template: Overview, tag: str) -> str:
+    name = template.entry.alias
+    meant = [b for b in template.builds if tag in (b.id, *template.tags_of(b))]
+    ready = [b for b in template.builds if b.status is Status.READY]
+    tags = [each for build in ready for each in template.tags_of(build)]
+    latest = next(iter(meant or ([] if tags else template.builds)), None)
+    if latest and latest.status is Status.ERROR:
+        return f"the build of '{name}' has failed. Read its log, and build it again"
+    if latest and latest.status is not Status.READY:
+        return f"'{name}' is still being built. Try again when its build is ready"
+    if not ready:
+        return f"'{name}' has no build. Build it first"
+    names = ", ".join(f"{name}:{each}" for each in tags[:_TAGS_NAMED] or [ready[0].id])
+    return f"'{name}' has only other tags. Use one of these names: {names}"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,7 +76,7 @@ class Catalog:
             raise NotFound(f"template {reference[:300]!r} not found. {advice}")
         # A snapshot holds its source's variables and network rules, so other teams may not use it.
         if build is None or (build.inheritance and found.entry.team_id != team_id):
-            raise NotFound(f"tag '{tag}' does not exist for template '{found.entry.alias}'")
+            raise Untagged(found, tag, is_own=found.entry.team_id == team_id)
         if whole := await self.registry.with_variables(build):
             return Built(found.entry, whole)
         return await self.resolve(team_id, reference)  # The name has just passed to another build.

@@ -37,6 +37,7 @@ class Identity(Struct):
     read_only: bool
     runtime: Annotated[str, Meta(description="firecracker or container.")]
     domain: Annotated[str, Meta(description="The domain of sandboxes' ports.")]
+    max_timeout: Annotated[int, Meta(description="The most seconds that a timeout may have.")]
 
 
 class Owner(Struct):
@@ -53,11 +54,12 @@ class Nodes(Struct):
 
 @routes("GET /v1/me", To.ANY_NODE)
 async def who_am_i(
-    teams: store.Teams, deployment: Deployment, domain: Domain, caller: Caller
+    teams: store.Teams, deployment: Deployment, settings: Settings, domain: Domain, caller: Caller
 ) -> Identity:
     """Say whose key this is, and what the server runs."""
     name = (await teams.names())[caller.team_id]
-    return Identity(name, caller.is_operator, caller.is_read_only, deployment.runtime, domain)
+    server = deployment.runtime, domain, settings.max_lifetime
+    return Identity(name, caller.is_operator, caller.is_read_only, *server)
 
 
 @routes("GET /v1/owners/{sandbox}", To.ANY_NODE, who=Who.OPERATOR)

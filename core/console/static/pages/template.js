@@ -47,12 +47,24 @@ export function templatePage({ signal, id }) {
   }
 
   keepFresh({ signal, seconds: 2, notice }, async () => {
-    const template = await get(path, { signal });
+    const template = await get(path, { signal }).catch(orItsSuccessor);
+    if (template.id !== id) return location.replace(`#/templates/${template.id}`);
     if (title.textContent !== template.name) put(title, template.name);
+    // The page follows each new build, unless the user is reading an older one that still exists.
+    const wasOnNewest = chosen === builds[0]?.id;
     builds = template.builds.slice(0, MAX_ROWS);
-    if (!chosen && builds.length) choose(builds[0].id);
+    const staysChosen = wasOnNewest
+      ? chosen === builds[0]?.id
+      : builds.some((b) => b.id === chosen);
+    if (!staysChosen && builds.length) choose(builds[0].id);
     else draw();
   });
+
+  /** A template that is deleted and built again keeps only its name. */
+  function orItsSuccessor(error) {
+    if (error.code !== "not_found" || title.textContent === id) throw error;
+    return get(`/v1/templates/${encodeURIComponent(title.textContent)}`, { signal });
+  }
 
   const trail = [h("a.trail", { href: "#/templates" }, "Templates"), title];
   return h("div.page", heading(trail), notice.element, list.element, logSection);

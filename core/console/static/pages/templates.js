@@ -7,7 +7,7 @@ import { errorNotice } from "../widgets/feedback.js";
 import { relative, size } from "../widgets/format.js";
 import { badge, chips, heading, muted } from "../widgets/parts.js";
 import { table } from "../widgets/table.js";
-import { createSandbox } from "./sandbox/create.js";
+import { createSandbox, startingNames } from "./sandbox/create.js";
 
 const MAX_ROWS = 200;
 
@@ -40,7 +40,7 @@ function name({ id, name, own }) {
   return own ? h("a", { href: `#/templates/${id}` }, name) : [name, " ", muted("· shared")];
 }
 
-function starter({ name, own, builds }) {
-  const isUsable = !own || builds.some(({ status }) => status === "ready");
-  return isUsable && h("button.small", { onclick: () => createSandbox(name) }, "New sandbox");
+function starter(template) {
+  const [name] = startingNames(template);
+  return name && h("button.small", { onclick: () => createSandbox(name) }, "New sandbox");
 }

@@ -1,6 +1,7 @@
 // Amounts as people type them. Each reader takes all of the text or throws, so a unit is never lost.
 
 import { h } from "./dom.js";
+import { duration } from "./format.js";
 
 const SECONDS = unitsOf({
   "s sec secs second seconds": 1,
@@ -28,6 +29,15 @@ export const secondsFrom = reader({
   bare: 60,
   advice: "Write minutes, or a time of whole seconds such as 90s, 2h or 1h 30m.",
 });
+
+/** Like `secondsFrom`. It gives the limit in minutes, as the field does. */
+export function secondsUpTo(most, typed) {
+  const seconds = secondsFrom(typed);
+  if (seconds <= most) return seconds;
+  const limit =
+    most < 3600 ? duration(most) : `${Math.floor(most / 60)} minutes (${duration(most)})`;
+  throw new Error(`The time cannot be "${typed.trim()}". This server allows ${limit} at most.`);
+}
 
 export const mebibytesFrom = reader({
   subject: "memory",

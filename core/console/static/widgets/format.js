@@ -1,5 +1,6 @@
 // Numbers, times and untrusted text, as people read them.
 
+import { serverTime } from "../client/clock.js";
 import { h } from "./dom.js";
 
 export const MIB = 2 ** 20;
@@ -17,9 +18,10 @@ const CLOCK = new Intl.DateTimeFormat([], { timeStyle: "medium", hourCycle: "h23
 const DAY = new Intl.DateTimeFormat([], { month: "short", day: "numeric" });
 
 export function bytes(count) {
-  const power = Math.min(Math.floor(Math.log2(Math.max(count, 1)) / 10), UNITS.length - 1);
+  const fitting = UNITS.findIndex((_, power) => Math.round(count / 1024 ** power) < 1024);
+  const power = fitting < 0 ? UNITS.length - 1 : fitting;
   const amount = count / 1024 ** power;
-  return `${Number(amount.toFixed(amount < 10 ? 1 : 0))} ${UNITS[power]}`;
+  return `${Number(amount.toFixed(amount < 100 ? 1 : 0))} ${UNITS[power]}`;
 }
 
 export const size = ({ cpus, memory_mb }) => `${cpus} CPU · ${bytes(memory_mb * MIB)}`;
@@ -51,7 +53,7 @@ export const relative = (time) =>
   h("time.relative", { datetime: time, title: new Date(time).toLocaleString() }, fromNow(time));
 
 function fromNow(time) {
-  const seconds = (Date.parse(time) - Date.now()) / 1000;
+  const seconds = (Date.parse(time) - serverTime()) / 1000;
   if (Math.abs(seconds) < 2) return "now";
   const span = Math.abs(seconds);
   const text = duration(span < 60 ? span : span - (span % 60));

@@ -3,7 +3,7 @@
 import { call, callOnce, remove } from "../../client/api.js";
 import { announce } from "../../client/events.js";
 import { session } from "../../client/session.js";
-import { amountInput, secondsFrom } from "../../widgets/amounts.js";
+import { amountInput, secondsUpTo } from "../../widgets/amounts.js";
 import { ask } from "../../widgets/dialog.js";
 import { h } from "../../widgets/dom.js";
 import { actionButton, toast } from "../../widgets/feedback.js";
@@ -49,13 +49,16 @@ async function fork(id) {
 }
 
 function setDeadline(id) {
-  const minutes = amountInput({ name: "minutes", value: 30, required: true, pattern: ".*\\S.*" });
+  const value = Math.min(30, Math.ceil(session.me.max_timeout / 60));
+  const minutes = amountInput({ name: "minutes", value, required: true, pattern: ".*\\S.*" });
   return ask({
     title: "Move the deadline",
     body: field("Minutes from now, or a time such as 2h", minutes),
     verb: "Move",
-    submit: ({ minutes }) =>
-      call("PUT", `/v1/sandboxes/${id}/timeout`, { json: { timeout: secondsFrom(minutes) } }),
+    submit({ minutes }) {
+      const json = { timeout: secondsUpTo(session.me.max_timeout, minutes) };
+      return call("PUT", `/v1/sandboxes/${id}/timeout`, { json });
+    },
   });
 }
 

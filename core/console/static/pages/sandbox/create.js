@@ -1,12 +1,24 @@
 // The form for a new sandbox.
 
 import { callOnce, get, remove } from "../../client/api.js";
-import { amountInput, cpusFrom, mebibytesFrom, secondsFrom } from "../../widgets/amounts.js";
+import { session } from "../../client/session.js";
+import { amountInput, cpusFrom, mebibytesFrom, secondsUpTo } from "../../widgets/amounts.js";
 import { ask } from "../../widgets/dialog.js";
 import { h, put } from "../../widgets/dom.js";
 import { toastError } from "../../widgets/feedback.js";
 import { checkbox, field, muted } from "../../widgets/parts.js";
 import { addressOf } from "./naming.js";
+
+const MAX_SUGGESTED = 1000;
+
+/** The names under which a template can be started now. One that needs no tag comes first. */
+export function startingNames({ name, own, builds }) {
+  if (!own && !builds.length) return [name]; // The base template has no builds.
+  const ready = builds.filter(({ status }) => status === "ready");
+  const tags = ready.flatMap(({ id, tags }) => (tags.length ? tags : [id]));
+  const tagged = tags.filter((tag) => tag !== "default").map((tag) => `${name}:${tag}`);
+  return tags.includes("default") ? [name, ...tagged] : tagged;
+}
 
 export async function createSandbox(template = "base") {
   const sandbox = await ask({
@@ -24,9 +36,9 @@ function fields(template) {
   const suggest = ({ items }) =>
     put(
       names,
-      items.map(({ name }) => h("option", { value: name })),
+      items.flatMap(startingNames).map((value) => h("option", { value })),
     );
-  get("/v1/templates").then(suggest, toastError);
+  get("/v1/templates", { query: { limit: MAX_SUGGESTED } }).then(suggest, toastError);
 
   const amount = (name, placeholder) => amountInput({ name, placeholder });
   const ends = [
@@ -64,7 +76,7 @@ function requestFrom({ template, cpus, memory, minutes, end, isBlocked, allow })
     template: template.trim(),
     cpus: cpusFrom(cpus),
     memory_mb: mebibytesFrom(memory),
-    timeout: secondsFrom(minutes),
+    timeout: secondsUpTo(session.me.max_timeout, minutes),
     on_timeout: end,
     network: isBlocked ? { internet: false, allow: allow.split(/[\s,]+/).filter(Boolean) } : null,
   };
