@@ -1,6 +1,7 @@
 """What a team can do with a sandbox that exists: find, pause, resume, change and kill it."""
 
 import asyncio
+import collections
 import dataclasses
 import functools
 import time
@@ -38,8 +39,8 @@ class Engine:
     async def search(self, team_id: str, query: Query) -> list[Found]:
         return await self._ctx.records.search(team_id, query)
 
-    async def count(self, team_id: str, query: Query) -> int:
-        """How many sandboxes a search finds on all its pages."""
+    async def count(self, team_id: str, query: Query) -> collections.Counter[State]:
+        """How many sandboxes a search finds on all its pages, by the state that clients see."""
         return await self._ctx.records.count(team_id, query)
 
     def load(

@@ -1,5 +1,6 @@
 """Sandboxes in the database. Each change is one transaction."""
 
+import collections
 import contextlib
 import dataclasses
 from collections.abc import AsyncGenerator, Callable, Collection, Sequence
@@ -15,7 +16,7 @@ from core.model.states import State, Trigger
 from core.sandboxes import events, history, variables
 from core.sandboxes.history import Details
 from core.sandboxes.requests import Query
-from core.storage.database import Database, as_dict, gather_attachments, scalar
+from core.storage.database import Database, as_dict, gather_attachments, has_text, scalar
 from core.storage.schema import builds, sandbox_metadata, sandbox_variables, sandboxes, templates
 from core.teams import quotas
 from core.teams.keyring import Keyring, Sealed, put_sealed
@@ -206,19 +207,28 @@ class Records:
         return counts
 
     async def search(self, team_id: str, query: Query) -> list[Found]:
-        conditions = _matching(team_id, query)
-        position = (_column.started_at, _column.id)
+        conditions, position = [], (_column.started_at, _column.id)
         if query.after:
             here = tuple_(*position)
             conditions.append(here > query.after if query.oldest_first else here < query.after)
         order = [part.asc() if query.oldest_first else part.desc() for part in position]
         found = select(*position, _column.record_bytes).where(*conditions)
         found = found.order_by(*order).limit(query.limit)
-        return await self._database.read(lambda db: [Found(*row) for row in db.execute(found)])
+        return await self._database.read(
+            lambda db: [Found(*r) for r in db.execute(found.where(*_matching(db, team_id, query)))]
+        )
 
-    async def count(self, team_id: str, query: Query) -> int:
-        counted = select(func.count()).select_from(sandboxes).where(*_matching(team_id, query))
-        return await self._database.read(lambda db: db.execute(counted).scalar_one())
+    async def count(self, team_id: str, query: Query) -> collections.Counter[State]:
+        """How many of those that match are in each state, as clients see it."""
+
+        def count(db: Connection) -> collections.Counter[State]:
+            found = select(_column.state, func.count()).where(*_matching(db, team_id, query))
+            counts = collections.Counter[State]()
+            for name, number in db.execute(found.group_by(_column.state)):
+                counts[State(name).as_seen] += number
+            return counts
+
+        return await self._database.read(count)
 
     async def load(
         self, found: Sequence[Found], states: Collection[State], *, with_variables: bool = False
@@ -301,7 +311,7 @@ def as_outline(row: Row[Any], metadata: dict[str, str] | None = None) -> Sandbox
     return variables.withheld(_as_sandbox(row, metadata or {}), _UNREAD)
 
 
-def _matching(team_id: str, query: Query) -> list[ColumnElement[bool]]:
+def _matching(db: Connection, team_id: str, query: Query) -> list[ColumnElement[bool]]:
     conditions = [_column.team_id == team_id, _column.state.in_(query.states)]
     if query.ids is not None:
         conditions.append(_column.id.in_(query.ids))
@@ -312,6 +322,12 @@ def _matching(team_id: str, query: Query) -> list[ColumnElement[bool]]:
     for key, value in query.metadata.items():
         match = (_pair.sandbox_id == _column.id) & (_pair.key == key) & (_pair.value == value)
         conditions.append(select(_pair.key).where(match).exists())
+    for word in query.words:
+        states = [state for state in query.states if word.lower() in state.as_seen.value]
+        pairs = select(_pair.key).where(_pair.sandbox_id == _column.id)
+        pairs = pairs.where(has_text(db, word, _pair.key + "=" + _pair.value))
+        named = has_text(db, word, _column.id, _column.alias)
+        conditions.append(_column.state.in_(states) | named | pairs.exists())
     return conditions
 
 

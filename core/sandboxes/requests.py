@@ -67,6 +67,7 @@ class Query:
     metadata: Mapping[str, str] = dataclasses.field(default_factory=dict)
     ids: Collection[str] | None = None
     template: str | None = None  # An id or an alias.
+    words: Collection[str] = ()  # Each is in the id, the state, the alias or a pair's key=value.
     started_since: int | None = None
     oldest_first: bool = False
     after: tuple[int, str] | None = None

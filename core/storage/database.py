@@ -1,6 +1,7 @@
 """The database of records: `sqlite` on one machine, `postgres` in a cluster."""
 
 import dataclasses
+import re
 from collections.abc import Callable, Mapping
 from typing import Any, Protocol, TypeVar
 
@@ -8,7 +9,7 @@ import alembic.command
 import alembic.config
 import alembic.script
 import alembic.util
-from sqlalchemy import Column, Connection, Row, Select, select
+from sqlalchemy import Column, ColumnElement, Connection, Row, Select, or_, select
 
 from core.model.errors import HostError
 
@@ -47,6 +48,14 @@ async def delete_all(database: Database, column: Column[Any], *conditions: Any) 
     statement = column.table.delete().where(column.in_(some), *conditions)
     while await database.run(lambda db: db.execute(statement).rowcount, durably=False) >= BATCH:
         pass
+
+
+def has_text(db: Connection, text: str, *columns: ColumnElement[Any]) -> ColumnElement[bool]:
+    """Whether any of the columns has `text` in it. Letters of ASCII match in either case."""
+    pattern = "%" + re.sub(r"[/%_]", r"/\g<0>", text) + "%"
+    if db.dialect.name == "sqlite":  # Its LIKE ignores case, and `ilike` would take twice as long.
+        return or_(*(column.like(pattern, escape="/") for column in columns))
+    return or_(*(column.ilike(pattern, escape="/") for column in columns))
 
 
 def as_dict(row: Row[Any]) -> dict[str, Any]:

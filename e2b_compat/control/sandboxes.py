@@ -78,7 +78,7 @@ async def search(engine: Engine, team: TeamId, params: QueryParams) -> JsonList[
     headers = {listing.NEXT_TOKEN: token} if token else {}
     if query.states >= RUNNING_TO_CLIENTS:
         running = dataclasses.replace(query, states=RUNNING_TO_CLIENTS)
-        headers["x-total-running"] = str(await engine.count(team, running))
+        headers["x-total-running"] = str((await engine.count(team, running)).total())
     return await JsonList.of(engine.load(page, query), messages.listed, headers=headers)
 
 

@@ -237,3 +237,21 @@ def test_bad_input_is_named(api, request_line, body, status, words):
     assert refusal(response)[0] == status
     assert words in response.json()["message"]
     assert response.json()["retry"] is False
+
+
+def test_a_search_by_words_and_its_counts(container):
+    api = native.team(container, "searchers")
+
+    def found(search):
+        return [
+            each["id"] for each in ok(api.get("/v1/sandboxes", params={"search": search}))["items"]
+        ]
+
+    with native.box(api, metadata={"job": "Nightly"}) as one, native.box(api) as other:
+        ok(other("POST /pause"))
+        assert found("JOB=night base") == found(one.sandbox_id[3:]) == [one.sandbox_id]
+        assert found("paus") == [other.sandbox_id]
+        assert found("nightly paused") == found("%") == found("j_b") == []
+        page = ok(api.get("/v1/sandboxes", params={"limit": 1, "count": True}))
+        assert (len(page["items"]), page["counts"]) == (1, {"running": 1, "paused": 1})
+    assert refusal(api.get("/v1/sandboxes?search=" + "a+" * 11)) == (400, "invalid_request")

@@ -3,7 +3,7 @@
 import datetime
 import logging
 from collections.abc import AsyncGenerator
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, structs
 from starlette.requests import Request
@@ -57,8 +57,15 @@ class Usage(Struct):
     items: list[Sample]
 
 
+Verdict = Literal["allowed", "refused", "failed", "closed", "dropped"]
+
+
 class AuditSearch(Logged):
     sandbox: str = ""
+    search: Annotated[
+        str, Meta(max_length=512, description="Text in the name, address, rule or sandbox's id.")
+    ] = ""
+    verdict: Annotated[list[Verdict], Meta(max_length=5)] = []
 
 
 class Decision(Struct):
@@ -136,12 +143,21 @@ async def read_usage(
 
 @routes("GET /v1/audit", To.ANY_NODE)
 async def read_audit(log: audit.AuditLog, team: TeamId, query: AuditSearch) -> Page[Decision]:
-    """Read what the gateway allowed and refused for the team's sandboxes."""
-    lines = await log.read(
-        *(team, query.sandbox or None, query.number, query.limit + 1),
-        newest_first=query.order == "newest",
-    )
-    return query.page(lines, _decision, lambda last: last.id)
+    """Read what the gateway allowed and refused for the team's sandboxes.
+
+    A page of a search may be short or empty, and still have a `next`.
+    """
+    where = team, query.sandbox or None, query.number, query.limit + 1
+    newest_first, last_searched = query.order == "newest", None
+    if query.search or query.verdict:
+        wanted = audit.Wanted(query.search, query.verdict)
+        lines, last_searched = await log.search(*where, wanted, newest_first=newest_first)
+    else:
+        lines = await log.read(*where, newest_first=newest_first)
+    page = query.page(lines, _decision, lambda last: last.id)
+    if page.next is None and last_searched is not None:
+        page.next = str(last_searched)
+    return page
 
 
 @routes("GET /v1/events", To.ANY_NODE, headers=RESUMING, subject="Events")

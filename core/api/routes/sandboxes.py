@@ -4,7 +4,7 @@ import contextlib
 import datetime
 from typing import Annotated, Literal, cast
 
-from msgspec import Meta, Struct
+from msgspec import UNSET, Meta, Struct, UnsetType
 from starlette.requests import Request
 
 from core.api.routes.network import Network, Ports
@@ -29,6 +29,7 @@ from core.web.routing import Domain, Injected, Placement, Routes, Strict, TeamId
 routes = Routes("Sandboxes")
 
 DEFAULT_TIMEOUT = 300
+MAX_WORDS = 10
 _IDEMPOTENT = {"Idempotency-Key": "A repeated request returns the same sandbox."}
 
 State = Literal["running", "paused", "suspended"]
@@ -81,6 +82,18 @@ class Search(Paged):
     state: list[State] = []
     template: str = ""
     metadata: Annotated[list[str], Meta(max_length=100, description="Each is key=value.")] = []
+    search: Annotated[
+        str,
+        Meta(max_length=512, description="Words, each in the id, state, template or metadata."),
+    ] = ""
+    count: Annotated[bool, Meta(description="Whether to add `counts` to the page.")] = False
+
+
+class Sandboxes(Page[Sandbox]):
+    counts: Annotated[
+        dict[State, int] | UnsetType,
+        Meta(description="How many match in each state, on all pages."),
+    ] = UNSET
 
 
 class Suspend(Strict):
@@ -167,11 +180,13 @@ async def create_sandbox(
 @routes("GET /v1/sandboxes", To.ANY_NODE)
 async def list_sandboxes(
     engine: Engine, view: SandboxView, team: TeamId, query: Search
-) -> JsonList[Page[Sandbox]]:
+) -> JsonList[Sandboxes]:
     """List the team's sandboxes, the last started first."""
     metadata = dict(pair.split("=", 1) for pair in query.metadata if "=" in pair)
     if len(metadata) < len(query.metadata):
         raise InvalidRequest("write each metadata filter as key=value, and each key once")
+    if len(words := query.search.split()) > MAX_WORDS:
+        raise InvalidRequest(f"a search may have {MAX_WORDS} words at most")
     visible = (state for state in states.State if state.is_visible)
     wanted = requests.Query(
         states=frozenset(
@@ -179,13 +194,17 @@ async def list_sandboxes(
         ),
         metadata=metadata,
         template=query.template.lower() or None,
+        words=words,
         after=query.position,
         limit=query.limit + 1,
     )
     found = await engine.search(team, wanted)
     page = query.page(found, lambda each: each, lambda last: "{}.{}".format(*last.position))
+    document: dict[str, object] = {"items": HERE, "next": page.next}
+    if query.count:
+        document["counts"] = await engine.count(team, wanted)
     sandboxes = engine.load(page.items, wanted, with_variables=True)
-    return await JsonList.of(sandboxes, view.render, {"items": HERE, "next": page.next})
+    return await JsonList.of(sandboxes, view.render, document)
 
 
 @routes("GET /v1/sandboxes/{id}", To.ANY_NODE)

@@ -2,13 +2,13 @@
 
 import asyncio
 import functools
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 from msgspec import Struct, convert
 from msgspec.structs import asdict
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, Select, func, select
 
 from core.attachments.egress import spill
 from core.attachments.egress.control import Decision, Delivery
@@ -16,10 +16,11 @@ from core.host import telemetry
 from core.model import clock
 from core.network import link
 from core.storage.backlog import Backlog, Row, Rows
-from core.storage.database import BATCH, Database, delete_all, scalar
+from core.storage.database import BATCH, Database, delete_all, has_text, scalar
 from core.storage.schema import egress_audit, sandboxes, teams
 
 MAX_PAGE = 1000
+MAX_SEARCHED = 250_000  # By one request, so that none holds a thread of the database for long.
 _WRITE_LOCK = 0xA0D17
 _SETTLE_TIMEOUT = 10.0  # After this long a sandbox may end, and its records are written later.
 _ABRUPT_END = "the gateway ended abruptly"
@@ -27,6 +28,8 @@ _PUSHED_OUT = "pushed out by the team's newer records"
 
 _column = egress_audit.c
 _IS_NEW = ~_column.rule.startswith(_PUSHED_OUT)
+_IS_GAP = _column.verdict == "dropped"
+_TEXTS = _column.name, _column.address, _column.rule, _column.sandbox_id
 
 
 class Line(Struct):
@@ -35,6 +38,11 @@ class Line(Struct):
 
     def flat(self) -> dict[str, Any]:
         return {"id": self.id, **asdict(self.decision), "missing": self.decision.missing}
+
+
+class Wanted(Struct):
+    text: str
+    verdicts: Collection[str]  # If it is empty, any will do.
 
 
 class Refusals(Struct):
@@ -115,19 +123,37 @@ class AuditLog:
         newest_first: bool = False,
     ) -> list[Line]:
         """Returns a page of records. A `team_id` of None means every team, for the operator."""
-        order = _column.id.desc() if newest_first else _column.id
-        query = select(egress_audit).order_by(order).limit(limit)
-        if after is not None:
-            query = query.where(_column.id < after if newest_first else _column.id > after)
-        if team_id is not None:
-            query = query.where(_column.team_id == team_id)
-        if sandbox_id is not None:
-            query = query.where(_column.sandbox_id == sandbox_id)
-        return await self._database.read(
-            lambda db: [
-                Line(r.id, convert(r, Decision, from_attributes=True)) for r in db.execute(query)
-            ]
-        )
+        query = _in_order(team_id, sandbox_id, after, newest_first).limit(limit)
+        return await self._database.read(lambda db: _lines(db, query))
+
+    async def search(
+        self,
+        team_id: str,
+        sandbox_id: str | None,
+        after: int | None,
+        limit: int,
+        wanted: Wanted,
+        *,
+        newest_first: bool,
+    ) -> tuple[list[Line], int | None]:
+        """Looks at `MAX_SEARCHED` records. If there are more, it also returns the last one's id.
+
+        A record that stands for missing ones matches any text, because they might have.
+        """
+        everything = _in_order(team_id, sandbox_id, after, newest_first)
+
+        def search(db: Connection) -> tuple[list[Line], int | None]:
+            ids = everything.with_only_columns(_column.id)
+            query, last = everything.limit(limit), db.scalar(ids.offset(MAX_SEARCHED - 1).limit(1))
+            if last is not None:
+                query = query.where(_column.id >= last if newest_first else _column.id <= last)
+            if wanted.verdicts:
+                query = query.where(_column.verdict.in_(wanted.verdicts))
+            if wanted.text:
+                query = query.where(has_text(db, wanted.text, *_TEXTS) | _IS_GAP)
+            return _lines(db, query), last
+
+        return await self._database.read(search)
 
     async def refusals(self, team_id: str, sandbox_id: str, limit: int) -> list[Refusals]:
         """The hosts that a sandbox was refused, in the order in which each first was."""
@@ -152,6 +178,23 @@ class AuditLog:
                 last = await scalar(self._database, oldest.offset(BATCH)) or surplus
                 push_out = functools.partial(_push_out, team_id=team_id, first=first, last=last)
                 telemetry.count_missing("audit", await self._database.run(push_out))
+
+
+def _in_order(
+    team_id: str | None, sandbox_id: str | None, after: int | None, newest_first: bool
+) -> Select[Any]:
+    query = select(egress_audit).order_by(_column.id.desc() if newest_first else _column.id)
+    if after is not None:
+        query = query.where(_column.id < after if newest_first else _column.id > after)
+    if team_id is not None:
+        query = query.where(_column.team_id == team_id)
+    if sandbox_id is not None:
+        query = query.where(_column.sandbox_id == sandbox_id)
+    return query
+
+
+def _lines(db: Connection, query: Select[Any]) -> list[Line]:
+    return [Line(row.id, convert(row, Decision, from_attributes=True)) for row in db.execute(query)]
 
 
 def note_lost_node(db: Connection, team_id: str, sandbox_id: str) -> None:

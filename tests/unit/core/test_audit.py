@@ -3,7 +3,8 @@ import contextlib
 import pytest
 from sqlalchemy import text
 
-from core.attachments.egress.audit import AuditLog
+from core.attachments.egress import audit
+from core.attachments.egress.audit import AuditLog, Wanted
 from core.attachments.egress.control import Decision, Delivery
 from core.attachments.egress.gateway.tenant import RECORD_BURST, RECORDS_PER_SECOND
 from core.model.errors import Unavailable
@@ -25,6 +26,34 @@ async def test_retention_is_by_age_and_by_count_for_each_team(database):
     assert [line.decision.time for line in await log.read(quiet, None, 0)] == [10]
     left = [(line.decision.time, line.decision.missing) for line in await log.read(noisy, None, 0)]
     assert left == [(26, 17), (27, None), (28, None), (29, None)]
+
+
+@pytest.mark.parametrize("newest_first", [False, True])
+async def test_a_search_goes_through_the_log_a_part_at_a_time(database, monkeypatch, newest_first):
+    monkeypatch.setattr(audit, "MAX_SEARCHED", 4)
+    teams, log = Teams(database), AuditLog(database)
+    decisions = [
+        Decision(n, "id", "dns", "allowed" if n % 2 else "refused", "", f"host_{n % 5}.test")
+        for n in range(11)
+    ]
+    decisions.append(Decision.gap(11, "id", "too fast", {"refused": 1}))
+    for name in ("other", "own"):
+        await teams.create_key(name)
+        await log.add([Delivery(name, team := await teams.id_of(name), "id", decisions)])
+    await log.flush()
+
+    async def times(text, *verdicts):
+        found, after, wanted = [], None, Wanted(text, verdicts)
+        for _ in range(4):
+            lines, after = await log.search(team, None, after, 9, wanted, newest_first=newest_first)
+            found += [line.decision.time for line in lines]
+        assert after is None
+        return found[::-1] if newest_first else found
+
+    assert await times("HOST_0") == [0, 5, 10, 11]
+    assert await times("host_0", "refused") == [0, 10]
+    assert await times("", "allowed") == [1, 3, 5, 7, 9]
+    assert await times("h_st") == await times("%") == [11]
 
 
 async def test_a_flood_cannot_push_records_out_without_a_trace(database):

@@ -1,5 +1,6 @@
 // What the gateway allowed and refused: for the team as a page, and for one sandbox as a panel.
 
+import { AuditSearch, isGap } from "../client/audit.js";
 import { keepFresh, tailOf } from "../client/fresh.js";
 import { h, put } from "../widgets/dom.js";
 import { errorNotice } from "../widgets/feedback.js";
@@ -38,29 +39,54 @@ function egressLog(signal, columns, query) {
   const incomplete = h("p.notice", { role: "status", hidden: true });
   const rowClass = (line) => (isRefusal(line) ? "refused" : null);
   const list = table({ label: "Egress log", columns, rowClass });
-  const filter = filterBox("Filter by host or rule", draw, signal);
-  const refusedOnly = checkbox("Refused only", { onchange: draw });
+  const filter = filterBox("Filter by host or rule", onFilter, signal);
+  const refusedOnly = checkbox("Refused only", { onchange: onFilter });
   const nothing = empty("No traffic yet", h("p", "Each lookup and connection will be listed."));
-  const noMatch = empty("No line matches");
+  const [noMatch, searching] = [empty("No line matches"), empty("Searching…")];
   const read = tailOf("/v1/audit", { signal, limit: MAX_LINES, query });
-  let lines = [];
+  let [latest, search, searched] = [null, null, new AbortController()];
 
+  function onFilter() {
+    searched.abort();
+    searched = new AbortController();
+    const verdicts = refusedOnly.control.checked ? ["refused", "dropped"] : [];
+    const terms = verdicts.map((verdict) => ["verdict", verdict]);
+    if (filter.value.trim()) terms.push(["search", filter.value.trim()]);
+    const options = { signal: AbortSignal.any([signal, searched.signal]), limit: MAX_LINES };
+    search = terms.length ? new AuditSearch([...Object.entries(query), ...terms], options) : null;
+    draw();
+    refresh({ isUrgent: true });
+  }
+
+  function isWanted(line) {
+    if (refusedOnly.control.checked && !isRefusal(line)) return false;
+    return textOf(line).includes(filter.value.trim().toLowerCase());
+  }
+
+  /** Until the server has answered, a search has the latest records to go by. */
   function draw() {
-    const word = filter.value.trim().toLowerCase();
-    const wanted = refusedOnly.control.checked ? lines.filter(isRefusal) : lines;
-    const matching = wanted.filter((line) => textOf(line).includes(word));
+    if (!latest) return;
+    const lines = search?.lines.length || search?.isDone ? search.lines : latest.toReversed();
     // No filter hides this: a missing record might have matched it.
-    const gaps = lines.filter(({ verdict }) => verdict === "dropped");
+    const gaps = lines.filter(isGap);
     incomplete.hidden = gaps.length === 0;
     put(incomplete, describeGaps(gaps));
-    list.update(matching.reverse(), lines.length ? noMatch : nothing);
-    const refused = lines.filter(isRefusal).length;
-    put(summary, lines.length > 0 && `${refused} refused of the last ${lines.length}`);
+    const matching = lines.filter(isWanted);
+    list.update(matching, !search ? nothing : search.isDone ? noMatch : searching);
+    put(summary, latest.length > 0 && summaryOf(matching));
+  }
+
+  function summaryOf(shown) {
+    if (!search) return `${shown.filter(isRefusal).length} refused of the last ${shown.length}`;
+    if (!search.isDone) return `${shown.length} so far. Searching older records…`;
+    if (search.isFull) return `The newest ${shown.length} that match. Narrow the filter for more.`;
+    return `${shown.length} found in the whole log`;
   }
 
   const refresh = keepFresh({ signal, seconds: 2, notice }, async () => {
-    lines = await read();
-    draw();
+    latest = await read();
+    if (!search?.isDone) draw();
+    await search?.update(latest.at(-1)?.id ?? 0, draw);
   });
   const content = [notice.element, incomplete, list.element, summary];
   return { controls: [filter, refusedOnly], content, refresh };
@@ -74,7 +100,7 @@ function describeGaps(gaps) {
   const count = gaps.reduce((sum, { missing }) => sum + (missing ?? 0), 0);
   const amount = count === 1 ? "1 record is" : `${count} records are`;
   const what = count ? amount : "Some records may be";
-  return `${what} missing among the latest. The lines marked "dropped" say why.`;
+  return `${what} missing from this part of the log. The lines marked "dropped" say why.`;
 }
 
 function destination({ name, address, port }) {

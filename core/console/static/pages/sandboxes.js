@@ -13,15 +13,16 @@ import { actionsFor } from "./sandbox/actions.js";
 import { createSandbox } from "./sandbox/create.js";
 import { labelsOf, linkTo } from "./sandbox/naming.js";
 
-const MAX_LOADED = 1000;
 const MAX_ROWS = 200;
+const MAX_LABELS = 3;
+const OVERLONG = /^(.{100}).+/su; // The sandbox's page has all of it.
 const STATES = ["running", "paused", "suspended"];
 
 const COLUMNS = [
   { title: "Sandbox", cell: ({ id }) => linkTo(id) },
   { title: "State", cell: ({ state }) => badge(state) },
   { title: "Template", cell: ({ template }) => template, class: "clipped" },
-  { title: "Metadata", cell: (each) => chips(labelsOf(each).slice(0, 3)), class: "wide" },
+  { title: "Metadata", cell: metadataOf, class: "wide" },
   { title: "Size", cell: (each) => muted(size(each)) },
   { title: "Started", cell: ({ started_at }) => muted(relative(started_at)) },
   { title: "Ends", cell: (each) => muted(endOf(each)) },
@@ -31,26 +32,34 @@ const COLUMNS = [
 export function sandboxesPage({ signal }) {
   const [notice, summary] = [errorNotice(), h("p.summary")];
   const list = table({ label: "Sandboxes", columns: COLUMNS });
-  const filter = filterBox("Filter by id, state or metadata", draw, signal);
+  const filter = filterBox("Filter by id, state or metadata", onFilter, signal);
   const [firstSteps, noMatch] = [howToConnect(), empty("No sandbox matches")];
+  const searching = empty("Searching…");
   let page = null;
 
+  function onFilter() {
+    draw();
+    refresh({ isUrgent: true });
+  }
+
+  /** Until the server has answered a new filter, that applies to the rows that are already here. */
   function draw() {
     if (!page) return;
     const words = filter.value.toLowerCase().split(/\s+/);
     const matching = page.items.filter((each) => words.every((w) => textOf(each).includes(w)));
-    list.update(matching.slice(0, MAX_ROWS), page.items.length ? noMatch : firstSteps);
+    if (page.search !== filter.value) return list.update(matching, searching);
+    list.update(page.items, page.search.trim() ? noMatch : firstSteps);
     const notes = [
-      ...census(page.items),
-      page.next && `of the ${MAX_LOADED} that started last`,
-      matching.length > MAX_ROWS && `the first ${MAX_ROWS} are shown`,
+      ...STATES.map((state) => page.counts[state] && `${page.counts[state]} ${state}`),
+      page.next && `the ${MAX_ROWS} that started last are shown, and the filter searches all`,
     ];
     put(summary, notes.filter(Boolean).join(" · "));
   }
 
   // A new deadline has no event, hence the timer.
   const refresh = keepFresh({ signal, seconds: 15, notice }, async () => {
-    page = await get("/v1/sandboxes", { signal, query: { limit: MAX_LOADED } });
+    const query = { limit: MAX_ROWS, search: filter.value, count: true };
+    page = { ...(await get("/v1/sandboxes", { signal, query })), search: query.search };
     draw();
   });
   onChange({ signal }, refresh);
@@ -59,14 +68,15 @@ export function sandboxesPage({ signal }) {
   return h("div.page", heading("Sandboxes", filter, create), notice.element, list.element, summary);
 }
 
+function metadataOf(sandbox) {
+  const labels = labelsOf(sandbox);
+  const others = labels.length - MAX_LABELS;
+  const shown = labels.slice(0, MAX_LABELS).map((each) => each.replace(OVERLONG, "$1…"));
+  return chips(others > 0 ? [...shown, `${others} more`] : shown);
+}
+
 const endOf = ({ ends_at, timeout }) =>
   ends_at ? relative(ends_at) : `${duration(timeout)} after a wake`;
 
 const textOf = (each) =>
   [each.id, each.state, each.template, ...labelsOf(each)].join().toLowerCase();
-
-const census = (sandboxes) =>
-  STATES.map((state) => {
-    const count = sandboxes.filter((each) => each.state === state).length;
-    return count && `${count} ${state}`;
-  });

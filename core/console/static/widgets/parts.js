@@ -46,6 +46,7 @@ export const facts = (values) =>
 export function filterBox(label, oninput, signal) {
   const box = h("input.filter", {
     type: "search",
+    maxlength: 512,
     placeholder: label,
     "aria-label": label,
     oninput,

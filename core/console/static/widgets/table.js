@@ -23,7 +23,9 @@ export function table({ label, columns, key = (item) => item.id, rowClass = () =
   scrollableByKeyboard(element, grid);
 
   const cellsOf = (item) =>
-    columns.map((each) => h("td", { class: each.class, "data-title": each.title }, each.cell(item)));
+    columns.map((each) =>
+      h("td", { class: each.class, "data-title": each.title }, each.cell(item)),
+    );
 
   function rowOf(item) {
     const row = rows.get(key(item)) ?? { element: h("tr") };
