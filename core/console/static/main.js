@@ -1,8 +1,6 @@
 // Shows the sign-in until there is a key that works, and from then on the page in the address.
 
-import { get } from "./client/api.js";
 import { followTeam } from "./client/events.js";
-import { session } from "./client/session.js";
 import { cataloguePage } from "./pages/catalogue.js";
 import { egressPage } from "./pages/egress.js";
 import { eventsPage } from "./pages/events.js";
@@ -15,7 +13,7 @@ import { teamsPage } from "./pages/operator/teams.js";
 import { sandboxPage } from "./pages/sandbox/page.js";
 import { sandboxesPage } from "./pages/sandboxes.js";
 import { secretsPage } from "./pages/secrets.js";
-import { signInPage } from "./pages/sign-in.js";
+import { signIn } from "./pages/sign-in.js";
 import { snapshotsPage } from "./pages/snapshots.js";
 import { templatePage } from "./pages/template.js";
 import { templatesPage } from "./pages/templates.js";
@@ -55,13 +53,7 @@ const app = document.getElementById("app");
 let visit = new AbortController();
 
 async function start() {
-  if (!session.key) return app.replaceChildren(signInPage({ onKey: start }));
-  try {
-    session.me = await get("/v1/me");
-  } catch (error) {
-    session.forget();
-    return app.replaceChildren(signInPage({ onKey: start, refusal: error.message }));
-  }
+  await signIn(app);
   const main = h("main", { tabindex: -1 });
   const { element, markSection } = frame(main);
   app.replaceChildren(element);

@@ -22,6 +22,13 @@ export const session = {
     sessionStorage.clear();
   },
 
+  /** Goes back to the default team. Returns whether another had been chosen. */
+  dropTeam() {
+    const wasChosen = sessionStorage.getItem("team") !== null;
+    sessionStorage.removeItem("team");
+    return wasChosen;
+  },
+
   /** For the operator. The reload leaves nothing of the last team on the page. */
   actFor(team, address = location.hash.split("/", 2).join("/")) {
     leavePage();
