@@ -2,8 +2,9 @@ BIN := .venv/bin
 
 # The parts of the tests. tests/parts.py says which tests each has.
 QUICK_PARTS := quick-system quick-rest quick-firecracker
-SLOW_PARTS := system acknowledged commands clients interfaces public-templates \
-	cluster cluster-faults deployment pods vm-system vm-isolation vm-services vm-nesting vm-docker \
+SLOW_PARTS := system acknowledged commands clients console console-variants interfaces \
+	public-templates cluster cluster-faults deployment pods \
+	vm-system vm-isolation vm-services vm-nesting vm-docker vm-console \
 	vm-disk vm-disk-holds vm-capacity vm-load vm-model \
 	vm-upgrades vm-old-backup vm-volumes vm-cluster vm-interpreter vm-public-templates \
 	vm-crashes vm-crashes-pausing vm-crashes-saving vm-conformance \

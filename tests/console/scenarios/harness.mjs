@@ -2,16 +2,19 @@
 
 import { deepEqual, ok } from "node:assert/strict";
 import { setTimeout as sleep } from "node:timers/promises";
-import { launch } from "./chromium.mjs";
+import { launch } from "./support/browser.mjs";
 
 export const { E2B_API_URL: SERVER, E2B_API_KEY: KEY, OPERATOR_KEY, TEAM } = process.env;
 
-const PATIENCE_MS = 120_000;
+const PATIENCE_MS = Number(process.env.PATIENCE_MS ?? 120_000);
 
 /** Fails too if the page throws, breaks its policy, opens an alert or calls another origin. */
 export async function scenario(steps, { origin = SERVER } = {}) {
   await using browser = await launch();
-  const context = await browser.newContext({ viewport: { width: 1280, height: 800 } });
+  const context = await browser.newContext({
+    viewport: { width: 1280, height: 800 },
+    ignoreHTTPSErrors: true, // The server's own authority is in no browser's store.
+  });
   context.setDefaultTimeout(PATIENCE_MS);
   const page = await context.newPage();
   const problems = [];
@@ -79,6 +82,12 @@ export async function api(line, body) {
   const text = await response.text();
   ok(response.ok, text);
   return response.headers.get("content-type") === "application/json" ? JSON.parse(text) : text;
+}
+
+/** Sends the server "TERM" or "KILL", or has it "start". Returns what it logged meanwhile. */
+export async function switchServer(action) {
+  const response = await fetch(`${process.env.SWITCH}/${action}`, { method: "POST" });
+  return response.text();
 }
 
 export const create = (body) => api("POST /v1/sandboxes", { timeout: 900, ...body });

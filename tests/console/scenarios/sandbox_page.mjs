@@ -14,7 +14,7 @@ await scenario(async (first) => {
 
   const page = await first.context().newPage(); // The harness lets `first` reach no other origin.
   await signIn(page);
-  await page.goto(`http://${host.replace("{port}", 8000)}`);
+  await page.goto(`${new URL(SERVER).protocol}//${host.replace("{port}", 8000)}`);
   await page.getByText("From the sandbox").waitFor();
 
   const found = await page.evaluate(async (server) => {
