@@ -20,7 +20,7 @@ class Browsers:
         self._environments, self.home = environments, home
         shutil.copytree(SCENARIOS, home, dirs_exist_ok=True)
         shutil.copy(clients.SCENARIOS / "chromium.mjs", home)
-        modules = environments.node_modules("npm-console", "playwright-core")
+        modules = environments.node_modules("npm-console", "playwright-core", "e2b", "axe-core")
         (home / "node_modules").symlink_to(modules)
 
     def run(self, server, script, browser="CHROMIUM", **variables):
@@ -28,6 +28,8 @@ class Browsers:
         variables["OPERATOR_KEY"] = server.space("keys", "operator")
         if patience := os.getenv("TEST_PATIENCE_MS"):  # To see a failure sooner.
             variables["PATIENCE_MS"] = patience
+        if pictures := os.getenv("TEST_SCREENSHOTS"):  # A directory, to see every page.
+            variables["SCREENSHOTS"] = os.path.abspath(pictures)
         node = self._environments.node_bin / "node"
         return run_as_client(server, self.home, node, script, **variables)
 
