@@ -35,7 +35,7 @@ class Browsers:
 
     def check(self, server, name, browser="CHROMIUM", *, tls=False):
         """Runs a scenario for a new team. `server` may be a cluster."""
-        team = f"{browser.lower()}-{'tls-' * tls}{name}".replace("_", "-")
+        team = f"{browser.lower()}-{'tls-' * tls}{Path(name).name}".replace("_", "-")
         variables = {"TEAM": team, "E2B_API_KEY": server.space("keys", "create", "--team", team)}
         if tls:
             urls = (variable for variable, value in server.env.items() if value == server.url)

@@ -14,7 +14,8 @@ const GROUPS = [
 ];
 const FOR_THE_OPERATOR = ["Nodes", "Teams", "Keys", "Quotas", "Changes"];
 
-export const brand = () => h("div.brand", h("img", { src: "/console/icon.svg", alt: "" }), "SPACE");
+export const brand = () =>
+  h("span.brand", h("img", { src: "/console/icon.svg", alt: "" }), "SPACE");
 
 export function frame(main) {
   const { operator, team, runtime } = session.me;

@@ -59,7 +59,7 @@ function signInForm() {
   const form = h(
     "form.card",
     { onsubmit },
-    brand(),
+    h("h1", brand()),
     field("API key", key),
     notice.element,
     h("button.primary", "Sign in"),

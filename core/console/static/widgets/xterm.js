@@ -41,7 +41,10 @@ export async function openTerminal(container) {
   terminal.parser.registerOscHandler(8, () => true); // Output may not make links.
   terminal.attachCustomKeyEventHandler((event) => !(event.key === "Tab" && event.shiftKey));
   terminal.loadAddon(fitting(container));
+  const others = new Set(document.body.children);
   terminal.open(container);
+  // It measures letters in an element outside the page, which a screen reader would read out.
+  for (const each of document.body.children) if (!others.has(each)) each.ariaHidden = "true";
   return terminal;
 }
 
