@@ -20,7 +20,9 @@ class Browsers:
         self._environments, self.home = environments, home
         shutil.copytree(SCENARIOS, home, dirs_exist_ok=True)
         shutil.copy(clients.SCENARIOS / "chromium.mjs", home)
-        modules = environments.node_modules("npm-console", "playwright-core", "e2b", "axe-core")
+        modules = environments.node_modules(
+            "npm-console", "playwright-core", "e2b", "@e2b/desktop", "axe-core"
+        )
         (home / "node_modules").symlink_to(modules)
 
     def run(self, server, script, browser="CHROMIUM", **variables):

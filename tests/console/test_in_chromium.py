@@ -7,7 +7,7 @@ from tests.harness.marks import slow_except
 
 pytestmark = pytest.mark.timeout(1800)
 
-QUICK = ("first_visit", "sandbox_page", "windows", "second_thoughts")
+QUICK = ("first_visit", "sandbox_page", "windows", "second_thoughts", "secrets")
 
 
 @pytest.mark.parametrize("name", slow_except(NAMES, *QUICK))

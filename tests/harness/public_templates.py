@@ -9,9 +9,12 @@ and ready commands, and the memory snapshot.
 """
 
 import contextlib
+import copy
 import fcntl
+import shlex
 import shutil
 import subprocess
+from pathlib import Path
 
 from e2b import Template
 
@@ -21,10 +24,13 @@ from core.templates.base import base_template
 from tests.harness import package_hosts
 from tests.harness.cache import CACHE, CACHE_DIR
 from tests.harness.hosts import ThisMachine
+from tests.harness.ledger import NO_POOLS
 from tests.harness.servers import serving
 from tests.lab.vm import Lab
 
 INTERPRETER = "code-interpreter-v1"
+_SMALL = Path(__file__).with_name("small_catalogue.py").read_text()
+_SMALL_FLAGS = (*NO_POOLS, "--disk", "256MiB", "--max-template-size", "256MiB", "--max-builds", "1")
 
 
 def fill_the_cache(outside, name):
@@ -83,6 +89,16 @@ def own_cache(host):
         yield own
     finally:
         host.sh(f"rm -r {own}")
+
+
+@contextlib.contextmanager
+def with_small_catalogue(host):
+    """Yields a host whose `space` has that catalogue, and the flags for a cache of its own."""
+    with own_cache(host := copy.copy(host)) as cache:
+        host.space = f"{cache}/space"
+        host.sh(f"printf %s {shlex.quote(f'#!{host.python}{chr(10)}{_SMALL}')} > {host.space}")
+        host.sh(f"chmod +x {host.space}")
+        yield host, ("--cache-dir", cache, *_SMALL_FLAGS)
 
 
 @contextlib.contextmanager

@@ -1,11 +1,7 @@
 """Public templates are built at their first use, once, and are shared through the cache."""
 
-import contextlib
-import copy
 import json
-import shlex
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 from e2b import SandboxException, Template
@@ -13,22 +9,8 @@ from e2b import SandboxException, Template
 from tests.harness import native
 from tests.harness.hosts import ThisMachine
 from tests.harness.internet import PRIVATE, A
-from tests.harness.ledger import NO_POOLS
-from tests.harness.public_templates import own_cache
+from tests.harness.public_templates import with_small_catalogue
 from tests.harness.servers import eventually, serving
-
-FLAGS = (*NO_POOLS, "--disk", "256MiB", "--max-template-size", "256MiB", "--max-builds", "1")
-PROGRAM = Path(__file__).parents[1].joinpath("harness/small_catalogue.py").read_text()
-
-
-@contextlib.contextmanager
-def with_small_catalogue(host):
-    """Yields a host whose `space` has that catalogue, and the flags for a cache of its own."""
-    with own_cache(host := copy.copy(host)) as cache:
-        host.space = f"{cache}/space"
-        host.sh(f"printf %s {shlex.quote(f'#!{host.python}{chr(10)}{PROGRAM}')} > {host.space}")
-        host.sh(f"chmod +x {host.space}")
-        yield host, ("--cache-dir", cache, *FLAGS)
 
 
 @pytest.fixture(scope="module")

@@ -51,7 +51,7 @@ export function cataloguePage({ signal }) {
     whenEmpty: () => empty("No public templates"),
   });
   const top = h("div", heading("Catalogue"), h("p.summary", ABOUT));
-  return h("div.page", top, list.element, logSection);
+  return h("div.page", top, logSection, list.element);
 }
 
 const build = (name) =>

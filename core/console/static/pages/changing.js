@@ -9,7 +9,7 @@ import { actionButton } from "../widgets/feedback.js";
 /** A button that a read-only key is not offered. `onDone` follows the action, however it ends. */
 export function changeButton(label, action, onDone, kind = "small") {
   if (session.me.read_only) return null;
-  const run = () => action().finally(() => onDone?.());
+  const run = () => action().finally(() => onDone?.({ isUrgent: true }));
   return actionButton(label, run, { class: kind });
 }
 

@@ -23,7 +23,7 @@ export function listing({ signal, seconds = 3, read, whenEmpty, ...options }) {
 
   function go(cursors) {
     wanted = cursors;
-    refresh();
+    refresh({ isUrgent: true });
   }
 
   function turn(step) {

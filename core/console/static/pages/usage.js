@@ -1,6 +1,7 @@
 // What the team has used on each day, as plots, as a table and as CSV.
 
 import { get, request } from "../client/api.js";
+import { serverTime } from "../client/clock.js";
 import { keepFresh } from "../client/fresh.js";
 import { session } from "../client/session.js";
 import { bars } from "../widgets/bars.js";
@@ -47,7 +48,7 @@ export function usagePage({ signal }) {
   function onsubmit(event) {
     event.preventDefault();
     asked = queryOf(form);
-    refresh();
+    refresh({ isUrgent: true });
   }
 
   const list = listing({
@@ -70,7 +71,7 @@ export function usagePage({ signal }) {
       update(days.map((day) => ({ label: day, value: total(day) })));
     }
     lines = [...byDay.values()].reverse().flat();
-    if (shown === query) list.refresh();
+    if (shown === query) list.refresh({ isUrgent: true });
     else list.restart();
     shown = query;
   });
@@ -78,7 +79,7 @@ export function usagePage({ signal }) {
   async function download() {
     const query = { ...queryOf(form), format: "csv" };
     const response = await request("GET", "/v1/usage", { query });
-    saveAs(`usage-${query.since}-to-${query.until ?? dayAt(Date.now())}.csv`, await response.blob());
+    saveAs(`usage-${query.since}-to-${query.until ?? dayAt(serverTime())}.csv`, await response.blob());
   }
 
   return h(
@@ -102,7 +103,7 @@ const dayAt = (time) => new Date(time).toISOString().slice(0, 10);
 
 /** A last day that is left empty is today, so that a page that stays open follows the date. */
 function periodForm(onsubmit) {
-  const first = dayAt(Date.now() - (USUAL_DAYS - 1) * DAY_MS);
+  const first = dayAt(serverTime() - (USUAL_DAYS - 1) * DAY_MS);
   return h(
     "form.options",
     { onsubmit, "aria-label": "Period" },
@@ -116,7 +117,7 @@ function periodForm(onsubmit) {
 
 const queryOf = (form) => Object.fromEntries([...new FormData(form)].filter(([, value]) => value));
 
-function daysOf({ since, until = dayAt(Date.now()) }) {
+function daysOf({ since, until = dayAt(serverTime()) }) {
   const length = (Date.parse(until) - Date.parse(since)) / DAY_MS + 1;
   if (length < 1) throw new Error("The first day is after the last.");
   if (!(length <= MAX_DAYS)) {

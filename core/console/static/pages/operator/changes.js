@@ -7,8 +7,8 @@ import { listing, pageFrom } from "../listing.js";
 
 const COLUMNS = [
   { title: "Time", cell: ({ time }) => muted(clock(time)) },
-  { title: "Change", cell: ({ message }) => visible(message), class: "prose" },
-  { title: "By", cell: ({ actor }) => muted(visible(actor)), class: "wrapped" },
+  { title: "Change", cell: ({ message }) => visible(message), class: "fluid" },
+  { title: "By", cell: ({ actor }) => muted(visible(actor)), class: "fluid" },
 ];
 
 export function changesPage({ signal }) {

@@ -1,6 +1,7 @@
 // Every team's API keys, for the operator.
 
 import { call, get } from "../../client/api.js";
+import { serverTime } from "../../client/clock.js";
 import { session } from "../../client/session.js";
 import { amountInput, secondsFrom } from "../../widgets/amounts.js";
 import { ask } from "../../widgets/dialog.js";
@@ -50,7 +51,7 @@ const textOf = ({ id, hint, team, label }) => [id, hint, team, label].join();
 
 const newestFirst = (a, b) => Date.parse(b.created_at) - Date.parse(a.created_at);
 
-const hasExpired = ({ expires_at }) => Boolean(expires_at) && Date.parse(expires_at) < Date.now();
+const hasExpired = ({ expires_at }) => Boolean(expires_at) && Date.parse(expires_at) < serverTime();
 
 const timeOrNever = (time) => muted(time ? relative(time) : "Never");
 

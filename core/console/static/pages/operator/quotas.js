@@ -11,7 +11,7 @@ import { changeButton } from "../changing.js";
 import { listing, matching, pageOf } from "../listing.js";
 
 const MAX_LIMIT = 10 ** 9;
-const ABOUT = "Lowering a limit removes nothing that a team already has.";
+const ABOUT = '"none" means no limit. Lowering a limit removes nothing that a team already has.';
 
 // Each limit's name in the API, its column's title, and its field's label.
 const LIMITS = [

@@ -1,4 +1,4 @@
-// Browsing a volume. It reads only when asked, since in a cluster each read ties the volume to a node.
+// Browsing a volume. It reads only when asked, since in a cluster a read ties the volume to a node.
 
 import { call } from "../../client/api.js";
 import { Files } from "../../client/files.js";
@@ -41,7 +41,7 @@ export function volumeFiles({ id, is_snapshot }, signal) {
 
   function showDirectory(path, found) {
     entries = found.toSorted(directoriesFirst);
-    if (path === listed) list.refresh();
+    if (path === listed) list.refresh({ isUrgent: true });
     else list.restart();
     listed = path;
     const note = `Only ${count(MAX_ENTRIES)} of its entries are listed.`;
