@@ -13,6 +13,8 @@ from tests.harness.environments import run_as_client
 SCENARIOS = Path(__file__).with_name("scenarios")
 NAMES = sorted(path.stem for path in SCENARIOS.glob("*.mjs") if path.stem != "harness")
 _PROGRAMS = {"CHROMIUM": "chromium", "FIREFOX": "firefox-esr"}
+# Later releases send a command that no released Firefox has.
+_FOR_FIREFOX = "playwright-for-firefox@npm:playwright-core@1.64"
 
 
 class Browsers:
@@ -21,7 +23,7 @@ class Browsers:
         shutil.copytree(SCENARIOS, home, dirs_exist_ok=True)
         shutil.copy(clients.SCENARIOS / "chromium.mjs", home)
         modules = environments.node_modules(
-            "npm-console", "playwright-core", "e2b", "@e2b/desktop", "axe-core"
+            "npm-console", "playwright-core", _FOR_FIREFOX, "e2b", "@e2b/desktop", "axe-core"
         )
         (home / "node_modules").symlink_to(modules)
 

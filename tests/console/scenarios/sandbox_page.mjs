@@ -1,7 +1,7 @@
 // A page that a sandbox serves has none of the console's sign-in, even in the console's own tab.
 
 import { deepEqual, equal } from "node:assert/strict";
-import { SERVER, create, run, scenario, signIn } from "./harness.mjs";
+import { SERVER, create, eventually, run, scenario, signIn } from "./harness.mjs";
 
 await scenario(async (first) => {
   const { id, host } = await create();
@@ -31,18 +31,21 @@ await scenario(async (first) => {
   }, SERVER);
   deepEqual(found, { stored: 0, plain: 401, withCredentials: "blocked" });
 
-  const refusal = page.waitForEvent("console", (each) => each.text().includes("frame-ancestors"));
+  // Chromium names the policy in its log, and Firefox in the address of the frame's error page.
+  const refusal = process.env.FIREFOX
+    ? eventually(() => page.frames().some((each) => each.url().includes("e=cspBlocked")))
+    : page.waitForEvent("console", (each) => each.text().includes("frame-ancestors"));
   await page.evaluate((src) => {
     document.body.append(Object.assign(document.createElement("iframe"), { src }));
   }, `${SERVER}/console`);
   await refusal;
 
-  // The browser gives a popup a copy of its tab's storage, so this one is signed in. What matters
-  // is that the page which opened it is left with no handle on it.
+  // Chromium gives a popup a copy of its tab's storage, so there this one is signed in. What
+  // matters is that the page which opened it is left with no handle on it.
   const opening = page.waitForEvent("popup");
   await page.evaluate((url) => void (window.handle = open(url)), `${SERVER}/console`);
   const popup = await opening;
-  await popup.getByText(id).waitFor();
+  await popup.getByText(process.env.FIREFOX ? "API key" : id).waitFor();
   equal(await page.evaluate(() => window.handle.closed), true);
   equal(await popup.evaluate(() => opener), null);
 
