@@ -2,6 +2,7 @@
 
 import { call, get } from "../client/api.js";
 import { announce } from "../client/events.js";
+import { maker } from "../client/making.js";
 import { ask } from "../widgets/dialog.js";
 import { h, put } from "../widgets/dom.js";
 import { toast, toastError } from "../widgets/feedback.js";
@@ -43,13 +44,15 @@ export function snapshotsPage({ signal }) {
 
 /** Without an id, it asks which sandbox. */
 export async function takeSnapshot(id) {
+  const make = maker(({ name, created_at }) => name + created_at);
   async function submit({ sandbox = id, name, mayReplace }) {
     name = name.trim();
     if (name && !mayReplace && (await isTaken(name))) {
       throw new Error(`The name ${name} is in use. Choose another, or tick the box to replace it.`);
     }
-    const path = `/v1/sandboxes/${encodeURIComponent(sandbox.trim())}/snapshots`;
-    return call("POST", path, { json: { name: name || null } });
+    const source = encodeURIComponent(sandbox.trim());
+    const listed = `/v1/snapshots?sandbox=${source}`;
+    return make(`/v1/sandboxes/${source}/snapshots`, { name: name || null }, { listed });
   }
   const body = [
     !id && sandboxField(),

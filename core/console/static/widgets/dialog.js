@@ -32,7 +32,7 @@ export function ask({ title, body, verb, isDangerous = false, submit = () => tru
       if (dialog.open) accepted = { result };
       close();
     } catch (error) {
-      notice.show(error);
+      notice.show(error.mayHaveActed && !undo ? new Error(inDoubt(error)) : error);
     }
     showBusy(false);
   }
@@ -53,3 +53,6 @@ export function ask({ title, body, verb, isDangerous = false, submit = () => tru
     }),
   );
 }
+
+const inDoubt = ({ message }) =>
+  `${message.replace(/\.?$/, ".")} The request may have gone ahead all the same.`;

@@ -1,6 +1,7 @@
 // Making, changing and deleting webhooks.
 
 import { call } from "../../client/api.js";
+import { maker } from "../../client/making.js";
 import { ask } from "../../widgets/dialog.js";
 import { h } from "../../widgets/dom.js";
 import { named, toned } from "../../widgets/labels.js";
@@ -22,13 +23,15 @@ export function actionsFor(webhook, onDone, kind) {
   ];
 }
 
-export const createWebhook = () =>
-  ask({
-    title: "New webhook",
-    body: fields({ events: EVENT_TYPES }),
-    verb: "Create",
-    submit: (values) => call("POST", "/v1/webhooks", { json: requestFrom(values) }),
-  });
+export function createWebhook() {
+  const make = maker(({ id }) => id);
+  function submit(values) {
+    const isLike = ({ name }) => name === values.name;
+    return make("/v1/webhooks", requestFrom(values), { listed: "/v1/webhooks", isLike });
+  }
+  const body = fields({ events: EVENT_TYPES });
+  return ask({ title: "New webhook", body, verb: "Create", submit });
+}
 
 const patch = ({ id }, json) => call("PATCH", `/v1/webhooks/${id}`, { json });
 
