@@ -1,6 +1,7 @@
 """Runs the files in `scenarios/`, which hold the steps and the checks, in a real browser."""
 
 import contextlib
+import functools
 import http.server
 import os
 import shutil
@@ -9,6 +10,7 @@ from pathlib import Path
 
 from tests.clients import clients
 from tests.harness.environments import run_as_client
+from tests.harness.native import ok
 
 SCENARIOS = Path(__file__).with_name("scenarios")
 NAMES = sorted(path.stem for path in SCENARIOS.glob("*.mjs") if path.stem != "harness")
@@ -29,7 +31,7 @@ class Browsers:
 
     def run(self, server, script, browser="CHROMIUM", **variables):
         variables[browser] = self._environments.program(_PROGRAMS[browser])
-        variables["OPERATOR_KEY"] = server.space("keys", "operator")
+        variables["OPERATOR_KEY"] = _operator_key(server)
         if patience := os.getenv("TEST_PATIENCE_MS"):  # To see a failure sooner.
             variables["PATIENCE_MS"] = patience
         if pictures := os.getenv("TEST_SCREENSHOTS"):  # A directory, to see every page.
@@ -40,13 +42,22 @@ class Browsers:
     def check(self, server, name, browser="CHROMIUM", *, tls=False):
         """Runs a scenario for a new team. `server` may be a cluster."""
         team = f"{browser.lower()}-{'tls-' * tls}{Path(name).name}".replace("_", "-")
-        variables = {"TEAM": team, "E2B_API_KEY": server.space("keys", "create", "--team", team)}
+        headers = {"X-API-Key": _operator_key(server)}
+        key = ok(server.api.post("/v1/keys", json={"team": team}, headers=headers))["key"]
+        variables = {"TEAM": team, "E2B_API_KEY": key}
+        if nodes := getattr(server, "nodes", None):
+            variables["NODES"] = " ".join(node.name for node in nodes)
         if tls:
             urls = (variable for variable, value in server.env.items() if value == server.url)
             variables |= dict.fromkeys(urls, server.url.replace("http:", "https:"))
         with _switch(getattr(server, "replicas", [server])) as url:
             done = self.run(server, f"{name}.mjs", browser, SWITCH=url, **variables)
         assert done.returncode == 0, done.stdout + done.stderr
+
+
+@functools.cache
+def _operator_key(server):
+    return server.space("keys", "operator")
 
 
 @contextlib.contextmanager

@@ -4,6 +4,8 @@ import { equal } from "node:assert/strict";
 import { hostname } from "node:os";
 import { OPERATOR_KEY, TEAM, create, press, rowWith, scenario, signIn } from "./harness.mjs";
 
+const NODES = process.env.NODES?.split(" ") ?? [hostname()];
+
 await scenario(async (page) => {
   const { id } = await create();
   await signIn(page, { at: "#/nodes" });
@@ -14,8 +16,10 @@ await scenario(async (page) => {
   await page.getByLabel("API key").waitFor();
 
   await signIn(page, { key: OPERATOR_KEY, at: "#/nodes" });
-  await rowWith(page.getByLabel("Nodes"), hostname()).getByText("ready").waitFor();
-  await rowWith(page.getByLabel("Warm pools"), "base").waitFor();
+  for (const name of NODES) {
+    await rowWith(page.getByLabel("Nodes"), name).getByText("ready").waitFor();
+  }
+  await rowWith(page.getByLabel("Warm pools"), "base").first().waitFor();
 
   await press(page, "Sandboxes", "link");
   await page.locator(".table").waitFor();

@@ -26,7 +26,7 @@ await scenario(async (page) => {
     const answer = await holdAnswer(page, "POST .*/input");
     await page.keyboard.type("e"); // The shell gets this, and the page never hears that it has.
     await answer.came();
-    doesNotMatch(await switchServer(signal), /Traceback|ERROR|Exception|never retrieved/i);
+    doesNotMatch(await switchServer(signal), /traceback|error|exception|cancel/i);
     await answer.lose();
     await page.getByText("What you type will be sent when it is back.").waitFor();
 
