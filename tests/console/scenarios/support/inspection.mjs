@@ -13,12 +13,12 @@ export async function faultsOf(page, name) {
   const faults = [];
   for (const [size, viewport] of Object.entries({ phone: PHONE, wide: WIDE })) {
     await page.setViewportSize(viewport);
-    for (const colorScheme of ["dark", "light"]) {
-      await page.emulateMedia({ colorScheme });
+    for (const theme of ["dark", "light"]) {
+      await page.evaluate(useTheme, theme);
       await page.evaluate(twoFrames);
       const found = [...(await page.evaluate(findings)), ...(await page.evaluate(misfits))];
-      faults.push(...found.map((each) => `${name}, ${size}, ${colorScheme}: ${each}`));
-      if (SCREENSHOTS) await page.screenshot({ path: `${SCREENSHOTS}/${name}-${size}-${colorScheme}.png` });
+      faults.push(...found.map((each) => `${name}, ${size}, ${theme}: ${each}`));
+      if (SCREENSHOTS) await page.screenshot({ path: `${SCREENSHOTS}/${name}-${size}-${theme}.png` });
     }
     faults.push(...(await outOfReach(page)).map((each) => `${name}, ${size}: ${each}`));
   }
@@ -26,6 +26,11 @@ export async function faultsOf(page, name) {
 }
 
 export const inspect = async (page, name) => deepEqual(await faultsOf(page, name), []);
+
+/** As the picker does, which a dialog covers and the sign-in lacks. */
+function useTheme(theme) {
+  document.documentElement.style.colorScheme = theme;
+}
 
 const twoFrames = () =>
   new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)));
