@@ -32,7 +32,9 @@ await scenario(async (page) => {
 
   await only("Keys");
   const apiKey = await makeKey({ Label: "CI", "Days that it lasts, or a time such as 12h": "3" });
-  await rowWith(page, "CI").getByText(/^in (2 d 23 h|3 d)$/).waitFor();
+  await rowWith(page, "CI")
+    .getByText(/^in (2 d 23 h|3 d)$/)
+    .waitFor();
   const reader = await makeKey({ Label: "dashboard", "Read-only": true });
   const { sandboxId } = await Sandbox.create({ apiKey, timeoutMs: 900_000 });
   const list = async (apiKey) => (await Sandbox.list({ apiKey }).nextItems()).length;
@@ -69,6 +71,8 @@ await scenario(async (page) => {
 
   await goTo(page, "Changes");
   for (const change of ["Made the team", "Revoked the key", "Set the quota", "Deleted the team"]) {
-    await rowWith(page, new RegExp(`${change}.* ${NEW}`)).first().waitFor();
+    await rowWith(page, new RegExp(`${change}.* ${NEW}`))
+      .first()
+      .waitFor();
   }
 });

@@ -54,9 +54,8 @@ await scenario(async (page) => {
 
   const stored = await page.evaluate(() => JSON.stringify([sessionStorage, localStorage]));
   const seen = [await page.content(), stored, ...(await Promise.all(answers))].join();
-  deepEqual([seen.includes("placeholder"), seen.includes(FIRST), seen.includes(SECOND)], [
-    true,
-    false,
-    false,
-  ]);
+  deepEqual(
+    [seen.includes("placeholder"), seen.includes(FIRST), seen.includes(SECOND)],
+    [true, false, false],
+  );
 });

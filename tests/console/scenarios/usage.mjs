@@ -2,7 +2,16 @@
 
 import { deepEqual, equal, match, ok } from "node:assert/strict";
 import { Sandbox } from "e2b";
-import { OPERATOR_KEY, TEAM, api, eventually, press, rowWith, scenario, signIn } from "./harness.mjs";
+import {
+  OPERATOR_KEY,
+  TEAM,
+  api,
+  eventually,
+  press,
+  rowWith,
+  scenario,
+  signIn,
+} from "./harness.mjs";
 import { downloaded } from "./support/forms.mjs";
 
 await scenario(async (page) => {

@@ -24,7 +24,13 @@ export const wordsIn = (text) => text.split(/[\s,]+/).filter(Boolean);
 
 /** Resolves to true once it is gone. */
 export const confirmDeletion = ({ title, body, verb = "Delete", path, query }) =>
-  ask({ title, body: h("p", body), verb, isDangerous: true, submit: () => remove(path, { query }) });
+  ask({
+    title,
+    body: h("p", body),
+    verb,
+    isDangerous: true,
+    submit: () => remove(path, { query }),
+  });
 
 /** Resolves to null if there is no such thing. */
 export const lookUp = (path, options) =>

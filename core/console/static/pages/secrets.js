@@ -67,7 +67,10 @@ const pins = (names) => (names.length ? chips(names) : muted("Any"));
 /** `scope()` gives the query that names the scope, or null while that is incomplete. */
 function scopePicker(onChange) {
   const options = Object.entries(SCOPES).map(([value, name]) => h("option", { value }, name));
-  const [kind, which] = [h("select", { onchange }, options), textInput(null, { oninput: onChange })];
+  const [kind, which] = [
+    h("select", { onchange }, options),
+    textInput(null, { oninput: onChange }),
+  ];
   const whichField = h("div");
   function onchange() {
     which.value = "";

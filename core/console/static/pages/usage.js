@@ -79,7 +79,10 @@ export function usagePage({ signal }) {
   async function download() {
     const query = { ...queryOf(form), format: "csv" };
     const response = await request("GET", "/v1/usage", { query });
-    saveAs(`usage-${query.since}-to-${query.until ?? dayAt(serverTime())}.csv`, await response.blob());
+    saveAs(
+      `usage-${query.since}-to-${query.until ?? dayAt(serverTime())}.csv`,
+      await response.blob(),
+    );
   }
 
   return h(

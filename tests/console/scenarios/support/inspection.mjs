@@ -18,7 +18,8 @@ export async function faultsOf(page, name) {
       await page.evaluate(twoFrames);
       const found = [...(await page.evaluate(findings)), ...(await page.evaluate(misfits))];
       faults.push(...found.map((each) => `${name}, ${size}, ${theme}: ${each}`));
-      if (SCREENSHOTS) await page.screenshot({ path: `${SCREENSHOTS}/${name}-${size}-${theme}.png` });
+      if (SCREENSHOTS)
+        await page.screenshot({ path: `${SCREENSHOTS}/${name}-${size}-${theme}.png` });
     }
     faults.push(...(await outOfReach(page)).map((each) => `${name}, ${size}: ${each}`));
   }
@@ -63,7 +64,12 @@ async function outOfReach(page) {
     const skipped = ":disabled, [role=tab][aria-selected=false]";
     const controls = [...scope.querySelectorAll("a, button, input, select, textarea, summary")];
     const left = controls.filter((each) => each.checkVisibility() && !each.matches(skipped));
-    const walk = { left: new Set(left), first: left[0], unmarked: [], before: document.activeElement };
+    const walk = {
+      left: new Set(left),
+      first: left[0],
+      unmarked: [],
+      before: document.activeElement,
+    };
     left.at(-1).focus();
     walk.left.delete(left.at(-1));
     return walk;
@@ -83,7 +89,9 @@ async function outOfReach(page) {
     before.focus();
     scrollTo(0, 0);
     return [
-      ...[...left].filter((each) => each.isConnected).map((each) => `no key reaches ${each.outerHTML}`),
+      ...[...left]
+        .filter((each) => each.isConnected)
+        .map((each) => `no key reaches ${each.outerHTML}`),
       ...unmarked.map((each) => `the focus does not show on ${each.outerHTML}`),
     ];
   });

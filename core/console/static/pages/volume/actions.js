@@ -41,7 +41,8 @@ function copy({ id, name }, kind) {
     title,
     body: [h("p", "This makes a copy of ", named(name), `. ${advice}`), nameField()],
     verb,
-    submit: ({ name }) => call("POST", `/v1/volumes/${id}/${kind}`, { json: { name: name.trim() } }),
+    submit: ({ name }) =>
+      call("POST", `/v1/volumes/${id}/${kind}`, { json: { name: name.trim() } }),
   }).then(report);
 }
 

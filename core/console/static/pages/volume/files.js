@@ -77,7 +77,8 @@ export function volumeFiles({ id, is_snapshot }, signal) {
 
 function opener({ name, path, type, target }, open) {
   const label = visible(name) + (type === "directory" ? "/" : "");
-  if (type === "other" || type === "symlink") return muted(label, target && ` → ${visible(target)}`);
+  if (type === "other" || type === "symlink")
+    return muted(label, target && ` → ${visible(target)}`);
   return h("button.link.mono", { class: type, onclick: () => open(path) }, label);
 }
 
