@@ -8,6 +8,7 @@ import shutil
 import threading
 from pathlib import Path
 
+from core.storage.data_dir import DataDir
 from tests.clients import clients
 from tests.harness.environments import run_as_client
 from tests.harness.native import ok
@@ -50,6 +51,7 @@ class Browsers:
         if tls:
             urls = (variable for variable, value in server.env.items() if value == server.url)
             variables |= dict.fromkeys(urls, server.url.replace("http:", "https:"))
+            variables["NODE_EXTRA_CA_CERTS"] = str(DataDir(Path(server.data_dir)).client_ca_bundle)
         with _switch(getattr(server, "replicas", [server])) as url:
             done = self.run(server, f"{name}.mjs", browser, SWITCH=url, **variables)
         assert done.returncode == 0, done.stdout + done.stderr
