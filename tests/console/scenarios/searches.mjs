@@ -1,4 +1,4 @@
-// A filter searches the whole egress log, and not only the records that are shown.
+// A filter searches the whole egress log, and no template is out of reach either.
 
 import { equal } from "node:assert/strict";
 import { api, create, eventually, press, rowWith, run, scenario, signIn } from "./harness.mjs";
@@ -37,4 +37,11 @@ await scenario(async (page) => {
   await page.getByLabel("Refused only").check();
   await page.getByRole("cell", { name: "needle.test", exact: true }).first().waitFor();
   equal(await rowWith(page, "hay-").count(), 0);
+
+  for (let number = 0; number <= 200; number++)
+    await api("POST /v3/templates", { name: `t${number}` });
+  await press(page, "Templates", "link");
+  await press(page, "Next");
+  await page.getByRole("link", { name: "t0", exact: true }).waitFor();
+  await rowWith(page, "base").waitFor();
 });

@@ -1,15 +1,12 @@
 // The templates that the team can start from.
 
-import { get } from "../client/api.js";
-import { keepFresh } from "../client/fresh.js";
-import { h, put } from "../widgets/dom.js";
-import { errorNotice } from "../widgets/feedback.js";
+import { h } from "../widgets/dom.js";
 import { relative, size } from "../widgets/format.js";
 import { badge, chips, heading, muted } from "../widgets/parts.js";
-import { table } from "../widgets/table.js";
+import { listing, pageFrom } from "./listing.js";
 import { createSandbox, startingNames } from "./sandbox/create.js";
 
-const MAX_ROWS = 200;
+const ROWS = 200;
 
 const ofLatest =
   (cell) =>
@@ -26,14 +23,14 @@ const COLUMNS = [
 ];
 
 export function templatesPage({ signal }) {
-  const [notice, summary] = [errorNotice(), h("p.summary")];
-  const list = table({ label: "Templates", columns: COLUMNS });
-  keepFresh({ signal, seconds: 3, notice }, async () => {
-    const { items, next } = await get("/v1/templates", { signal, query: { limit: MAX_ROWS } });
-    list.update(items);
-    put(summary, next && `The ${MAX_ROWS} newest are shown.`);
+  const list = listing({
+    signal,
+    label: "Templates",
+    columns: COLUMNS,
+    read: (cursor) => pageFrom("/v1/templates", { signal, cursor, limit: ROWS }),
+    whenEmpty: () => null, // The last page always has the base template.
   });
-  return h("div.page", heading("Templates"), notice.element, list.element, summary);
+  return h("div.page", heading("Templates"), list.element);
 }
 
 function name({ id, name, own }) {
