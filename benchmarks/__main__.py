@@ -7,6 +7,7 @@ import platform
 from pathlib import Path
 
 from benchmarks import (
+    console,
     density,
     egress,
     microvms,
@@ -36,6 +37,7 @@ BENCHMARKS = {
     "neighbour": density.neighbour,
     "teams": teams.on_one_server,
     "teams-cluster": teams.in_a_cluster,
+    "console": console.pages,
     "soak": soak.soak,
     "firecracker": microvms.microvms,
     "firecracker-volumes": volumes.on_firecracker,
