@@ -85,7 +85,7 @@ function buildLog(path, signal) {
     log.add(items);
     cursor = items.at(-1)?.id ?? cursor;
     if (error) failure.show(new Error(plain(error)));
-    if (next) refresh();
+    if (next) refresh({ isUrgent: true });
     return Boolean(next) || !finished_at;
   });
   return [notice.element, failure.element, log.element];

@@ -4,6 +4,7 @@ import { h, put } from "./dom.js";
 import { isAimedAt } from "./pointer.js";
 
 const FOCUSABLE = "a, button";
+const FIRST_ROWS = 50; // They fill the screen, so they are painted before the rest are made.
 const MAX_GONE = 200; // Past that, a table under a resting pointer takes no new rows.
 
 /**
@@ -36,9 +37,13 @@ export function table({ label, columns, key = (item) => item.id, rowClass = () =
   }
 
   function update(items, whenEmpty) {
+    latest = [items, whenEmpty];
+    if (!rows.size && items.length > FIRST_ROWS) {
+      items = items.slice(0, FIRST_ROWS);
+      requestAnimationFrame(() => setTimeout(() => update(...latest)));
+    }
     const before = rows;
     rows = new Map(items.map((item) => [key(item), rowOf(item)]));
-    latest = [items, whenEmpty];
     const gone = [...before].filter(([id]) => !rows.has(id)).map(([, row]) => row.element);
     if (isAimedAt(grid)) {
       for (const row of gone) row.classList.add("gone");
