@@ -7,6 +7,9 @@ import { launch } from "./support/browser.mjs";
 export const { E2B_API_URL: SERVER, E2B_API_KEY: KEY, OPERATOR_KEY, TEAM } = process.env;
 
 const PATIENCE_MS = Number(process.env.PATIENCE_MS ?? 120_000);
+// Firefox logs these as errors of the page, although nothing was thrown.
+const LOST_SOCKET =
+  /^(Firefox can.t establish a connection to the server at|The connection to) wss?:/;
 
 /** Fails too if the page throws, breaks its policy, opens an alert or calls another origin. */
 export async function scenario(steps, { origin = SERVER } = {}) {
@@ -18,7 +21,7 @@ export async function scenario(steps, { origin = SERVER } = {}) {
   context.setDefaultTimeout(PATIENCE_MS);
   const page = await context.newPage();
   const problems = [];
-  page.on("pageerror", (error) => problems.push(error.stack));
+  page.on("pageerror", (error) => LOST_SOCKET.test(error.message) || problems.push(error.stack));
   page.on("dialog", (dialog) => problems.push(`alert: ${dialog.message()}`) && dialog.dismiss());
   page.on("request", (request) => {
     const url = request.url();

@@ -3,6 +3,12 @@
 import { deepEqual, equal } from "node:assert/strict";
 import { api, create, eventually, press, rowWith, scenario, signIn } from "./harness.mjs";
 
+/** Firefox counts its driver's clicks by the clock, so it cannot be told that one is the second. */
+function secondClick(point) {
+  const click = new MouseEvent("click", { detail: 2, bubbles: true, cancelable: true });
+  document.elementFromPoint(...point).dispatchEvent(click);
+}
+
 await scenario(async (page) => {
   const stateOf = async (id) => (await api(`GET /v1/sandboxes/${id}`)).state;
   const shown = () => page.locator("tbody a").allInnerTexts();
@@ -12,8 +18,10 @@ await scenario(async (page) => {
 
   /** The second click comes only once the first has changed the page. */
   async function doubleClick(button, changed) {
+    const { x, y, width, height } = await button.boundingBox();
     await button.click();
     await changed.waitFor();
+    if (process.env.FIREFOX) return page.evaluate(secondClick, [x + width / 2, y + height / 2]);
     await page.mouse.down({ clickCount: 2 });
     await page.mouse.up({ clickCount: 2 });
   }

@@ -32,7 +32,7 @@ await scenario(async (page) => {
   await showsEveryColumn("Files", "long-name-");
   await press(page, "Egress", "tab");
   await showsEveryColumn("Egress log", "a.test");
-  await page.goBack();
+  await page.evaluate(() => history.back());
   await press(rowWith(page, id), "Pause");
   await rowWith(page, id).getByText("paused").waitFor();
   equal((await api(`GET /v1/sandboxes/${id}`)).state, "paused");

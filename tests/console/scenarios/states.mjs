@@ -48,7 +48,7 @@ await scenario(async (page) => {
     [fork],
   );
 
-  await page.goBack();
+  await page.evaluate(() => history.back());
   await press(page, "New sandbox");
   await page.getByLabel("Template", { exact: true }).fill("missing");
   await press(page, "Create");
