@@ -39,7 +39,7 @@ def pages(rig: Rig) -> Iterator[Result]:
         *running, suspended = made
         ok(server.api.post(f"/v1/sandboxes/{suspended}/suspend"))
         found = settings.load({"data_dir": server.data_dir}, {}, None)
-        with_credentials(found, lambda *opened: _fill(*opened, suspended, running[0]))
+        with_credentials(found, functools.partial(_fill, suspended, running[0]))
         counts = ok(server.api.get("/v1/sandboxes?limit=1&count=true"))["counts"]
         if sum(counts.values()) != SANDBOXES:
             raise WrongResult(f"the server has these sandboxes: {counts}")
@@ -53,7 +53,7 @@ def pages(rig: Rig) -> Iterator[Result]:
             yield Result(f"{name}: a change shows after", "ms", 1, view["delay"])
 
 
-async def _fill(database: Database, credentials: Credentials, suspended: str, busy: str) -> None:
+async def _fill(suspended: str, busy: str, database: Database, credentials: Credentials) -> None:
     """The copies of the suspended sandbox are records with no disk, so none of them can wake."""
     records = Records(database, credentials.keyring)
     if (model := await records.get(suspended)) is None:
