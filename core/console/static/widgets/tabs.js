@@ -28,9 +28,11 @@ export function tabs(label, panels) {
     made.get(title).onOpen?.();
   }
 
-  function onkeydown({ key, target }) {
+  function onkeydown(event) {
+    if (!(event.key in STEPS) || event.altKey || event.metaKey) return;
+    event.preventDefault(); // Firefox would also move its caret, and the focus with it.
     const all = [...list.children];
-    if (key in STEPS) all.at((all.indexOf(target) + STEPS[key]) % all.length).focus();
+    all.at((all.indexOf(event.target) + STEPS[event.key]) % all.length).focus();
   }
 
   const titles = Object.keys(panels);
