@@ -7,6 +7,7 @@ import platform
 from pathlib import Path
 
 from benchmarks import (
+    console,
     density,
     egress,
     microvms,
@@ -38,6 +39,7 @@ BENCHMARKS = {
     "teams": teams.on_one_server,
     "teams-cluster": teams.in_a_cluster,
     "scale": scale.simulation,
+    "console": console.pages,
     "soak": soak.soak,
     "firecracker": microvms.microvms,
     "firecracker-volumes": volumes.on_firecracker,

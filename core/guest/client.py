@@ -135,6 +135,14 @@ class Guest:
         """Yields `Started`, any `Output`, then `Ended`. The command outlives the stream."""
         return self._follow("start", **asdict(command))
 
+    async def output_of(self, command: model.Command) -> AsyncGenerator[bytes, None]:
+        """The standard output of a command of the server's own, which the sandbox's log omits."""
+        async with self._pool.call("start", **asdict(command)) as call:
+            await call.expect(Kind.EVENT, model.Pid)
+            while (frame := await call.receive(command.lifetime))[0] in _STREAMS:
+                if frame[0] is Kind.STDOUT:
+                    yield frame[1]
+
     async def rehearse(self, user: str) -> None:
         """Runs a command that does nothing, so that the first real one finds every cache warm."""
         async for _ in self.start(model.Command(["/bin/bash", "-l", "-c", "true"], user=user)):
@@ -150,10 +158,19 @@ class Guest:
         await self._ask("signal", NoneType, selector=selector, number=number)
 
     async def send_input(
-        self, selector: model.Selector, data: bytes | AsyncIterable[bytes], *, terminal: bool
+        self,
+        selector: model.Selector,
+        data: bytes | AsyncIterable[bytes],
+        *,
+        terminal: bool,
+        offset: int | None = None,
     ) -> None:
-        """Returns once the process has accepted the data, however long that takes."""
-        async with self._pool.call("input", selector=selector, terminal=terminal) as call:
+        """Returns once the process has accepted the data, however long that takes.
+
+        Bytes at an `offset` that the process has had are skipped, except under protocol 1.
+        """
+        place = {"offset": offset} if offset is not None and await self.protocol() > 1 else {}
+        async with self._pool.call("input", selector=selector, terminal=terminal, **place) as call:
             await call.send_body(one_chunk(data) if isinstance(data, bytes) else data, timeout=None)
             await call.expect(Kind.DONE, None, timeout=None)
 

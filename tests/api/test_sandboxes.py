@@ -112,9 +112,11 @@ def test_a_rollback_keeps_the_id_the_tokens_and_the_newer_policy(server):
 
 def test_a_rollback_that_is_refused_changes_nothing(api, box):
     with native.box(api) as other:
-        snapshot = ok(other("POST /snapshots", json={"name": f"s{uuid.uuid4().hex}"}))["name"]
+        taken = ok(other("POST /snapshots", json={"name": f"s{uuid.uuid4().hex}"}))
+        snapshot = taken["name"]
         listed = ok(api.get("/v1/snapshots", params={"sandbox": other.sandbox_id}))
-        assert listed == {"items": [{"name": snapshot}], "next": None}
+        assert listed == {"items": [taken], "next": None}
+        assert (taken["sandbox_id"], taken["has_memory"]) == (other.sandbox_id, False)
     box.run("echo mine > note")
     for name, status in ((snapshot, 400), ("base", 400), ("no-such-snapshot", 404)):
         assert box("POST /rollback", json={"snapshot": name}).status_code == status
@@ -179,6 +181,18 @@ def test_an_idempotency_key_makes_one_sandbox(api):
     ok(api.delete(f"/v1/sandboxes/{first}"))
 
 
+def test_an_idempotency_key_makes_one_set_of_forks(api, box):
+    def fork(count):
+        return box("POST /fork", json={"count": count}, headers={"Idempotency-Key": box.sandbox_id})
+
+    first, second = ([each["id"] for each in ok(fork(2))["sandboxes"]] for _ in range(2))
+    assert first == second
+    assert len(set(first)) == 2
+    assert refusal(fork(1)) == (409, "wrong_state")
+    for each in first:
+        ok(api.delete(f"/v1/sandboxes/{each}"))
+
+
 def test_traffic_wakes_one_that_asked_for_that(api):
     with native.box(api, wake_on_traffic=True) as box:
         ok(box("POST /pause"))
@@ -223,3 +237,21 @@ def test_bad_input_is_named(api, request_line, body, status, words):
     assert refusal(response)[0] == status
     assert words in response.json()["message"]
     assert response.json()["retry"] is False
+
+
+def test_a_search_by_words_and_its_counts(container):
+    api = native.team(container, "searchers")
+
+    def found(search):
+        return [
+            each["id"] for each in ok(api.get("/v1/sandboxes", params={"search": search}))["items"]
+        ]
+
+    with native.box(api, metadata={"job": "Nightly"}) as one, native.box(api) as other:
+        ok(other("POST /pause"))
+        assert found("JOB=night base") == found(one.sandbox_id[3:]) == [one.sandbox_id]
+        assert found("paus") == [other.sandbox_id]
+        assert found("nightly paused") == found("%") == found("j_b") == []
+        page = ok(api.get("/v1/sandboxes", params={"limit": 1, "count": True}))
+        assert (len(page["items"]), page["counts"]) == (1, {"running": 1, "paused": 1})
+    assert refusal(api.get("/v1/sandboxes?search=" + "a+" * 11)) == (400, "invalid_request")

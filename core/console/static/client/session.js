@@ -22,11 +22,18 @@ export const session = {
     sessionStorage.clear();
   },
 
+  /** Goes back to the default team. Returns whether another had been chosen. */
+  dropTeam() {
+    const wasChosen = sessionStorage.getItem("team") !== null;
+    sessionStorage.removeItem("team");
+    return wasChosen;
+  },
+
   /** For the operator. The reload leaves nothing of the last team on the page. */
-  actFor(team) {
+  actFor(team, address = location.hash.split("/", 2).join("/")) {
     leavePage();
     sessionStorage.setItem("team", team);
-    history.replaceState(null, "", location.hash.split("/", 2).join("/"));
+    history.replaceState(null, "", address);
     location.reload();
   },
 

@@ -1,9 +1,9 @@
 // The buttons that change a sandbox's state.
 
-import { call } from "../../client/api.js";
+import { call, callOnce, remove } from "../../client/api.js";
 import { announce } from "../../client/events.js";
 import { session } from "../../client/session.js";
-import { amountInput, secondsFrom } from "../../widgets/amounts.js";
+import { amountInput, secondsUpTo } from "../../widgets/amounts.js";
 import { ask } from "../../widgets/dialog.js";
 import { h } from "../../widgets/dom.js";
 import { actionButton, toast } from "../../widgets/feedback.js";
@@ -43,19 +43,22 @@ function suspend(id) {
 }
 
 async function fork(id) {
-  const [copy] = (await post(id, "fork")).sandboxes;
+  const [copy] = (await callOnce("POST", `/v1/sandboxes/${id}/fork`)).sandboxes;
   const carried = session.me.runtime === "container" && ", with its files alone";
   toast("Forked as ", linkTo(copy.id), carried, `. It ${lifeOf(copy)}.`);
 }
 
 function setDeadline(id) {
-  const minutes = amountInput({ name: "minutes", value: 30, required: true, pattern: ".*\\S.*" });
+  const value = Math.min(30, Math.ceil(session.me.max_timeout / 60));
+  const minutes = amountInput({ name: "minutes", value, required: true, pattern: ".*\\S.*" });
   return ask({
     title: "Move the deadline",
     body: field("Minutes from now, or a time such as 2h", minutes),
     verb: "Move",
-    submit: ({ minutes }) =>
-      call("PUT", `/v1/sandboxes/${id}/timeout`, { json: { timeout: secondsFrom(minutes) } }),
+    submit({ minutes }) {
+      const json = { timeout: secondsUpTo(session.me.max_timeout, minutes) };
+      return call("PUT", `/v1/sandboxes/${id}/timeout`, { json });
+    },
   });
 }
 
@@ -65,6 +68,6 @@ function kill(id) {
     body: h("p", h("span.mono", id), " and all of its files will be deleted."),
     verb: "Kill",
     isDangerous: true,
-    submit: () => call("DELETE", `/v1/sandboxes/${id}`),
+    submit: () => remove(`/v1/sandboxes/${id}`),
   });
 }
