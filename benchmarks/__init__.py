@@ -10,6 +10,7 @@ Like the tests, it starts its own servers in namespaces that have no uplink.
     egress       the gateway
     density      idle sandboxes, many sandboxes, and a noisy one
     microvms     what can be measured of Firecracker in the lab
+    console      every page of the console, for a large team
     soak         a long mixed load
     programs/    floors and loads that run as processes of their own
 """
