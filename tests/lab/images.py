@@ -3,6 +3,7 @@
 import dataclasses
 import shutil
 import sys
+import tomllib
 from pathlib import Path
 
 from core.admin import xterm
@@ -84,7 +85,8 @@ def build(cache):
     kit = GuestKit(cache)
     init = Path(__file__).with_name("init.sh").read_text()
     lock = (PROJECT / "requirements.lock").read_text()
-    recipe = [debian.SUITE, *PACKAGES, kit.kernel.digest, init, SPACE, lock]
+    needs = tomllib.loads((PROJECT / "pyproject.toml").read_text())["project"]["dependencies"]
+    recipe = [debian.SUITE, *PACKAGES, kit.kernel.digest, init, SPACE, lock, *needs]
     root = cache.entry("lab-root", recipe, lambda directory: _build_root(directory, kit, init))
     for_the_server = (
         base_template(cache).image,
