@@ -8,6 +8,7 @@ import { actionButton, errorNotice } from "../../widgets/feedback.js";
 import { bytes, relative, visible } from "../../widgets/format.js";
 import { count, named } from "../../widgets/labels.js";
 import { empty, field, muted } from "../../widgets/parts.js";
+import { redraw } from "../../widgets/table.js";
 import { changeButton, confirmDeletion, textInput } from "../changing.js";
 import { listing, pageOf } from "../listing.js";
 import { directoriesFirst, downloader, preview, trail, uploader } from "../sandbox/files.js";
@@ -59,12 +60,13 @@ export function volumeFiles({ id, is_snapshot }, signal) {
       const found = await (isDirectory ? files.list(path) : preview(files, file));
       if (mine !== latest) return;
       const hadFocus = element.contains(document.activeElement);
+      const staysOnToolbar = file.path === here && toolbar.contains(document.activeElement);
       here = file.path;
       if (!isDirectory) put(content, found);
       const buttons = isDirectory ? showDirectory(here, found) : downloader(lasting, file);
-      put(toolbar, trail(here, open), actionButton("Refresh", reopen), buttons);
+      redraw(toolbar, [trail(here, open), actionButton("Refresh", reopen), buttons]);
       notice.clear();
-      if (hadFocus) element.focus({ preventScroll: true });
+      if (hadFocus && !staysOnToolbar) element.focus({ preventScroll: true });
     } catch (error) {
       if (mine === latest) notice.show(error);
     }
