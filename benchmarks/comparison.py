@@ -3,19 +3,22 @@
 import dataclasses
 import statistics
 from collections.abc import Callable
-from typing import NamedTuple
 
 from conformance.bench.measures import timed
 
 Trial = Callable[[], float]
 
 
-class Target(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class Target:
     least: float = 0
-    most: float = float("inf")
+    most: float | None = None
 
     def __str__(self) -> str:
-        return f"at least {self.least:g}" if self.least else f"at most {self.most:g}"
+        return f"at least {self.least:g}" if self.least else f"at most {self.most:,g}"
+
+    def is_met_by(self, score: float) -> bool:
+        return score >= self.least if self.most is None else score <= self.most
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,14 +32,20 @@ class Result:
     floor: float | None = None
     target: Target | None = None
 
+    @property
+    def score(self) -> float:
+        return self.ours / self.floor if self.floor else self.ours
+
+    @property
+    def is_missed(self) -> bool:
+        return self.target is not None and not self.target.is_met_by(self.score)
+
     def __str__(self) -> str:
-        text, score = f"{self.name} (n={self.samples}): {self.ours:,.2f} {self.unit}", self.ours
-        if self.floor is not None:
-            score /= self.floor
-            text += f" against {self.floor:,.2f}, a ratio of {score:.2f}"
+        text = f"{self.name} (n={self.samples}): {self.ours:,.2f} {self.unit}"
+        if self.floor:
+            text += f" against {self.floor:,.2f}, a ratio of {self.score:.2f}"
         if self.target:
-            is_met = self.target.least <= score <= self.target.most
-            text += f". Target {self.target}: {'met' if is_met else 'MISSED'}"
+            text += f". Target {self.target}: {'MISSED' if self.is_missed else 'met'}"
         return text
 
 

@@ -13,7 +13,7 @@ from typing import Any
 from e2b import Sandbox
 
 from benchmarks.comparison import Result, Target, milliseconds
-from benchmarks.rig import PROGRAMS, Rig, running
+from benchmarks.rig import PROGRAMS, Rig, cpu_seconds, own_processes, running
 from benchmarks.starts import creating
 from conformance.bench.client import Client
 from conformance.bench.figures import percentile
@@ -39,12 +39,12 @@ def memory_per_sandbox(
     if len(server.api.get("/sandboxes").json()) != 1 + count:
         raise WrongResult("some of the sandboxes have ended")
     yield Result(name, "MiB", count, (available - now_available) / count, None, target)
-    yield Result("The rise in Cached beside it", "MiB", count, (now_cached - cached) / count)
+    yield Result("The rise in `Cached` for each", "MiB", count, (now_cached - cached) / count)
 
 
 def idle_memory(rig: Rig) -> Iterator[Result]:
     with rig.server("--max-pool-size", "0") as (server, _):
-        yield from memory_per_sandbox("Idle container", server, 100, Target(most=8), rest=15)
+        yield from memory_per_sandbox("An idle container", server, 100, Target(most=5), rest=15)
 
 
 def crowd(rig: Rig) -> Iterator[Result]:
@@ -67,11 +67,13 @@ def crowd(rig: Rig) -> Iterator[Result]:
                 commands[count] += _round_trips(sandboxes[0], 100)
                 time.sleep(1)
             creates[count] += [creating(client, "pool hit") for _ in range(40)]
-    for name, times in (("Create", creates), ("Command", commands)):
+    for name, times, most in (("A create", creates, 1.2), ("A command", commands, 1.1)):
         many, few = (statistics.median(times[count]) for count in (_MANY, _FEW))
-        name = f"{name} among {_MANY} sandboxes, beside {_FEW}"
-        yield Result(name, "ms", len(times[_MANY]), many, few, Target(most=1.2))
-    yield Result(f"{_MANY} idle sandboxes", "% of a core", 1, percent, None, Target(most=5))
+        name = f"{name} among {_MANY} idle sandboxes, against among {_FEW}"
+        yield Result(name, "ms", len(times[_MANY]), many, few, Target(most=most))
+    yield Result(
+        f"CPU with {_MANY} idle sandboxes", "% of a core", 1, percent, None, Target(most=5)
+    )
 
 
 def neighbour(rig: Rig) -> Iterator[Result]:
@@ -90,7 +92,7 @@ def neighbour(rig: Rig) -> Iterator[Result]:
                     times[noise] += _round_trips(ours, 400)
     quiet = percentile(times.pop("quiet"), 99)
     for noise, each in times.items():
-        name = f"P99 of a command while a neighbour {noise}s"
+        name = f"A command's P99 while a neighbour {noise}s, against while it is idle"
         yield Result(name, "ms", len(each), percentile(each, 99), quiet, Target(most=5))
 
 
@@ -107,13 +109,7 @@ def _memory_mb(host: Any) -> tuple[float, float]:
     return (kilobytes["MemAvailable"] + 4 * held_pages) / 1024, kilobytes["Cached"] / 1024
 
 
-def own_processes(server: Any) -> list[str]:
-    """The pids of the server and its gateway."""
-    return [str(pid) for pid in (server.pid, *server.gateway_pids())]
-
-
 def _cpu_seconds(server: Any) -> float:
     """Of the server, its gateway and every sandbox."""
-    lines = (Path("/proc", pid, "stat").read_text() for pid in own_processes(server))
-    ticks = sum(int(count) for line in lines for count in line.rpartition(")")[2].split()[11:13])
-    return ticks / 100 + DataDir(Path(server.data_dir)).cgroup.cpu_seconds()
+    own = sum(map(cpu_seconds, own_processes(server)))
+    return own + DataDir(Path(server.data_dir)).cgroup.cpu_seconds()

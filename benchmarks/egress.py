@@ -4,12 +4,15 @@ import contextlib
 import shlex
 import subprocess
 import sys
+import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 from e2b import Sandbox, Secret
 
 from benchmarks.comparison import Result, Target, Trial, compared, medians
-from benchmarks.rig import PROGRAMS, Rig, running, wait_for
+from benchmarks.rig import PROGRAMS, Rig, cpu_seconds, own_processes, running, wait_for
 from tests.harness.guests import header_rule, only
 from tests.harness.internet import A
 
@@ -28,8 +31,8 @@ def spliced(rig: Rig) -> Iterator[Result]:
             _on_the_host("drain.py", "127.0.0.1", _RELAY, _MEBIBYTES),
             _on_the_host("drain.py", A, _BULK, _MEBIBYTES),
         )
-    yield Result("Spliced egress", "MiB/s", _ROUNDS, ours, floor, Target(0.8))
-    yield Result("Spliced egress, beside a direct connection", "MiB/s", _ROUNDS, ours, direct)
+    yield Result("Spliced egress, against a bare relay", "MiB/s", _ROUNDS, ours, floor, Target(0.9))
+    yield Result("Spliced egress, against a direct connection", "MiB/s", _ROUNDS, ours, direct)
 
 
 def intercepted(rig: Rig) -> Iterator[Result]:
@@ -41,15 +44,47 @@ def intercepted(rig: Rig) -> Iterator[Result]:
     )
     with _origin(rig), mitmproxy, rig.server() as (server, client):
         wait_for("127.0.0.1", _MITMPROXY)
-        secret = Secret.create("bench", _VALUE, **server.options)
-        rules = header_rule(_NAME, Authorization=f"Bearer {Secret.fill(secret)}")
-        sandbox, load = client.ready(network=only(_NAME, rules=rules)), (_CONNECTIONS, _REQUESTS)
+        load = _CONNECTIONS, _REQUESTS
+        sandbox = client.ready(network=_with_the_secret(server))
         both = compared(
             _ROUNDS,
             _in_sandbox(sandbox, "ask.py", A, _HTTPS, _NAME, *load),
             _on_the_host("ask.py", "127.0.0.1", _MITMPROXY, _NAME, *load),
         )
-    yield Result("HTTPS with a secret, beside mitmproxy", "a second", *both, Target(3))
+    yield Result("HTTPS with a secret, against mitmproxy", "a second", *both, Target(5))
+
+
+def workers(rig: Rig) -> Iterator[Result]:
+    """The clients and the origin share the cores too, so this goes by CPU time and not the clock.
+
+    It counts the requests that each second of the busiest of the server's processes relays.
+    """
+
+    def with_workers(count: int) -> Trial:
+        server, client = stack.enter_context(rig.server("--gateway-workers", str(count)))
+        network, loads = _with_the_secret(server), []
+        for _ in range(2):
+            sandbox = client.ready(network=network)
+            loads.append(_in_sandbox(sandbox, "ask.py", A, _HTTPS, _NAME, _CONNECTIONS, _REQUESTS))
+            time.sleep(3)  # The second worker starts in this time.
+
+        def trial() -> float:
+            before = {pid: cpu_seconds(pid) for pid in own_processes(server)}
+            list(threads.map(lambda load: load(), loads))
+            busiest = max(cpu_seconds(pid) - then for pid, then in before.items())
+            return len(loads) * _CONNECTIONS * _REQUESTS / busiest
+
+        return trial
+
+    with _origin(rig), contextlib.ExitStack() as stack, ThreadPoolExecutor(2) as threads:
+        both = compared(_ROUNDS, with_workers(2), with_workers(1))
+    name = "HTTPS with a secret on two workers, against one"
+    yield Result(name, "a second of CPU", *both, Target(1.7))
+
+
+def _with_the_secret(server: Any) -> Any:
+    secret = Secret.create("bench", _VALUE, **server.options)
+    return only(_NAME, rules=header_rule(_NAME, Authorization=f"Bearer {Secret.fill(secret)}"))
 
 
 @contextlib.contextmanager

@@ -29,7 +29,9 @@ def microvms(rig: Rig) -> Iterator[Result]:
         client, source = Client(server.options), (PROGRAMS / "bare_microvm.py").read_text()
         bare = f"{host.python} -c {shlex.join([source, server.data_dir])}"
         both = compared(5, lambda: creating(client, "pool miss", 3), lambda: float(host.sh(bare)))
-        name = f"Create to first command, pools off, Firecracker {where}"
-        yield Result(name, "ms", *both, Target(most=1.5))
+        name = (
+            f"Create to first command {where}, pools off, against a bare jailer, load and command"
+        )
+        yield Result(name, "ms", *both, Target(most=1.2))
         count = 20 if rig.lab_images else 100  # Forty idle guests take all of the lab's one CPU.
-        yield from memory_per_sandbox(f"Idle microVM {where}", server, count, Target(most=12), 30)
+        yield from memory_per_sandbox(f"An idle microVM {where}", server, count, Target(most=8), 30)

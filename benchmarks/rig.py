@@ -60,15 +60,18 @@ class Rig:
     @functools.cached_property
     def idle_server(self) -> Client:
         """A client of the server that does nothing."""
-        command = (sys.executable, PROGRAMS / "idle_server.py", _IDLE_PORT, self.scratch / "file")
-        self._owner.enter_context(running(*command))
-        wait_for("127.0.0.1", _IDLE_PORT)
         return self.client_of(_IDLE_PORT)
 
     def client_of(self, envd_port: int) -> Client:
         """Its creates go to the server that does nothing."""
-        api, envd = (f"http://127.0.0.1:{port}" for port in (_IDLE_PORT, envd_port))
+        api, envd = (f"http://127.0.0.1:{port}" for port in (self._idle_port, envd_port))
         return Client({"api_url": api, "sandbox_url": envd, "api_key": "e2b_" + "0" * 40})
+
+    @functools.cached_property
+    def _idle_port(self) -> int:
+        self._owner.enter_context(running(sys.executable, PROGRAMS / "idle_server.py", _IDLE_PORT))
+        wait_for("127.0.0.1", _IDLE_PORT)
+        return _IDLE_PORT
 
     @functools.cached_property
     def root(self) -> Path:
@@ -121,3 +124,13 @@ def wait_for(address: str, port: int) -> None:
             return probe.connect_ex((address, port)) == 0
 
     eventually(is_listening)
+
+
+def own_processes(server: Any) -> list[int]:
+    """The pids of the server and its gateway."""
+    return [server.pid, *server.gateway_pids()]
+
+
+def cpu_seconds(pid: int) -> float:
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")

@@ -11,8 +11,7 @@ from typing import Any
 from e2b import Sandbox
 
 from benchmarks.comparison import Result, Target
-from benchmarks.density import own_processes
-from benchmarks.rig import Rig
+from benchmarks.rig import Rig, own_processes
 from conformance.bench.client import Client
 from conformance.bench.measures import WrongResult
 from core.storage.data_dir import DataDir
@@ -42,7 +41,7 @@ def soak(rig: Rig) -> Iterator[Result]:
     fifth = _READINGS // 5
     early, late = (statistics.median(memory[at : at + fifth]) for at in (fifth, 4 * fifth))
     yield Result("Sandboxes that lived and ended with no error", "in all", _CLIENTS, lives)
-    name = "Memory in the last fifth, beside the second"
+    name = "Memory in the last fifth, against the second"
     yield Result(name, "MiB", fifth, late, early, Target(most=1.05))
     yield Result("Machines and namespaces left behind", "in all", 1, left, None, Target(most=0))
 

@@ -1,25 +1,31 @@
 """Create, command, pause and resume."""
 
 import contextlib
-import functools
 import itertools
 import json
 import shutil
 import subprocess
+import tempfile
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Any
 
 from e2b import Sandbox
+from e2b_code_interpreter import Sandbox as Interpreter
 
 from benchmarks.comparison import Result, Target, Trial, compared, medians, milliseconds
 from benchmarks.rig import LOGIN, LOGIN_SHELL, Rig, running, wait_for
 from conformance.bench.client import Client, Source
 from conformance.bench.measures import WrongResult, timed
 from core.host import linux, programs
+from tests.harness import public_templates
 
 _ENVD_PORT = 7691
+_BURST = 100
+_NEAR_RUNC = Target(most=1.5)
 _REST = 0.4  # In which a pool refills, and the kernel clears up after a kill.
 
 
@@ -40,7 +46,9 @@ def pool_hit(rig: Rig) -> Iterator[Result]:
     with rig.server() as (_, client):
         time.sleep(2)
         both = compared(60, lambda: creating(client, "pool hit"), _rested(milliseconds(floor)))
-    yield Result("Create to first command, pool hit", "ms", *both, Target(most=2.5))
+    yield Result(
+        "Create to first command, pool hit, against the floor", "ms", *both, Target(most=1.5)
+    )
 
 
 def pool_miss(rig: Rig) -> Iterator[Result]:
@@ -50,10 +58,43 @@ def pool_miss(rig: Rig) -> Iterator[Result]:
             30,
             _followed_by_a_refill(lambda: creating(on, "pool miss", memory_mb=next(sizes))),
             lambda: creating(off[1], "pool miss"),
-            _rested(_bare_runc(rig)),
+            _rested(milliseconds(_bare_runc(rig))),
         )
-    yield Result("Create to first command, pool miss", "ms", 30, missed, floor, Target(most=3))
-    yield Result("Create to first command, pools off", "ms", 30, unpooled, floor)
+    yield Result("The same, pool miss, against `runc run`", "ms", 30, missed, floor)
+    yield Result("The same, pools off, against `runc run`", "ms", 30, unpooled, floor, _NEAR_RUNC)
+
+
+def burst(rig: Rig) -> Iterator[Result]:
+    def at_once(start: Callable[[], object]) -> Trial:
+        def trial() -> float:
+            client.clear()
+            time.sleep(5)
+            return milliseconds(lambda: list(threads.map(lambda _: start(), range(_BURST))))()
+
+        return trial
+
+    with rig.server() as (_, client), ThreadPoolExecutor(_BURST) as threads:
+        both = compared(3, at_once(client.ready), at_once(_bare_runc(rig)))
+    yield Result(f"{_BURST} creates at once, against as many `runc run`", "ms", *both, _NEAR_RUNC)
+
+
+def interpreter(rig: Rig) -> Iterator[Result]:
+    def first_result() -> float:
+        time.sleep(_REST)
+        began, sandbox = time.perf_counter(), Interpreter.create(**server.options)
+        text, seconds = sandbox.run_code("6 * 7").text, time.perf_counter() - began
+        if text != "42":
+            raise WrongResult(f"the interpreter answered {text!r}")
+        sandbox.kill()
+        time.sleep(6)  # The pool starts the next kernel in this time.
+        return 1000 * seconds
+
+    public_templates.fill_the_cache(rig.outside, public_templates.INTERPRETER)
+    with rig.server() as (server, client):
+        server.space("templates", "build", public_templates.INTERPRETER)
+        both = compared(5, first_result, lambda: creating(client, "pool hit"))
+    name = "The interpreter, from create to first result, against a pool hit of `base`"
+    yield Result(name, "ms", *both, Target(most=2))
 
 
 def command(rig: Rig) -> Iterator[Result]:
@@ -66,9 +107,9 @@ def command(rig: Rig) -> Iterator[Result]:
         time.sleep(2)
         bare = milliseconds(rig.bare_shell)
         floor, ours, *envd = medians(500, lambda: idle() + bare(), *sides)
-    yield Result("Command", "ms", 500, ours, floor, Target(most=1.5))
+    yield Result("A command, against the floor", "ms", 500, ours, floor, Target(most=1.2))
     for theirs in envd:
-        yield Result("Command, beside envd", "ms", 500, ours, theirs, Target(most=1.25))
+        yield Result("A command, against envd", "ms", 500, ours, theirs, Target(most=1.25))
 
 
 def pause_and_resume(rig: Rig) -> Iterator[Result]:
@@ -78,7 +119,9 @@ def pause_and_resume(rig: Rig) -> Iterator[Result]:
         calls = [call for each in sandboxes for call in (each.pause, each.connect)]
         pause, resume, idle_pause, idle_resume = medians(100, *map(milliseconds, calls))
     yield Result("Pause, less the SDK's time", "ms", 100, pause - idle_pause, None, Target(most=15))
-    yield Result("Resume, likewise", "ms", 100, resume - idle_resume, None, Target(most=15))
+    yield Result(
+        "Resume, less the SDK's time", "ms", 100, resume - idle_resume, None, Target(most=15)
+    )
 
 
 def _rested(trial: Trial) -> Trial:
@@ -102,17 +145,17 @@ def _followed_by_a_refill(trial: Trial) -> Trial:
     return followed
 
 
-def _bare_runc(rig: Rig) -> Trial:
+def _bare_runc(rig: Rig) -> Callable[[], object]:
     """With the configuration that runc itself proposes."""
-    (bundle := rig.scratch / "bundle").mkdir()
+    bundle = Path(tempfile.mkdtemp(dir=rig.scratch))
     programs.run("runc", "spec", "--bundle", bundle)
     config = json.loads((bundle / "config.json").read_text())
     config["root"]["path"] = str(rig.root)
     env = [f"{name}={value}" for name, value in LOGIN.items()]
     config["process"] |= {"terminal": False, "args": LOGIN_SHELL, "env": env}
     (bundle / "config.json").write_text(json.dumps(config))
-    command = ["runc", "--root", f"{bundle}/state", "run", f"space-bench-{uuid.uuid4().hex}"]
-    return milliseconds(functools.partial(subprocess.run, command, cwd=bundle, check=True))
+    run = ["runc", "--root", f"{bundle}/state", "run"]
+    return lambda: subprocess.run([*run, f"space-bench-{uuid.uuid4().hex}"], cwd=bundle, check=True)
 
 
 @contextlib.contextmanager

@@ -30,7 +30,9 @@ def on_containers(rig: Rig) -> Iterator[Result]:
         time.sleep(2)
         create = functools.partial(creating, client, "pool hit")
         samples, ours, plain = compared(40, functools.partial(create, **mounted), create)
-    yield Result("Create to first command with a volume", "ms", samples, ours, plain)
+    yield Result(
+        "Create to first command with a volume, against without", "ms", samples, ours, plain
+    )
     yield Result("What the volume adds", "ms", samples, ours - plain, None, Target(most=10))
 
 

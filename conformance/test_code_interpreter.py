@@ -82,7 +82,8 @@ async def test_a_figure_comes_as_a_picture_and_a_chart(cells):
     ],
 )
 async def test_other_languages(cells, language, code):
-    assert "".join((await cells.run_code(code, language, timeout=0)).logs.stdout).strip() == "42"
+    execution = await cells.run_code(code, language, timeout=0)
+    assert ("".join(execution.logs.stdout).strip(), execution.error) == ("42", None)
 
 
 async def test_a_context_from_creation_to_removal(cells):

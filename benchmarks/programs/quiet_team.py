@@ -34,7 +34,7 @@ if __name__ == "__main__":
     outbound = sandbox.commands.run(f"python -c {shlex.quote(_OUTBOUND)} {rounds}", timeout=600)
     times = {
         "a command": [_milliseconds(lambda: sandbox.commands.run("true")) for _ in range(rounds)],
-        "get_info": [_milliseconds(sandbox.get_info) for _ in range(rounds)],
+        "`get_info`": [_milliseconds(sandbox.get_info) for _ in range(rounds)],
         "an outbound request": list(map(float, outbound.stdout.split())),
     }
     print(json.dumps({call: each[_WARM_UP:] for call, each in times.items()}))
