@@ -66,6 +66,8 @@ class AuditLog:
         workers = await asyncio.to_thread(
             lambda: [n for n in range(MAX_GATEWAY_WORKERS) if self.spill_file(n).exists()]
         )
+        if not workers:
+            return
         query = select(sandboxes.c.id, sandboxes.c.team_id)
         query = query.where(sandboxes.c.node_id == node_id, sandboxes.c.state == "running")
         running = await self._database.read(lambda db: {r.id: r.team_id for r in db.execute(query)})
@@ -246,7 +248,7 @@ def _push_out(db: Connection, team_id: str, first: int, last: int) -> int:
     losses = db.execute(losers.where(doomed).group_by(_column.sandbox_id)).all()
     for sandbox_id, latest, time, count in losses:
         its_own = own & (_column.sandbox_id == sandbox_id) & (_column.id <= latest)
-        gaps = db.execute(select(egress_audit).where(its_own, _column.verdict == "dropped"))
+        gaps = db.execute(select(egress_audit).where(its_own, _IS_GAP))
         before = (convert(row, Decision, from_attributes=True).missing or 0 for row in gaps)
         total = count + sum(before)
         gap = Decision.gap(time, sandbox_id, _PUSHED_OUT, {"missing": total} if total else {})
