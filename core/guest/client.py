@@ -43,8 +43,10 @@ _STREAMS: dict[Kind, Literal["stdout", "stderr", "terminal"]] = {
 
 
 class Guest:
-    def __init__(self, pool: Pool) -> None:
+    def __init__(self, pool: Pool, sibling: "Guest | None" = None) -> None:
+        """`sibling` is another client of the same agent."""
         self._pool = pool
+        self._collecting: asyncio.Lock = sibling._collecting if sibling else asyncio.Lock()
         self.report: Callable[[str], None] = lambda _: None  # Logs each command's start and end.
         self.report_failure: Callable[[str, int, Sequence[str]], Awaitable[None]] | None = None
         self.report_oom_kills: Callable[[int], Awaitable[None]] | None = None
@@ -106,8 +108,9 @@ class Guest:
 
     async def collect_oom_kills(self) -> None:
         """Reports the kills for lack of memory that have not been reported. Needs protocol 2."""
-        if (count := await self._ask("take_oom_kills", model.Count)) and self.report_oom_kills:
-            await self.report_oom_kills(count)
+        async with self._collecting:  # Whoever takes a kill has reported it before others return.
+            if (count := await self._ask("take_oom_kills", model.Count)) and self.report_oom_kills:
+                await self.report_oom_kills(count)
 
     async def cap_disk(self) -> None:
         """Keeps the guest's disk full until this call is cancelled. Needs protocol 2."""
@@ -265,14 +268,14 @@ class Guest:
             if frame[0] is not Kind.DONE:
                 raise protocol_error(f"{frame[0].name} among a process's output")
             ended = decode(frame[1], model.Ended)
+        if ended.out_of_memory:  # The cause goes into the log before its effect.
+            with contextlib.suppress(SpaceError):  # The command's end matters more.
+                await self.collect_oom_kills()
         message = f"Process {pid} ended with status {ended.status}."
         if ended.status and self.report_failure:
             await self.report_failure(message, ended.status, arguments.get("argv", ()))
         else:
             self.report(message)
-        if ended.out_of_memory:
-            with contextlib.suppress(SpaceError):  # The command's end matters more.
-                await self.collect_oom_kills()
         yield ended
 
     async def _read(self, user: str | None, path: str, part: slice) -> AsyncGenerator[Any, None]:

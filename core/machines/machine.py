@@ -73,7 +73,8 @@ class Machine(abc.ABC):
         self._for_server, self._for_clients = agent_pool(network), agent_pool(network)
         # Both reach the same agent. Clients use `guest`, whose connections are limited apart from
         # the server's own, and are closed by a pause.
-        self.agent, self.guest = Guest(self._for_server), Guest(self._for_clients)
+        self.agent = Guest(self._for_server)
+        self.guest = Guest(self._for_clients, self.agent)
         self.network = network
         self.ports = Ports(network)
 

@@ -28,8 +28,8 @@ def test_a_sandbox_that_is_gone_says_why_and_what_went_wrong(container, api):
         ("notice", None, None),
         ("command_failed", "exit 3", 3),
         ("host_denied", "b.test", None),
-        ("command_failed", HOG, 137),
         ("out_of_memory", None, None),
+        ("command_failed", HOG, 137),
         ("ended", None, None),
     ]
     assert "It ran: exit 3" in container.space("sandboxes", "timeline", box.sandbox_id)
@@ -40,3 +40,15 @@ def test_a_live_sandbox_has_its_peak_so_far(box):
     found = ok(box("GET /timeline"))
     assert 100 * 2**20 < found["peak_memory"] < 200 * 2**20
     assert (found["end_reason"], found["oom_kills"]) == (None, 0)
+
+
+def test_a_kill_for_memory_comes_before_the_failure_whoever_notices_it_first(api):
+    """The server also samples each sandbox's usage, and a command may outlive that."""
+    with native.box(api, memory_mb=256) as box:
+        with box.start(f"{HOG}; sleep 900") as events:
+            next(events)
+            eventually(lambda: ok(box("GET /timeline"))["oom_kills"])
+        with box.start(HOG) as events:
+            list(events)
+        types = [item["type"] for item in ok(box("GET /timeline"))["items"]]
+    assert types == ["notice", "out_of_memory", "out_of_memory", "command_failed"]
