@@ -127,8 +127,8 @@ def wait_for(address: str, port: int) -> None:
 
 
 def own_processes(server: Any) -> list[int]:
-    """The pids of the server and its gateway."""
-    return [server.pid, *server.gateway_pids()]
+    """The pids of the server and its workers."""
+    return [server.pid, *server.gateway_pids(), *server.data_worker_pids()]
 
 
 def cpu_seconds(pid: int) -> float:

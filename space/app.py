@@ -7,6 +7,7 @@ sandbox's own ports. Its host and headers count before its path, since /health e
 import contextlib
 import dataclasses
 import re
+from collections.abc import Iterator
 
 from starlette.requests import ClientDisconnect, Request
 from starlette.types import Message, Receive, Scope, Send
@@ -14,6 +15,7 @@ from starlette.types import Message, Receive, Scope, Send
 from core.api.plane import NativeApi
 from core.console import site, tunnel
 from core.host import logs
+from core.sandboxes.traffic import Entrance
 from core.teams.credentials import Credentials
 from core.web import access
 from core.web.dispatch import Api, Services
@@ -21,7 +23,8 @@ from core.web.exchange import Exchange
 from core.web.relay import Relay
 from e2b_compat import cors
 from e2b_compat.control.plane import ControlApi
-from e2b_compat.envd.plane import EnvdPlane
+from e2b_compat.envd.plane import EnvdPlane, Measure
+from e2b_compat.ingress import services
 from e2b_compat.ingress.plane import IngressPlane
 
 ENVD_PORT = 49983
@@ -43,37 +46,60 @@ class Apis:
         return self.native if self.native.claims(request) else self.control
 
 
+class DataPlane:
+    """Serves the traffic into sandboxes, which is for envd or for one of their own ports."""
+
+    def __init__(
+        self,
+        entrance: Entrance,
+        credentials: Credentials,
+        measure: Measure,
+        ports: services.Services,
+    ) -> None:
+        self._envd = EnvdPlane(entrance, credentials, measure)
+        self._ingress = IngressPlane(entrance, credentials, ports)
+
+    async def serve(self, request: Request, send: Send, port: int, sandbox_id: str | None) -> None:
+        with _tracing(request, sandbox_id):
+            if port == ENVD_PORT:
+                await self._envd.serve(Exchange(request, send, cors.RESPONSE), sandbox_id)
+            else:
+                await self._ingress.serve(
+                    Relay(request, _with_vary(request, send)), sandbox_id, port
+                )
+
+
 @dataclasses.dataclass(frozen=True)
 class App:
     apis: Apis
     services: Services
-    envd: EnvdPlane
-    ingress: IngressPlane
+    data_plane: DataPlane
 
     def __post_init__(self) -> None:
         for api in (self.apis.native, self.apis.control):
             api.check(self.services)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        exchange = Exchange(request := Request(scope, receive), send, cors.RESPONSE)
-        access.begin_as_a_stranger(request)
-        if tunnel.is_asked_for(request) and self.apis.of(request):
-            await tunnel.serve(request, self)
-            return
+        access.begin_as_a_stranger(request := Request(scope, receive))
         port, sandbox_id = addressee(request)
-        request_id = request.headers.get(logs.REQUEST_ID, "")
-        with (
-            logs.tracing(request_id, sandbox_id or scope["path"]) as trace,
-            contextlib.suppress(ClientDisconnect),
-        ):
-            if port != ENVD_PORT:
-                await self.ingress.serve(
-                    Relay(request, _with_vary(request, send)), sandbox_id, port
-                )
-            elif sandbox_id is None and (api := self.apis.of(request)):
-                await api.serve(exchange, self.services, trace)
-            else:
-                await self.envd.serve(exchange, sandbox_id)
+        if (port, sandbox_id) != (ENVD_PORT, None) or not (api := self.apis.of(request)):
+            await self.data_plane.serve(request, send, port, sandbox_id)
+        elif tunnel.is_asked_for(request):
+            await tunnel.serve(request, self)
+        else:
+            with _tracing(request, None) as trace:
+                await api.serve(Exchange(request, send, cors.RESPONSE), self.services, trace)
+
+
+@contextlib.contextmanager
+def _tracing(request: Request, sandbox_id: str | None) -> Iterator[logs.Trace]:
+    """The block also ends quietly if the client leaves."""
+    request_id = request.headers.get(logs.REQUEST_ID, "")
+    with (
+        logs.tracing(request_id, sandbox_id or request.scope["path"]) as trace,
+        contextlib.suppress(ClientDisconnect),
+    ):
+        yield trace
 
 
 def _with_vary(request: Request, send: Send) -> Send:

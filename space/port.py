@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import logging
 import resource
 import signal
 import socket
@@ -14,6 +15,8 @@ from core.model.errors import HostError
 from core.model.settings import Address, Settings
 from space import tls
 from space.protocol import BoundedHttp
+
+log = logging.getLogger(__name__)
 
 _IDLE_CONNECTION_SECONDS = 620  # Longer than the SDKs keep theirs, or a request could race a close.
 _BACKLOG = 2048
@@ -55,6 +58,7 @@ def bind(address: Address, flag: str = "--listen") -> Iterator[socket.socket]:
     """Takes the port before the slow steps, and refuses connections until they are done."""
     with socket.socket(socket.AF_INET6 if ":" in address.host else socket.AF_INET) as listener:
         listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         # A client that vanishes without closing must not block a command's output for ever.
         listener.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, 120)
@@ -76,11 +80,30 @@ def client_url(settings: Settings, bound: tuple[str, int]) -> str:
     return settings.public_url or f"{scheme}://{Address(host, port)}"
 
 
+def accepted(listener: socket.socket) -> AsyncIterator[socket.socket]:
+    """Listens from now on. The port closes when the task that reads the result is cancelled."""
+
+    async def accept() -> AsyncIterator[socket.socket]:
+        with listener:
+            while True:
+                try:
+                    sock, _ = await asyncio.get_running_loop().sock_accept(listener)
+                except OSError as error:
+                    log.warning("Cannot accept a connection: %s", error)
+                    await asyncio.sleep(1)
+                else:
+                    yield sock
+
+    listener.setblocking(False)
+    listener.listen(_BACKLOG)
+    return accept()
+
+
 @contextlib.asynccontextmanager
 async def serving(
     app: ASGIApp,
-    listener: socket.socket,
-    accept: tls.Accept | None = None,
+    connections: AsyncIterator[socket.socket],
+    greet: tls.Greet = tls.greet_plainly,
     grace: int = 2,
     stop_signals: Signals | None = None,
 ) -> AsyncIterator[None]:
@@ -103,7 +126,6 @@ async def serving(
         access_log=False,  # Signed URLs are credentials.
         proxy_headers=False,
         server_header=False,
-        backlog=_BACKLOG,
         timeout_keep_alive=_IDLE_CONNECTION_SECONDS,
         timeout_graceful_shutdown=grace + _LAST_RESORT_SECONDS,
     )
@@ -120,15 +142,20 @@ async def serving(
         for connection in list(server.server_state.connections):
             connection.transport.abort()
 
-    listener.listen(_BACKLOG)
-    running = asyncio.create_task(server.serve([] if accept else [listener]))
+    async def welcome(sock: socket.socket) -> None:
+        with contextlib.suppress(OSError):
+            await greet(sock, lambda: BoundedHttp(config, server.server_state, {}))
+
+    async def welcome_all() -> None:
+        async with asyncio.TaskGroup() as greetings:
+            async for sock in connections:
+                greetings.create_task(welcome(sock))
+
+    running, welcoming = asyncio.create_task(server.serve([])), asyncio.create_task(welcome_all())
     try:
-        with contextlib.ExitStack() as stack:
-            if accept:
-                accepting = accept(listener, lambda: BoundedHttp(config, server.server_state, {}))
-                stack.callback(asyncio.create_task(accepting).cancel)
-            yield
+        yield
     finally:
+        welcoming.cancel()
         server.should_exit = True
         hurrying = asyncio.create_task(hurry())
         await running

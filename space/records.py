@@ -27,7 +27,7 @@ def with_credentials(
     async def run(database: Database) -> T:
         return await work(database, await open_credentials(settings, database, Clock()))
 
-    with contextlib.closing(_open(settings)) as database:
+    with contextlib.closing(open_database(settings)) as database:
         return asyncio.run(run(database))
 
 
@@ -36,7 +36,7 @@ def credentials_of(settings: Settings) -> Credentials:
     return with_credentials(settings, lambda _, credentials: asyncio.sleep(0, credentials))
 
 
-def _open(settings: Settings) -> Database:
+def open_database(settings: Settings) -> Database:
     if settings.database_url:
         return Postgres(settings.database_url, connections=1)
     (data := DataDir(settings.data_dir)).require_used()

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 from collections.abc import Callable
-from urllib.parse import urlsplit
 
 import uvloop
 from starlette.types import ASGIApp
@@ -22,6 +21,7 @@ from e2b_compat import environment
 from space import port, tls, wiring
 from space.host import Host, prepared
 from space.parts import Parts
+from space.workers import supervisor
 
 Announce = Callable[[dict[str, str], bool], None]  # Clients' variables, and whether the key is new.
 # Gives the application to serve, and is left once clients are gone but the engine still works.
@@ -51,8 +51,8 @@ async def _run(
     parts = await wiring.connect(host, database, clock, credentials, None)
     url = port.client_url(settings, host.listener.getsockname()[:2])
     domain = environment.domain(url)
-    hosts = (urlsplit(each).hostname or "" for each in (url, f"//{domain}"))
-    accept = tls.acceptor(await asyncio.to_thread(tls.context_for, settings, data, *hosts))
+    await asyncio.to_thread(tls.write_bundle, settings, url)
+    greet = tls.greeter(await asyncio.to_thread(tls.context_for, settings, url))
     await asyncio.to_thread(_note_url, data, url)
     if await asyncio.to_thread(data.restored.exists):
         await parts(Reconciler).restart_clocks()
@@ -62,7 +62,7 @@ async def _run(
         key = await parts(Teams).first_key(data.first_api_key)
         async with around(wiring.app(parts, domain), parts) as app:
             signals = port.Signals()
-            async with port.serving(app, host.listener, accept):
+            async with supervisor.serving(app, parts, host.listener, greet, None):
                 announce(environment.for_client(url, key, data.client_ca_bundle), is_first)
                 await signals.next()
 

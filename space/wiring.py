@@ -88,10 +88,9 @@ from core.webhooks.sender import Sender
 from core.webhooks.store import Webhooks
 from e2b_compat import environment
 from e2b_compat.control.events import compose
-from e2b_compat.envd.plane import EnvdPlane
-from e2b_compat.ingress.plane import IngressPlane
+from e2b_compat.ingress.services import Services
 from space import port
-from space.app import Apis, App
+from space.app import Apis, App, DataPlane
 from space.host import Host
 from space.parts import Parts, of_records
 
@@ -211,8 +210,8 @@ async def _connect_history(parts: Parts, database: Database) -> None:
 def app(parts: Parts, domain: str) -> App:
     traffic, services = parts(Traffic), {**parts, Domain: domain}
     credentials = parts(Credentials)
-    planes = EnvdPlane(traffic, credentials, parts(Metrics)), IngressPlane(traffic, credentials)
-    return App(Apis(credentials), services, *planes)
+    data_plane = DataPlane(traffic, credentials, parts(Metrics).now, Services())
+    return App(Apis(credentials), services, data_plane)
 
 
 @contextlib.asynccontextmanager

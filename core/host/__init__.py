@@ -5,6 +5,7 @@ host programs, such as those behind `ext4` and `debian`, whose images go in the 
 finds what a host lacks, and `packages` installs it. `logs`, `progress` and `telemetry` report to
 the operator.
 
-Four modules are for the event loop: `periodic` repeats background work, `scheduler` divides the
-loop's time between teams, `shares` divides what else is scarce, and `garbage` times collections.
+Five modules are for the event loop: `periodic` repeats background work, `scheduler` divides the
+loop's time between teams, `shares` divides what else is scarce, `garbage` times collections, and
+`rpc` carries calls between the server and its workers.
 """

@@ -15,6 +15,8 @@ from core.model.errors import Unavailable
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 
+_FIRST_BACKOFF, _MAX_BACKOFF = 0.1, 10.0
+
 Job = tuple[Callable[[], Awaitable[object]], float]  # The work, and the seconds between its runs.
 
 
@@ -39,6 +41,20 @@ async def repeat(work: Callable[[], Awaitable[object]], interval: float) -> None
             log.exception("Housekeeping failed, and will be tried again.")
             await asyncio.sleep(5)
         await asyncio.sleep(interval)
+
+
+async def keep_running(name: str, run: Callable[[], Awaitable[int]]) -> None:
+    """Runs a process again whenever it ends. `run` returns its status."""
+    backoff = _FIRST_BACKOFF
+    while True:
+        started = time.monotonic()
+        try:
+            log.warning("%s ended with status %d. Starting another.", name, await run())
+        except Exception:
+            log.exception("%s could not be run. Trying again.", name)
+        has_lasted = time.monotonic() - started > 60
+        backoff = _FIRST_BACKOFF if has_lasted else min(backoff * 2, _MAX_BACKOFF)
+        await asyncio.sleep(backoff)
 
 
 def in_bulk(work: Callable[[], Awaitable[object]]) -> Callable[[], Awaitable[object]]:

@@ -17,6 +17,7 @@ from core.guest.connection import Pool
 from core.guest.model import Usage
 from core.host import programs
 from core.machines.allocation import Allocation
+from core.machines.loans import Loans
 from core.machines.ports import Ports
 from core.model.errors import GuestUnreachable, HostError, Refusal, SandboxGone
 from core.model.sandbox import Size
@@ -77,6 +78,8 @@ class Machine(abc.ABC):
         self.guest = Guest(self._for_clients, self.agent)
         self.network = network
         self.ports = Ports(network)
+        self.loans = Loans(allocation.id)
+        self.admits_clients = True
 
     @abc.abstractmethod
     async def halt(self) -> None:
@@ -114,10 +117,14 @@ class Machine(abc.ABC):
         return not (self._for_clients.is_idle and self.ports.is_idle)
 
     def shut_out_clients(self, refusal: Refusal = SandboxGone) -> None:
+        """Other processes have followed once `loans.hold_back` returns."""
+        self.admits_clients = False
         self._for_clients.close(refusal)
         self.ports.close(refusal)
+        self.loans.recall(refusal)
 
     def admit_clients(self) -> None:
+        self.admits_clients = True
         self._for_clients.reopen()
         self.ports.reopen()
 

@@ -120,8 +120,9 @@ class Slot:
         machine, self.phase = self.machine, Phase.FROZEN
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(self.answer_timeout / 4):
+                await machine.loans.hold_back()
                 await asyncio.sleep(0.05)  # A request that was just let in has yet to make a call.
-                while machine.has_clients():  # noqa: ASYNC110
+                while machine.has_clients() or await machine.loans.hold_back():  # noqa: ASYNC110
                     await asyncio.sleep(0.02)
         machine.shut_out_clients(lambda: Busy("the sandbox is moving to another node"))
 
@@ -134,6 +135,7 @@ class Slot:
         self.phase = Phase.FROZEN
         if shut_out:  # Before the flush, so that no write is acknowledged after it.
             machine.shut_out_clients()
+        await machine.loans.hold_back()
         try:
             if not trouble:
                 if machine.own_kernel:  # Its agent does the trimming, so `save` would be too late.

@@ -245,6 +245,9 @@ class Settings:
     gateway_workers: int | None = _optional(
         count(1, MAX_GATEWAY_WORKERS), "Most processes of the gateway, if not one for two cores."
     )
+    data_workers: int | None = _optional(
+        count(0, 64), "Processes for commands, files and ports, if not one for four cores."
+    )
     identity_issuer: str | None = _optional(
         _base_url, "The issuer that identity tokens name, if not the server's own URL."
     )

@@ -1,5 +1,7 @@
 """The way in to a sandbox's agent and ports. Check a token before anything is woken."""
 
+from typing import Protocol
+
 from core.guest.client import Guest
 from core.machines.machine import Machine
 from core.machines.ports import Ports
@@ -8,6 +10,18 @@ from core.model.states import State
 from core.sandboxes.engine import Engine
 from core.sandboxes.index import Reachable
 from core.sandboxes.steps.context import Context
+
+
+class Entrance(Protocol):
+    """What serves envd and ports needs. In a data worker, a loan stands in for `Traffic`."""
+
+    def reachable(self, sandbox_id: str) -> Reachable: ...
+
+    async def all_reachable(self) -> list[tuple[str, str]]: ...
+
+    async def guest(self, sandbox_id: str) -> Guest: ...
+
+    async def ports(self, sandbox_id: str) -> Ports: ...
 
 
 class Traffic:

@@ -1,14 +1,15 @@
 """Routing and authentication for envd."""
 
 import logging
+from collections.abc import Awaitable, Callable
 
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
 from core.guest.client import Guest
 from core.model.errors import Forbidden, NotBuilt, NotFound, SandboxGone, Unauthorized
-from core.sandboxes.metrics import Metrics, Sample
-from core.sandboxes.traffic import Traffic
+from core.sandboxes.metrics import Sample
+from core.sandboxes.traffic import Entrance
 from core.teams import budget
 from core.teams.credentials import Caller, Credentials
 from core.web import access
@@ -24,6 +25,8 @@ log = logging.getLogger(__name__)
 _SERVICES = {"/process.Process/": process.METHODS, "/filesystem.Filesystem/": filesystem.METHODS}
 # Hosted E2B's own services call these, and its proxy lets no client through to them.
 _INTERNAL = ("/init", "/freeze", "/unfreeze", "/collapse", "/fsfreeze", "/fsthaw", "/upgrade")
+
+Measure = Callable[[str], Awaitable[Sample]]  # Takes a sandbox's id.
 
 
 class _NoToken(Unauthorized):
@@ -64,8 +67,8 @@ ROUTES: dict[tuple[str, str], rpc.Method] = {
 
 
 class EnvdPlane:
-    def __init__(self, traffic: Traffic, credentials: Credentials, metrics: Metrics) -> None:
-        self._traffic, self._credentials, self._metrics = traffic, credentials, metrics
+    def __init__(self, traffic: Entrance, credentials: Credentials, measure: Measure) -> None:
+        self._traffic, self._credentials, self._measure = traffic, credentials, measure
 
     async def serve(self, exchange: Exchange, sandbox_id: str | None) -> None:
         request = exchange.request
@@ -102,7 +105,7 @@ class EnvdPlane:
                 if route := ROUTES.get((method, path)):
                     await route(exchange, guest)
                 elif (method, path) == ("GET", "/metrics"):
-                    await exchange.respond(_usage(await self._metrics.now(sandbox_id)))
+                    await exchange.respond(_usage(await self._measure(sandbox_id)))
                 elif path.startswith((*_SERVICES, "/files/compose")):
                     raise NotBuilt(f"this server does not support {method} {path[:200]!r}")
                 else:

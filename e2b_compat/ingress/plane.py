@@ -11,7 +11,7 @@ from core.model import tokens
 from core.model.errors import GuestUnreachable, InvalidRequest, Unauthorized
 from core.network.http1 import Headers, values, without
 from core.sandboxes.index import Reachable
-from core.sandboxes.traffic import Traffic
+from core.sandboxes.traffic import Entrance
 from core.teams import budget
 from core.teams.credentials import Caller, Credentials
 from core.web import access, http
@@ -31,9 +31,8 @@ _CREDENTIAL = re.compile(
 
 
 class IngressPlane:
-    def __init__(self, traffic: Traffic, credentials: Credentials) -> None:
-        self._traffic, self._credentials = traffic, credentials
-        self._services = Services()
+    def __init__(self, traffic: Entrance, credentials: Credentials, services: Services) -> None:
+        self._traffic, self._credentials, self._services = traffic, credentials, services
 
     async def serve(self, relay: Relay, sandbox_id: str | None, port: int) -> None:
         try:

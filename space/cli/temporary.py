@@ -131,6 +131,8 @@ def _serve(settings: Settings, messages: Connection, watch: bool, keep: bool) ->
         await parts(Locks).drain()
         await asyncio.gather(*(abandon(s) for s in await records.own() if s.id not in older))
 
+    if watch:  # The tap sees only what this process serves.
+        settings = dataclasses.replace(settings, data_workers=0)
     try:
         setup.install_programs(setup.choose_runtime(settings)[0])
         server.serve(settings, announce, around)

@@ -29,8 +29,8 @@ from space import port, tls
 from space.app import Apis
 from space.cluster import status
 from space.cluster.destinations import Destinations
-from space.cluster.links import Identity, Links
 from space.cluster.router import Router
+from space.links import Identity, Links
 from space.wiring import ATTACHMENTS
 
 log = logging.getLogger(__name__)
@@ -57,7 +57,7 @@ async def _run(settings: Settings, database: Database, listener: socket.socket) 
     directory = Directory(database, Registry(database, keyring))
     destinations = Destinations(nodes, directory, credentials, VolumeRecords(database))
     router = Router(Apis(credentials), nodes, destinations, links, settings.busy_timeout)
-    accept = tls.acceptor(await asyncio.to_thread(tls.own_context, settings))
+    greet = tls.greeter(await asyncio.to_thread(tls.own_context, settings))
     reports = {
         "/capacity": functools.partial(_capacity, Members(database)),
         "/metrics": functools.partial(_metrics, database, Records(database, keyring)),
@@ -69,7 +69,7 @@ async def _run(settings: Settings, database: Database, listener: socket.socket) 
     async with (
         periodic.running((nodes.judge, watch.INTERVAL), *jobs),
         status.serving(settings, reports),
-        port.serving(router, listener, accept, settings.drain_timeout, signals),
+        port.serving(router, port.accepted(listener), greet, settings.drain_timeout, signals),
     ):
         log.info("This API replica is ready. `space env` prints your program's variables.")
         await signals.next()

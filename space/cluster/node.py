@@ -38,9 +38,10 @@ from core.templates.catalog import Catalog
 from core.templates.model import Status
 from core.templates.registry import Registry
 from e2b_compat import environment
-from space import port, tls, wiring
-from space.cluster import links, status
+from space import links, port, tls, wiring
+from space.cluster import status
 from space.host import Host, prepared
+from space.workers import supervisor
 
 log = logging.getLogger(__name__)
 
@@ -94,7 +95,7 @@ async def _run(host: Host, me: Member, database: Postgres, table: Members, bucke
     domain = environment.domain(settings.public_url or "")
     app = links.ForwardedRequests(wiring.app(parts, domain), parts(Traffic))
     reports = {"/metrics": parts(NodeStatus).metrics}
-    accept = functools.partial(tls.accept_strictly, identity.context)
+    greet = functools.partial(tls.greet_strictly, identity.context)
 
     async def drain_if_asked() -> None:
         if parts(NodeStatus).mode is Mode.DRAINED:
@@ -105,7 +106,10 @@ async def _run(host: Host, me: Member, database: Postgres, table: Members, bucke
     jobs += [(parts(LeasedRecords).write_spawns, 1)]
     async with membership.held(), wiring.running(parts, *jobs):
         signals = port.Signals()
-        async with port.serving(app, host.listener, accept), status.serving(settings, reports):
+        async with (
+            supervisor.serving(app, parts, host.listener, greet, me.id),
+            status.serving(settings, reports),
+        ):
             await membership.enter(Phase.READY)
             log.info("Node %s is ready.", me.name)
             await signals.next()

@@ -24,7 +24,7 @@ from e2b_compat import cors
 from e2b_compat.envd.plane import failure_response
 from space.app import ENVD_PORT, Apis, addressee
 from space.cluster.destinations import Destinations, Plan
-from space.cluster.links import GUESS, SCHEME, Links, Unreachable
+from space.links import GUESS, SCHEME, Links, Unreachable
 
 _LONGEST_PAUSE = 0.5
 

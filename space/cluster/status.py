@@ -34,5 +34,5 @@ async def serving(settings: Settings, reports: Mapping[str, Report]) -> AsyncIte
     async with contextlib.AsyncExitStack() as stack:
         if settings.status_listen:
             listener = stack.enter_context(port.bind(settings.status_listen, "--status-listen"))
-            await stack.enter_async_context(port.serving(app, listener))
+            await stack.enter_async_context(port.serving(app, port.accepted(listener)))
         yield

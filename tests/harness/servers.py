@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import os
 import re
 import shlex
 import time
@@ -79,6 +80,8 @@ class Server(Endpoint):
         self.environment = ""  # Beyond its host's.
         self._log = log
         self.flags = [*host.serve_flags, *flags]
+        if host.space == ThisMachine.space:  # Whatever its cores. A test's own flag comes later.
+            self.flags[:0] = "--data-workers", os.getenv("TEST_DATA_WORKERS", "0")
 
     def start(self):
         self.launch()
@@ -130,10 +133,16 @@ class Server(Endpoint):
         return self.host.sh(f"cat {self._log}")
 
     def gateway_pids(self):
-        """In the order in which its workers were started."""
+        return self._children("core.attachments.egress.gateway")
+
+    def data_worker_pids(self):
+        return self._children("space.workers")
+
+    def _children(self, module):
+        """In the order in which they were started."""
         ps = f"ps --ppid {self.pid} --sort start_time -o pid=,args= -ww"
         lines = self.host.sh(ps).splitlines()
-        return [int(line.split()[0]) for line in lines if "core.attachments.egress.gateway" in line]
+        return [int(line.split()[0]) for line in lines if module in line]
 
     def kill_machine(self, sandbox):
         self.host.sh(f"kill -9 {self.machine_pid(sandbox)}")

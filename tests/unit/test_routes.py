@@ -107,7 +107,7 @@ async def client_of(app):
     with port.bind(Address("127.0.0.1", 0)) as listener:
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
         async with (
-            port.serving(app, listener),
+            port.serving(app, port.accepted(listener)),
             httpx.AsyncClient(base_url=url, headers={"X-API-Key": KEY}) as client,
         ):
             yield client

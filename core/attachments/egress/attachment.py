@@ -19,7 +19,7 @@ from core.attachments.egress.judge import Judge
 from core.attachments.egress.policy import OperatorRules, Policy
 from core.attachments.egress.worker import Attached, Worker
 from core.guest.agent import trust
-from core.host import scheduler, uids
+from core.host import rpc, scheduler, uids
 from core.host.periodic import Job, in_bulk
 from core.machines.guest_kit import TRUST_COMMAND
 from core.machines.machine import Machine
@@ -146,7 +146,7 @@ class Egress(Attachment):
                 try:
                     return await self._fill(worker.attached.get(request.sandbox_id), request)
                 except SpaceError as error:
-                    raise control.Declined(error) from None
+                    raise rpc.Declined(error) from None
             case control.Audit():
                 scheduler.act_for(scheduler.HOUSEKEEPING)
                 await scheduler.take_turn()
@@ -159,7 +159,7 @@ class Egress(Attachment):
                 for each in request.counts:
                     self._count(*each)
                 return None
-        raise control.Declined("that request is not the gateway's to make")
+        raise rpc.Declined("that request is not the gateway's to make")
 
     def _explain_distrust(self, attached: Attached, delivery: control.Delivery) -> None:
         names = {each.name for each in delivery.decisions if each.rule == control.DISTRUST}

@@ -1,21 +1,12 @@
-"""The channel between server and gateway. Either side calls the other, and calls may overlap."""
+"""The messages between the server and the gateway."""
 
-import asyncio
-import itertools
-import logging
 import re
-import socket
-from collections.abc import Awaitable, Callable, Mapping
-from typing import Any
+from collections.abc import Mapping
 
-import msgspec
 from msgspec import Struct
 
 from core.attachments.egress.policy import OperatorRules, Policy
 
-log = logging.getLogger(__name__)
-
-_MAX_MESSAGE = 8 * 2**20
 DISTRUST = "the client left during or right after the handshake: it may not trust the gateway's CA"
 
 
@@ -113,88 +104,3 @@ class Carried(Struct, tag=True):
 
 
 Request = Configure | Attach | Update | Detach | Issue | Fill | Audit | Carried
-
-
-class Declined(Exception):
-    """The other side refused the request. The message is its reason."""
-
-
-class _Envelope(Struct, array_like=True):
-    number: int
-    request: Request | None = None
-    result: Any = None
-    error: str | None = None
-
-
-class Peer:
-    def __init__(
-        self,
-        reader: asyncio.StreamReader,
-        writer: asyncio.StreamWriter,
-        answer: Callable[[Request], Awaitable[object]],
-    ) -> None:
-        self._reader, self._writer, self._answer = reader, writer, answer
-        self._numbers = itertools.count()
-        self._waiting: dict[int, asyncio.Future[_Envelope | None]] = {}
-        self._answering: set[asyncio.Task[None]] = set()
-
-    @classmethod
-    async def on(
-        cls, sock: socket.socket, answer: Callable[[Request], Awaitable[object]]
-    ) -> "Peer":
-        return cls(*await asyncio.open_connection(sock=sock), answer)
-
-    async def call(self, request: Request, shape: Any = None) -> Any:
-        """Returns the answer as a `shape`. Raises ConnectionError if the channel has closed."""
-        number = next(self._numbers)
-        future = self._waiting[number] = asyncio.get_running_loop().create_future()
-        try:
-            reply = await future if self._send(_Envelope(number, request)) else None
-        finally:
-            del self._waiting[number]
-        if reply is None:
-            raise ConnectionError("the control channel has closed")
-        if reply.error is not None:
-            raise Declined(reply.error)
-        return msgspec.convert(reply.result, shape)
-
-    async def run(self) -> None:
-        """Serves until the other side disconnects or sends an invalid message."""
-        try:
-            while (size := int.from_bytes(await self._reader.readexactly(4))) <= _MAX_MESSAGE:
-                message = await self._reader.readexactly(size)
-                self._dispatch(msgspec.msgpack.decode(message, type=_Envelope))
-        except (EOFError, OSError, ValueError):
-            pass
-        finally:
-            self.close()
-            for future in self._waiting.values():
-                if not future.done():
-                    future.set_result(None)
-
-    def close(self) -> None:
-        self._writer.transport.abort()
-
-    def _dispatch(self, envelope: _Envelope) -> None:
-        if envelope.request is not None:
-            task = asyncio.create_task(self._reply(envelope.number, envelope.request))
-            self._answering.add(task)
-            task.add_done_callback(self._answering.discard)
-        elif (future := self._waiting.get(envelope.number)) and not future.done():
-            future.set_result(envelope)
-
-    async def _reply(self, number: int, request: Request) -> None:
-        try:
-            self._send(_Envelope(number, result=await self._answer(request)))
-        except Declined as reason:
-            self._send(_Envelope(number, error=str(reason)))
-        except Exception:
-            log.exception("Answering %s failed.", type(request).__name__)
-            self._send(_Envelope(number, error="the server failed; its log has the cause"))
-
-    def _send(self, envelope: _Envelope) -> bool:
-        if self._writer.is_closing():
-            return False
-        message = msgspec.msgpack.encode(envelope)
-        self._writer.write(len(message).to_bytes(4) + message)
-        return True

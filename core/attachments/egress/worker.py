@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import contextvars
 import dataclasses
-import logging
+import functools
 import os
 import socket
 import subprocess
@@ -14,16 +14,13 @@ from typing import BinaryIO
 from core.attachments.egress import control, spill
 from core.attachments.egress.audit import AuditLog
 from core.attachments.egress.judge import Judge
-from core.host import logs, programs
+from core.host import logs, periodic, programs, rpc
 from core.model.errors import HostError
 from core.network import link
 from core.network.namespace import NetworkNamespace
 from core.network.streams import cancel_all
 from core.secrets.model import Audience
 
-log = logging.getLogger(__name__)
-
-_MAX_BACKOFF = 10.0
 _EXIT_TIMEOUT = 5.0  # Seconds that the process gets to write its spill file before it is killed.
 # It gets these variables of the server's environment, and must get no others.
 _INHERITED = ("SSL_CERT_FILE", "SSL_CERT_DIR", "LD_LIBRARY_PATH")
@@ -54,12 +51,13 @@ class Worker:
         self.attached: dict[str, Attached] = {}
         # The team of each sandbox for which the process may still hold audit records.
         self._served: dict[str, str] = {}
-        self._peer: control.Peer | None = None
+        self._peer: rpc.Peer | None = None
         self._descriptors: socket.socket | None = None
         self._up = asyncio.Event()
         self._reaping: asyncio.Task[int] | None = None
         # It outlasts the request that started it, so it must not act for that request's team.
-        self._task = asyncio.create_task(self._keep_running(), context=contextvars.Context())
+        running = periodic.keep_running("The egress gateway", self._run)
+        self._task = asyncio.create_task(running, context=contextvars.Context())
 
     @property
     def is_up(self) -> bool:
@@ -108,21 +106,9 @@ class Worker:
             try:
                 async with asyncio.timeout(self._timeout):
                     return bool(await peer.call(request, bool | None))
-            except (OSError, control.Declined):
+            except (OSError, rpc.Declined):
                 peer.close()
         return None
-
-    async def _keep_running(self) -> None:
-        loop, backoff = asyncio.get_running_loop(), 0.1
-        while True:
-            started = loop.time()
-            try:
-                status = await self._run()
-                log.warning("The egress gateway ended with status %d. Starting another.", status)
-            except Exception:
-                log.exception("Running the egress gateway failed. Trying again.")
-            backoff = 0.1 if loop.time() - started > 60 else min(backoff * 2, _MAX_BACKOFF)
-            await asyncio.sleep(backoff)
 
     async def _run(self) -> int:
         messages, their_messages = socket.socketpair()
@@ -136,7 +122,8 @@ class Worker:
                 process = await asyncio.to_thread(_spawn, their_messages, their_descriptors, file)
             try:
                 descriptors.setblocking(False)
-                peer = await control.Peer.on(messages.dup(), lambda each: self._answer(self, each))
+                answer = functools.partial(self._answer, self)
+                peer = await rpc.Peer.on(messages.dup(), control.Request, answer)
                 self._peer, self._descriptors = peer, descriptors
                 async with asyncio.TaskGroup() as tasks:
                     configuring = tasks.create_task(self._configure())

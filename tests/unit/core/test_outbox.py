@@ -10,6 +10,7 @@ from core.attachments.egress.audit import AuditLog
 from core.attachments.egress.control import Decision
 from core.attachments.egress.gateway import outbox
 from core.attachments.egress.gateway.outbox import Outbox, SandboxQueue
+from core.host import rpc
 from core.teams.store import Teams
 
 
@@ -20,7 +21,7 @@ class Link:
     async def answer(self, request):
         await self.log.add(request.deliveries)
         if self.fails_after_adding:
-            raise control.Declined("the answer is lost")
+            raise rpc.Declined("the answer is lost")
 
     def fill(self, sandbox_id, count):
         queue = SandboxQueue(sandbox_id, self.team_id)
@@ -37,7 +38,7 @@ class Link:
 async def link(database):
     await (teams := Teams(database)).create_key("team")
     made = Link(database, await teams.id_of("team"))
-    peers = [await control.Peer.on(end, made.answer) for end in socket.socketpair()]
+    peers = [await rpc.Peer.on(end, control.Request, made.answer) for end in socket.socketpair()]
     running = asyncio.gather(*(peer.run() for peer in peers))
     made.outbox = Outbox(peers[0])
     yield made
@@ -54,7 +55,7 @@ async def test_one_sandboxs_records_go_without_the_others(link):
 @pytest.mark.parametrize("again", ["sent", "spilled"])
 async def test_a_delivery_that_was_not_confirmed_arrives_once(link, again):
     queue, link.fails_after_adding = link.fill("a", 400), True
-    with pytest.raises(control.Declined):
+    with pytest.raises(rpc.Declined):
         await link.outbox.send(queue)
     link.fails_after_adding = False
     await (link.outbox.send(queue) if again == "sent" else link.log.add(link.outbox.drain()))

@@ -16,7 +16,7 @@ from core.attachments.egress import control, spill
 from core.attachments.egress.gateway import tcp, udp
 from core.attachments.egress.gateway.outbox import Outbox
 from core.attachments.egress.gateway.tenant import Services, Tenant
-from core.host import garbage, linux, logs, periodic, scheduler
+from core.host import garbage, linux, logs, periodic, rpc, scheduler
 
 _DETACH_TIMEOUT = 2.0  # Seconds that a detach waits for the sandbox's audit records to be sent.
 _CLOSE_TIMEOUT = 2.0
@@ -32,7 +32,7 @@ class Gateway:
 
     async def run(self, messages: socket.socket, spill_file: int) -> None:
         scheduler.install()
-        self._server = await control.Peer.on(messages, self._answer)
+        self._server = await rpc.Peer.on(messages, control.Request, self._answer)
         self._outbox = Outbox(self._server)
         reporter = asyncio.create_task(self._outbox.run())
         collecting = garbage.Collector().collect_if_grown, 1
@@ -68,7 +68,7 @@ class Gateway:
 
     async def _detach(self, tenant: Tenant) -> bool:
         await tenant.close()
-        with contextlib.suppress(OSError, control.Declined):
+        with contextlib.suppress(OSError, rpc.Declined):
             async with asyncio.timeout(_DETACH_TIMEOUT):
                 await self._report_bytes([tenant])
                 await self._outbox.send(tenant.queue)

@@ -8,6 +8,7 @@ import time
 
 from core.attachments.egress import control
 from core.attachments.egress.control import Decision, Delivery
+from core.host import rpc
 from core.model import clock
 
 MAX_UNSENT = 500_000  # With this many records waiting in all, new ones are counted and dropped.
@@ -30,7 +31,7 @@ class SandboxQueue:
 
 
 class Outbox:
-    def __init__(self, server: control.Peer) -> None:
+    def __init__(self, server: rpc.Peer) -> None:
         self._server = server
         self._queues: dict[SandboxQueue, None] = {}  # The non-empty ones, in sending order.
         self._count = 0
@@ -52,7 +53,7 @@ class Outbox:
     async def run(self) -> None:
         while True:
             await asyncio.sleep(_INTERVAL)
-            with contextlib.suppress(OSError, control.Declined):  # The next round resends them.
+            with contextlib.suppress(OSError, rpc.Declined):  # The next round resends them.
                 await self._send_some(None)
                 while self._count >= _BATCH:
                     await self._send_some(None)

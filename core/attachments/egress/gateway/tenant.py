@@ -17,7 +17,7 @@ from core.attachments.egress import control
 from core.attachments.egress.gateway.outbox import Outbox, SandboxQueue
 from core.attachments.egress.judge import Judge, Verdict
 from core.attachments.egress.policy import OperatorRules, Policy
-from core.host import scheduler
+from core.host import rpc, scheduler
 from core.host.shares import Share, Threads, TokenBucket
 from core.model import clock
 from core.model.errors import Exhausted
@@ -65,7 +65,7 @@ class Flow:
 class Services:
     """The settings, TLS contexts and link to the server that all sandboxes share."""
 
-    def __init__(self, operator: OperatorRules, server: control.Peer, outbox: Outbox) -> None:
+    def __init__(self, operator: OperatorRules, server: rpc.Peer, outbox: Outbox) -> None:
         self.operator, self.server, self.outbox = operator, server, outbox
         # A flow has two descriptors. A fifth of them is left for the sandboxes' own sockets.
         descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
@@ -225,7 +225,7 @@ class Tenant:
         try:
             request = control.Fill(self.id, host, headers)
             filled: Filled = await self.services.server.call(request, Filled)
-        except control.Declined as reason:
+        except rpc.Declined as reason:
             raise Failed(str(reason)) from None
         for expired in [each for each, (end, _) in cache.items() if end <= now]:
             del cache[expired]

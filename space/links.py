@@ -19,7 +19,7 @@ from core.admin.keys import derive
 from core.model.errors import Elsewhere, SpaceError
 from core.model.settings import Settings, required
 from core.network.authority import Authority, load_identity
-from core.network.http1 import Http1, without
+from core.network.http1 import Http1, values, without
 from core.network.http2 import Http2Call
 from core.network.streams import SocketStream, TlsStream
 from core.sandboxes.cluster.members import Member
@@ -151,6 +151,11 @@ class Links:
         return link
 
 
+def as_the_client_sent_it(scope: Scope) -> Scope:
+    scheme = dict(scope["headers"]).get(SCHEME, b"https").decode()
+    return {**scope, "scheme": scheme, "headers": without(scope["headers"], SCHEME, GUESS)}
+
+
 class ForwardedRequests:
     """A node's middleware. It reads the replica's headers, and loads the sandbox's record."""
 
@@ -158,13 +163,11 @@ class ForwardedRequests:
         self._app, self._traffic = app, traffic
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        headers = dict(scope["headers"])
-        scope["scheme"] = headers.get(SCHEME, b"https").decode()
-        scope["headers"] = without(scope["headers"], SCHEME, GUESS)
+        is_guess, scope = values(scope["headers"], GUESS), as_the_client_sent_it(scope)
         _, sandbox_id = addressee(request := Request(scope))
         access.begin_as_a_stranger(request)
         try:
-            if GUESS in headers and not self._traffic.is_awake(sandbox_id or ""):
+            if is_guess and not self._traffic.is_awake(sandbox_id or ""):
                 raise Elsewhere("the sandbox is not running on this node")
             if sandbox_id:
                 await self._traffic.look_up(sandbox_id)

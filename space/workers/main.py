@@ -1,0 +1,111 @@
+"""A data worker's process. It ends with its server."""
+
+import asyncio
+import contextlib
+import functools
+import os
+import pickle
+import socket
+import sys
+
+import uvloop
+from starlette.requests import Request
+from starlette.types import Receive, Scope, Send
+
+from core.admin.keys import open_credentials
+from core.host import garbage, logs, periodic, rpc, scheduler
+from core.model.clock import Clock
+from core.network.namespace import NetworkNamespace
+from core.storage.database import Database
+from core.teams import budget
+from core.teams.credentials import Credentials
+from core.teams.keyring import KMS_INTERVAL
+from core.web import access
+from e2b_compat.ingress.services import Services
+from space import links, port, records, tls
+from space.app import DataPlane, addressee
+from space.workers import forwarding, messages, sockets
+from space.workers.loan import Loan
+
+
+class _Worker:
+    _server: rpc.Peer
+
+    def __init__(self, start: messages.Start, credentials: Credentials) -> None:
+        self._start, self._credentials = start, credentials
+        channels = (socket.socket(fileno=each) for each in start.descriptors)
+        self._messages, self._namespaces, self._connections = channels
+        self._loans: dict[str, Loan] = {}
+        self._services = Services()
+
+    async def run(self) -> None:
+        start, keyring = self._start, self._credentials.keyring
+        tidying = budget.stalled_writes.cut_the_surplus, garbage.Collector().collect_if_grown
+        jobs = [(keyring.consult_kms, KMS_INTERVAL), *self._credentials.jobs()]
+        jobs += [(each, 1) for each in tidying]
+        if start.node_id:
+            await (identity := links.Identity(start.settings, keyring, start.node_id)).follow()
+            jobs.append((identity.follow, 1))
+            greet: tls.Greet = functools.partial(tls.greet_strictly, identity.context)
+        else:
+            greet = tls.greeter(await asyncio.to_thread(tls.context_for, start.settings, start.url))
+        self._server = await rpc.Peer.on(self._messages, messages.ToWorker, self._answer)
+        listening = asyncio.create_task(self._server.run())
+        listening.add_done_callback(lambda _: os._exit(0))  # No connection may outlive the server.
+        connections, signals = sockets.received(self._connections), port.Signals()
+        async with periodic.running(*jobs), port.serving(self, connections, greet, messages.GRACE):
+            self._server.tell(messages.Ready())
+            await signals.next()
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        own_scope = links.as_the_client_sent_it(scope) if self._start.node_id else scope
+        access.begin_as_a_stranger(request := Request(own_scope, receive))
+        guest_port, sandbox_id = addressee(request)
+        if sandbox_id and (loan := await self._borrow(sandbox_id)):
+            plane = DataPlane(loan, self._credentials, loan.measure, self._services)
+            await plane.serve(request, send, guest_port, sandbox_id)
+            return
+        ours, theirs = socket.socketpair()
+        with theirs:
+            while not sockets.give(self._connections, theirs):  # noqa: ASYNC110
+                await asyncio.sleep(0.01)
+        await forwarding.forward(ours, scope, receive, send)
+
+    async def _borrow(self, sandbox_id: str) -> Loan | None:
+        """Returns None if the request is for the server to serve."""
+        if not (sandbox_id in self._loans and self._loans[sandbox_id].admits_requests):
+            await self._server.call(messages.Borrow(sandbox_id))
+        if not ((loan := self._loans.get(sandbox_id)) and loan.admits_requests):
+            return None
+        team = self._credentials.teams.get(loan.sandbox.team_id)
+        return loan if team and team.quota.requests is None else None  # One process must count.
+
+    async def _answer(self, request: messages.ToWorker) -> bool | None:
+        if isinstance(request, messages.Lend):
+            _, (descriptor,), _, _ = socket.recv_fds(self._namespaces, 1, 1)
+            with contextlib.ExitStack() as received:
+                received.callback(os.close, descriptor)
+                if loan := self._loans.get(request.sandbox.id):
+                    loan.admits_requests = True
+                else:
+                    network = NetworkNamespace(f"/proc/self/fd/{descriptor}")
+                    self._loans[request.sandbox.id] = Loan(request.sandbox, network, self._server)
+            return None
+        if not (loan := self._loans.get(request.sandbox_id)):
+            return False
+        loan.admits_requests = False
+        if request.refusal:
+            self._loans.pop(request.sandbox_id).end(request.refusal)
+        return loan.has_clients()
+
+
+async def _run(start: messages.Start, database: Database) -> None:
+    scheduler.install()
+    await _Worker(start, await open_credentials(start.settings, database, Clock())).run()
+
+
+def main() -> None:
+    start: messages.Start = pickle.load(sys.stdin.buffer)
+    logs.set_up(start.log_form)
+    with contextlib.closing(records.open_database(start.settings)) as database:
+        uvloop.run(_run(start, database))
