@@ -130,7 +130,9 @@ async def connect(
     boot_cache = BootCache(host.store)
     runtime = await asyncio.to_thread(_runtime, host, boot_cache)
     saves, largest_upload = runtime.saves_memory, settings.max_template_size
-    index = Index(clock, settings.pause_grace if saves else None)
+    index = Index(
+        clock, settings.pause_grace if saves else None, allows_open=settings.open_sandboxes
+    )
     volume_records = VolumeRecords(database, node_id)
     if cluster:
         shared = add(SharedCheckpointStore(host.store, cluster.object_store))

@@ -114,6 +114,7 @@ class Sandbox:
     version: int = 0  # Counts its changes.
     generation: int = 0  # Names its checkpoint. A rollback makes the next one beside the last.
     build_id: str = ""  # Of its template or snapshot. `base` has none.
+    opened_by: str | None = None  # If it needs no token, the API key that such calls act for.
     # In a cluster:
     node_id: str | None = None  # Its owner. At rest it has one only while a node is starting it.
     stored: str | None = None  # The key in the bucket of the last checkpoint that was made of it.
@@ -143,7 +144,7 @@ class Sandbox:
 
 
 def new_id() -> str:
-    """Unguessable, and fit to be part of a DNS label."""
+    """Fit for a DNS label, and unguessable (103 bits), as nothing else guards an open sandbox."""
     return "i" + "".join(secrets.choice(string.ascii_lowercase + string.digits) for _ in range(20))
 
 

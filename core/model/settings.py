@@ -274,6 +274,9 @@ class Settings:
     operator_key: str | None = _optional(
         _long_key, "The key for the operator's routes, in place of the generated one."
     )
+    open_sandboxes: bool = _setting(
+        "off", _switch, "on lets anyone who knows its id into a sandbox made without secure: true."
+    )
     log_format: str = _setting("text", _one_of("text", "json"), "text or json.")
     log_level: str = _setting(
         "info", _one_of("debug", "info", "warning", "error"), "debug, info, warning or error."

@@ -51,11 +51,19 @@ class Clones:
     _transcripts: Transcripts
 
     async def fork(
-        self, team_id: str, sandbox_id: str, count: int, timeout: int, key: str | None = None
+        self,
+        team_id: str,
+        sandbox_id: str,
+        count: int,
+        timeout: int,
+        key: str | None = None,
+        *,
+        stays_open: bool = False,
     ) -> list[Fork]:
         """Each fork starts or fails on its own. If cancelled, this leaves none.
 
-        A `key` that has made forks returns those of them that still exist.
+        A `key` that has made forks returns those of them that still exist. Forks need their
+        tokens, unless `stays_open` lets them take after a source that needs none.
         """
         check_range("count", count, 1, MAX_FORKS, "forks")
         self._drafts.check_timeout(timeout, least=1)
@@ -65,7 +73,7 @@ class Clones:
         )
 
         async def fork(marks: Sequence[_Mark]) -> list[Fork]:
-            forking = self._fork(team_id, sandbox_id, marks, timeout)
+            forking = self._fork(team_id, sandbox_id, marks, timeout, stays_open)
             return await ctx.locks.finish(forking, undo=self._abandon)
 
         if key is None:
@@ -124,7 +132,7 @@ class Clones:
         return await self._engine.locked(team_id, sandbox_id, roll_back)
 
     async def _fork(
-        self, team_id: str, sandbox_id: str, marks: Sequence[_Mark], timeout: int
+        self, team_id: str, sandbox_id: str, marks: Sequence[_Mark], timeout: int, stays_open: bool
     ) -> list[Fork]:
         ctx, engine = self._ctx, self._engine
         saved, memory = CheckpointId(CheckpointKind.FORKS, new_id()), ctx.node.saves_memory
@@ -138,7 +146,12 @@ class Clones:
             return source
 
         source = await engine.locked(team_id, sandbox_id, capture)
-        drafts = (m.on(self._drafts.fork_of(source, saved, timeout, memory=memory)) for m in marks)
+        drafts = (
+            mark.on(
+                self._drafts.fork_of(source, saved, timeout, memory=memory, stays_open=stays_open)
+            )
+            for mark in marks
+        )
         # Their real timeouts begin once the last has started, which is when the caller gets them.
         starts = (self._creator.start(draft, timeout + _SLOWEST_SIBLING) for draft in drafts)
         forks = await asyncio.gather(*starts, return_exceptions=True)

@@ -19,6 +19,10 @@ from core.templates.model import Entry, Inheritance, Template
 from core.templates.names import FILES_ONLY
 
 _NOTHING = Inheritance({}, {}, Ingress())
+_PRIVATE_BUT_OPEN = (  # In E2B's words, since only its route can ask for an open sandbox.
+    "You cannot create a sandbox without public access "
+    "unless you enable secure envd access via 'secure' flag."
+)
 
 
 class Draft(NamedTuple):
@@ -75,11 +79,14 @@ class Drafts:
         request = NewSandbox(entry.id, Lifecycle(self.settings.build_timeout))
         return await self._new(entry.team_id, request, entry.id, entry.alias, size, defaults)
 
-    def fork_of(self, source: Sandbox, saved: CheckpointId, timeout: int, *, memory: bool) -> Draft:
+    def fork_of(
+        self, source: Sandbox, saved: CheckpointId, timeout: int, *, memory: bool, stays_open: bool
+    ) -> Draft:
         lifecycle = dataclasses.replace(source.lifecycle, timeout=timeout)
         carried = self.inherited_by("fork", source)
         sandbox = dataclasses.replace(source, **self._fresh(), lifecycle=lifecycle)
-        sandbox = dataclasses.replace(sandbox, attachments=carried)
+        opened_by = source.opened_by if stays_open else None
+        sandbox = dataclasses.replace(sandbox, attachments=carried, opened_by=opened_by)
         description = f"Forked from {source.id}, {_with(memory)}"
         return Draft(sandbox, saved, memory, description, is_copy=True)
 
@@ -113,6 +120,9 @@ class Drafts:
     ) -> Sandbox:
         inherited = inherited or _NOTHING
         asked, kept = request.attachments, inherited.attachments
+        ingress = request.ingress or inherited.ingress
+        if request.opened_by and not ingress.public:  # A command could reach the private ports.
+            raise InvalidRequest(_PRIVATE_BUT_OPEN)
         return Sandbox(
             **self._fresh(),
             team_id=team_id,
@@ -126,7 +136,8 @@ class Drafts:
                 each.name: await each.reserve(team_id, asked.get(each.name), kept.get(each.name))
                 for each in self.attachments
             },
-            ingress=request.ingress or inherited.ingress,
+            ingress=ingress,
+            opened_by=request.opened_by,
             lifecycle=request.lifecycle,
         )
 

@@ -16,16 +16,17 @@ class Reachable(NamedTuple):
     team_id: str
     ingress: Ingress
     is_running: bool
+    opened_by: str | None  # Set only while it takes calls without a token.
 
 
 class Index:
-    def __init__(self, clock: Clock, grace: int | None) -> None:
+    def __init__(self, clock: Clock, grace: int | None, *, allows_open: bool = False) -> None:
         """`grace` is the seconds that a sandbox stays frozen, or None if it cannot be suspended."""
         self.noted: set[str] = set()
         self.reachable: dict[str, Reachable] = {}  # Running, or woken by traffic.
         self.due: dict[str, int] = {}  # When each next needs the reconciler.
         self.suspendable: dict[str, int] = {}  # When each was frozen.
-        self._clock, self._grace = clock, grace
+        self._clock, self._grace, self._allows_open = clock, grace, allows_open
 
     def __contains__(self, sandbox_id: str) -> bool:
         return sandbox_id in self.noted or sandbox_id in self.due
@@ -34,7 +35,8 @@ class Index:
         self.forget(sandbox.id)
         self.noted.add(sandbox.id)
         if (is_running := sandbox.state in RUNNING_TO_CLIENTS) or sandbox.wakes_on_traffic:
-            known = Reachable(sandbox.id, sandbox.team_id, sandbox.ingress, is_running)
+            opened_by = sandbox.opened_by if self._allows_open else None
+            known = Reachable(sandbox.id, sandbox.team_id, sandbox.ingress, is_running, opened_by)
             self.reachable[sandbox.id] = known
         if (suspend_at := self.suspend_at(sandbox)) is not None:
             self.suspendable[sandbox.id] = sandbox.ends_at

@@ -29,6 +29,7 @@ class NewSandbox:
     # Where an attachment's value or the ingress is None, a snapshot passes on its source's.
     attachments: Mapping[str, Any] = dataclasses.field(default_factory=dict, repr=False)
     ingress: Ingress | None = None
+    opened_by: str | None = None  # The caller's API key, if the sandbox is to need no token.
 
     def __post_init__(self) -> None:
         check_environment(self.env)
@@ -46,6 +47,8 @@ class NewSandbox:
     def digest(self) -> str:
         """Recorded with an idempotency key, so it must be the same in every release."""
         fields = spread_attachments(vars(self))
+        if fields.pop("opened_by"):  # A retry may come with another of the team's keys.
+            fields["open"] = True
         return hashlib.sha256(msgspec.json.encode(fields, order="sorted")).hexdigest()
 
 

@@ -107,6 +107,7 @@ sandboxes = Table(
     Column("volumes", JSON(none_as_null=True), info={"is_plain": True}),
     Column("identity", JSON(none_as_null=True)),
     Column("ingress", JSON, nullable=False),
+    Column("opened_by", Text),  # An API key's id, which stays here after the key has gone.
     Column("lifecycle", JSON, nullable=False),
     Column("token_key", Integer, nullable=False),  # Only the first release reads this.
     Column("started_at", BigInteger, nullable=False),

@@ -103,6 +103,12 @@ class Credentials:
             return subject, caller._replace(team_id=key.team_id)
         return None
 
+    def of_opener(self, team_id: str, key_id: str | None) -> Caller | None:
+        """A call with no token acts for the key that opened its sandbox, while that key works."""
+        if key_id is None or self._objection(caller := Caller(team_id, key_id)):
+            return None
+        return self._admit(caller)
+
     async def is_api_key(self, text: str) -> bool:
         if store.hash_of(text) not in self._by_hash:
             await self.catch_up()

@@ -36,8 +36,9 @@ async def fork(
     clones: Clones, connector: Connector, team: TeamId, request: Request, id: str, body: NewForks
 ) -> object:
     timeout = connector.capped(SHORT_TIMEOUT) if body.timeout is None else body.timeout
+    count, stays_open = 1 if body.count is None else body.count, connector.settings.open_sandboxes
     async with while_connected(request):
-        forks = await clones.fork(team, id, 1 if body.count is None else body.count, timeout)
+        forks = await clones.fork(team, id, count, timeout, stays_open=stays_open)
     return [
         {"sandbox": connector.connection(each)}
         if isinstance(each, Sandbox)

@@ -73,6 +73,10 @@ class Create(Message):
         )
 
 
+class OldCreate(Create):
+    secure: bool | None = None
+
+
 class Connect(Message):
     timeout: int | None = None
     memory: bool | None = None

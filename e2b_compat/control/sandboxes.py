@@ -44,18 +44,25 @@ class Connector(Injected):
         """A timeout that the caller did not choose must not be refused as too long."""
         return min(default, self.settings.max_lifetime)
 
-    async def create(self, body: messages.Create, default_timeout: int) -> object:
+    async def create(
+        self, body: messages.Create, default_timeout: int, *, is_open: bool = False
+    ) -> object:
         wanted = body.for_engine(self.capped(default_timeout), self.domain)
+        if is_open:
+            wanted = dataclasses.replace(wanted, opened_by=self.caller.key_id)
         key = idempotency_key(self.request)
         async with while_connected(self.request):
-            return self.connection(await self.creator.create(self.team, wanted, key))
+            answer = self.connection(await self.creator.create(self.team, wanted, key))
+        if is_open:  # This is how E2B tells a client that no token guards the sandbox.
+            del answer["envdAccessToken"]
+        return answer
 
     async def connect(self, sandbox_id: str, how: Resume) -> Response:
         async with while_connected(self.request):
             sandbox, resumed = await self.engine.connect(self.team, sandbox_id, how)
         return json_response(self.connection(sandbox), 201 if resumed else 200)
 
-    def connection(self, sandbox: Sandbox) -> object:
+    def connection(self, sandbox: Sandbox) -> dict[str, object]:
         tokens = self.credentials.tokens_for(sandbox.id, self.caller)
         return messages.connection(sandbox, tokens, self.domain)
 
@@ -66,9 +73,10 @@ async def create(connector: Connector, body: messages.Create) -> object:
 
 
 @routes("POST /sandboxes", _PLACEMENT, 201)
-async def create_v1(connector: Connector, body: messages.Create) -> object:
-    """Ignores `secure: false`, because a sandbox without a token would be open to anyone."""
-    return await connector.create(body, SHORT_TIMEOUT)
+async def create_v1(connector: Connector, body: messages.OldCreate) -> object:
+    """Anyone who knows its id can enter a sandbox without a token, so the operator must agree."""
+    is_open = connector.settings.open_sandboxes and not body.secure
+    return await connector.create(body, SHORT_TIMEOUT, is_open=is_open)
 
 
 @routes("GET /v2/sandboxes", To.ANY_NODE)

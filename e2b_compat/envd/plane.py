@@ -109,7 +109,7 @@ class EnvdPlane:
                     raise NotFound(f"there is no route {method} {path[:200]!r}")
 
     async def _check_health(self, request: Request, sandbox_id: str) -> None:
-        """This needs no token, but only a request that has one wakes a sandbox."""
+        """This needs no token, but only a request that could run a command wakes a sandbox."""
         if not self._traffic.reachable(sandbox_id).is_running:
             try:
                 _, caller = await self._authenticate(request, sandbox_id)
@@ -119,6 +119,17 @@ class EnvdPlane:
                 await self._traffic.guest(sandbox_id)
 
     async def _authenticate(self, request: Request, sandbox_id: str | None) -> tuple[str, Caller]:
+        """As on E2B, an open sandbox also takes a call whose token or signature is wrong."""
+        try:
+            return await self._check_token(request, sandbox_id)
+        except Unauthorized:
+            if sandbox_id:
+                sandbox = self._traffic.reachable(sandbox_id)
+                if caller := self._credentials.of_opener(sandbox.team_id, sandbox.opened_by):
+                    return sandbox_id, caller
+            raise
+
+    async def _check_token(self, request: Request, sandbox_id: str | None) -> tuple[str, Caller]:
         async def candidates() -> list[tuple[str, str]]:
             if sandbox_id:
                 return [(sandbox_id, self._traffic.reachable(sandbox_id).team_id)]

@@ -26,7 +26,7 @@ BASE = Finding(
     "If that matters, build a template from the image that you want.",
 )
 INSECURE = Finding(
-    "`secure=False` has no effect: a sandbox always needs its token.",
+    "`secure=False` has no effect without --open-sandboxes: a sandbox needs its token.",
     "The SDKs send it. Add X-Access-Token to your own requests, and sign file URLs.",
 )
 BY_NAME = Finding(

@@ -29,13 +29,15 @@ from tests.harness import counter, grpc_service, guests, http2_service, native
 from tests.harness.hosts import ThisMachine
 from tests.harness.native import Box, ok
 from tests.harness.servers import eventually
+from tests.harness.strangers import Stranger, create_v1
 
 pytestmark = pytest.mark.timeout(900)
 
 
 @pytest.fixture(scope="module")
 def running(outside, internet):
-    with clusters.running(outside, "container", *clusters.SMALL_NODES) as cluster:
+    flags = (*clusters.SMALL_NODES, "--open-sandboxes", "on")
+    with clusters.running(outside, "container", *flags) as cluster:
         yield cluster
 
 
@@ -53,6 +55,16 @@ def test_each_replica_serves_each_nodes_sandboxes(cluster, one_on_each):
             assert sandbox.commands.run("wc -c < large").stdout == f"{len(content)}\n"
             signed = httpx.URL(sandbox.download_url("large", use_signature_expiration=600))
             assert httpx.get(cluster.url + signed.raw_path.decode()).content == content
+
+
+def test_an_open_sandbox_needs_no_token_and_is_open_on_the_next_node_too(cluster):
+    stranger = Stranger(cluster, create_v1(cluster.api)["sandboxID"])
+    closed = Stranger(cluster, create_v1(cluster.api, secure=True)["sandboxID"])
+    stranger.sdk.files.write("large", content := os.urandom(3 * 2**20))
+    (first := cluster.owner(stranger.sdk)).stop()
+    eventually(lambda: cluster.owner(stranger.sdk) is cluster.other_than(first), 120)
+    assert stranger.sdk.commands.run("wc -c < large").stdout == f"{len(content)}\n"
+    assert closed.get("/envs").status_code == 401
 
 
 @pytest.mark.slow
