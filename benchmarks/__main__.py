@@ -28,6 +28,7 @@ BENCHMARKS = {
     "burst": starts.burst,
     "interpreter": starts.interpreter,
     "command": starts.command,
+    "data-workers": starts.data_workers,
     "pause": starts.pause_and_resume,
     "transfers": transfers.transfers,
     "volumes": volumes.on_containers,

@@ -17,7 +17,7 @@ from e2b import Sandbox
 from e2b_code_interpreter import Sandbox as Interpreter
 
 from benchmarks.comparison import Result, Target, Trial, compared, medians, milliseconds
-from benchmarks.rig import LOGIN, LOGIN_SHELL, Rig, running, wait_for
+from benchmarks.rig import LOGIN, LOGIN_SHELL, Rig, cpu_seconds, own_processes, running, wait_for
 from conformance.bench.client import Client, Source
 from conformance.bench.measures import WrongResult, timed
 from core.host import linux, programs
@@ -25,6 +25,7 @@ from tests.harness import public_templates
 
 _ENVD_PORT = 7691
 _BURST = 100
+_CLIENTS, _COMMANDS = 8, 100
 _NEAR_RUNC = Target(most=1.5)
 _REST = 0.4  # In which a pool refills, and the kernel clears up after a kill.
 
@@ -110,6 +111,32 @@ def command(rig: Rig) -> Iterator[Result]:
     yield Result("A command, against the floor", "ms", 500, ours, floor, Target(most=1.2))
     for theirs in envd:
         yield Result("A command, against envd", "ms", 500, ours, theirs, Target(most=1.25))
+
+
+def data_workers(rig: Rig) -> Iterator[Result]:
+    """By the CPU time of the busiest of the server's processes, as the gateway's `workers` goes."""
+
+    def with_workers(count: int) -> Trial:
+        server, client = stack.enter_context(rig.server("--data-workers", str(count)))
+        sandboxes = [client.ready() for _ in range(_CLIENTS)]
+
+        def trial() -> float:
+            before = {pid: cpu_seconds(pid) for pid in own_processes(server)}
+            list(threads.map(run_commands, sandboxes))
+            busiest = max(cpu_seconds(pid) - then for pid, then in before.items())
+            return _CLIENTS * _COMMANDS / busiest
+
+        return trial
+
+    def run_commands(sandbox: Sandbox) -> None:
+        for _ in range(_COMMANDS):
+            sandbox.commands.run("true")
+
+    with contextlib.ExitStack() as stack, ThreadPoolExecutor(_CLIENTS) as threads:
+        two, one, none = medians(5, *map(with_workers, (2, 1, 0)))
+    name, unit = "Commands on two data workers, against", "a second of CPU"
+    yield Result(f"{name} one", unit, 5, two, one, Target(1.7))
+    yield Result(f"{name} the server alone", unit, 5, two, none)
 
 
 def pause_and_resume(rig: Rig) -> Iterator[Result]:

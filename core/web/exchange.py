@@ -98,7 +98,7 @@ class Exchange:
 
     async def finish(self, data: bytes = b"", trailers: Sequence[tuple[bytes, bytes]] = ()) -> None:
         """Only a client that speaks HTTP/2 gets the trailers."""
-        await self._send_body_part({"body": data, "trailers": trailers})
+        await self._send_body_part({"body": data, "trailers": list(trailers)})
 
     async def _let_the_body_end(self) -> None:
         """A client that is answered while it is sending may drop the connection, and the answer."""

@@ -5,6 +5,7 @@ import contextlib
 import functools
 import os
 import pickle
+import signal
 import socket
 import sys
 
@@ -13,7 +14,7 @@ from starlette.requests import Request
 from starlette.types import Receive, Scope, Send
 
 from core.admin.keys import open_credentials
-from core.host import garbage, logs, periodic, rpc, scheduler
+from core.host import garbage, linux, logs, periodic, rpc, scheduler
 from core.model.clock import Clock
 from core.network.namespace import NetworkNamespace
 from core.storage.database import Database
@@ -51,7 +52,7 @@ class _Worker:
             greet = tls.greeter(await asyncio.to_thread(tls.context_for, start.settings, start.url))
         self._server = await rpc.Peer.on(self._messages, messages.ToWorker, self._answer)
         listening = asyncio.create_task(self._server.run())
-        listening.add_done_callback(lambda _: os._exit(0))  # No connection may outlive the server.
+        listening.add_done_callback(lambda _: os._exit(0))
         connections, signals = sockets.received(self._connections), port.Signals()
         async with periodic.running(*jobs), port.serving(self, connections, greet, messages.GRACE):
             self._server.tell(messages.Ready())
@@ -78,7 +79,10 @@ class _Worker:
         if not ((loan := self._loans.get(sandbox_id)) and loan.admits_requests):
             return None
         team = self._credentials.teams.get(loan.sandbox.team_id)
-        return loan if team and team.quota.requests is None else None  # One process must count.
+        if team is None or team.quota.requests is not None:  # One process must count those.
+            return None
+        # The server may know already that the key is back.
+        return None if self._credentials.keyring.withdrawal(team.id) else loan
 
     async def _answer(self, request: messages.ToWorker) -> bool | None:
         if isinstance(request, messages.Lend):
@@ -105,6 +109,7 @@ async def _run(start: messages.Start, database: Database) -> None:
 
 
 def main() -> None:
+    linux.signal_at_parents_end(signal.SIGKILL)  # The next server could not recall its loans.
     start: messages.Start = pickle.load(sys.stdin.buffer)
     logs.set_up(start.log_form)
     with contextlib.closing(records.open_database(start.settings)) as database:

@@ -1,10 +1,12 @@
 """The processes that share the traffic into sandboxes on a large host.
 
-Any other test runs on workers too, with TEST_DATA_WORKERS=2.
+With TEST_DATA_WORKERS=2, the other tests run on workers too. Those of a limit that each worker has
+separately then fail.
 """
 
 import contextlib
 import itertools
+import os
 import threading
 import time
 
@@ -12,7 +14,11 @@ import httpx
 import pytest
 from e2b import CommandExitException
 
+from core.teams import credentials
+from tests.harness import native
+from tests.harness.guest_ports import client, echoes_over_websocket, listen
 from tests.harness.hosts import ThisMachine
+from tests.harness.key_changes import Holder
 from tests.harness.ledger import NO_POOLS
 from tests.harness.servers import eventually, serving
 
@@ -127,6 +133,19 @@ def test_the_log_has_what_commands_did_on_a_worker(server, box):
     timeline = server.api.get(f"/v1/sandboxes/{box.sandbox_id}/timeline").json()["items"]
     assert [each["command"] for each in timeline if "command" in each] == ["exit 3"]
     assert server.envd(box).get("/metrics").json()["mem_total"] > 0
+
+
+def test_what_a_worker_forwards_is_served_alike(server):
+    """A quota on requests sends all of a team's traffic through the server."""
+    holder = Holder(server, operator := native.operator(server), "counted")
+    native.ok(operator.patch("/v1/quotas/counted", json={"requests": 1000}))
+    time.sleep(2 * credentials.INTERVAL)
+    with server.create(api_key=holder.api.headers["X-API-Key"]) as box:
+        box.files.write("large", data := os.urandom(3 * 2**20))
+        assert box.files.read("large", "bytes") == data
+        listen(box, "0.0.0.0", 8000)
+        assert client(server, box, 8000).post("/", content=data).json()["received"] == len(data)
+        assert echoes_over_websocket(server, box, 8000)
 
 
 def test_the_workers_end_with_their_server_and_the_next_one_has_its_own(server, box):

@@ -4,45 +4,21 @@ import contextlib
 import http.client
 import json
 import os
-import socket
 import ssl
 import subprocess
 import sys
-from pathlib import Path
 
 import httpx
 import pytest
-from websockets.sync.client import connect
 
 from core.guest.agent import wire
 from core.host import uids
 from core.network.authority import Authority
 from tests.harness import conda, environments
+from tests.harness.guest_ports import client, echoes_over_websocket, listen
 from tests.harness.hosts import ThisMachine
 from tests.harness.internet import ROUTER
 from tests.harness.servers import serving
-
-SERVICE = Path(__file__).parents[1].joinpath("harness/guest_service.py").read_text()
-
-
-def listen(sandbox, address, port, certificate=""):
-    sandbox.files.write("service.py", SERVICE)
-    command = f"python service.py {address} {port} {certificate} 2> /dev/null"
-    service = sandbox.commands.run(command, background=True, timeout=0)
-    assert "listening" in next(iter(service))[0]
-
-
-def client(server, sandbox, port):
-    host = f"{port}-{sandbox.sandbox_id}.localhost:{server.port}"
-    return httpx.Client(base_url=server.url, headers={"Host": host}, timeout=120)
-
-
-def echoes_over_websocket(server, sandbox, port, scheme="ws", **options):
-    plain = socket.create_connection((server.host.address, server.port))
-    url = f"{scheme}://{port}-{sandbox.sandbox_id}.localhost:{server.port}/"
-    with connect(url, sock=plain, open_timeout=120, **options) as websocket:
-        websocket.send("hello")
-        return websocket.recv(timeout=120) == "hello"
 
 
 @pytest.mark.parametrize("address", ["0.0.0.0", "127.0.0.1"])
