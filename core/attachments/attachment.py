@@ -32,10 +32,6 @@ class Attachment:
         """What a fork or a snapshot carries of that JSON."""
         return kept
 
-    def adds_files(self, kept: Any) -> bool:
-        """If so, a program that started before `attach` could be looking at other files."""
-        return False
-
     def summary(self, kept: Any) -> Any:
         """What the event of an update says of that JSON. It must be short, and hold no secret."""
 

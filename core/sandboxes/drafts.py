@@ -64,8 +64,7 @@ class Drafts:
         if not inherited:
             description = f"Started from {entry.alias}:{build.id}."
             memory = memory and sandbox.size == build.size
-            mounts = any(a.adds_files(sandbox.attachments[a.name]) for a in self.attachments)
-            early = not (memory or mounts) and self.catalog.has_our_start(found)
+            early = not memory and self.catalog.has_our_start(found)
             return Draft(sandbox, build.checkpoint, memory, description, starts_early=early)
         if memory and sandbox.size != build.size:
             raise InvalidRequest(

@@ -53,7 +53,8 @@ def on_firecracker(host, name, root):
     ):
         rest, public = Template().from_template("base"), CATALOGUE[name]
         rest = rest.set_start_cmd(public.start, public.ready) if public.start else rest
-        size = {"cpu_count": 1, "memory_mb": 1024 if name == "desktop" else 512}  # Quicker to save.
+        # Less memory than the real ones have is quicker to save. Five kernels need the gibibyte.
+        size = {"cpu_count": 1, "memory_mb": 512 if name == "mcp-gateway" else 1024}
         Template.build(rest, name, on_build_logs=print, **size, **server.options)
         yield server
 

@@ -96,9 +96,6 @@ class VolumeMounts(Attachment):
     def inherit(self, kept: Any, heir: Heir) -> Any:
         return kept if heir == "fork" else None
 
-    def adds_files(self, kept: Any) -> bool:
-        return bool(kept)
-
     async def fetch(self, sandbox: Sandbox) -> None:
         async with contextlib.AsyncExitStack() as together:
             for volume_id in sorted(m.volume_id for m in model.mounts_in(sandbox.attachments)):

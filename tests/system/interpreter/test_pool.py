@@ -43,10 +43,9 @@ def test_a_restarted_kernel_starts_with_the_sandboxs_variables(start):
 
 
 @pytest.mark.slow
-def test_a_volume_over_the_kernels_directory_gets_its_files(interpreters, from_the_pool, start):
-    from_the_pool()
-    time.sleep(10)  # The pool has another by then, which this create must not take.
+def test_a_volume_over_the_kernels_directory_gets_its_files(interpreters, from_the_pool):
+    """As in a microVM, the kernel is older than the mount."""
     volume = Files(interpreters)
-    sandbox = start(volume_mounts={"/home/user": volume.name})
+    _, sandbox = from_the_pool(volume_mounts={"/home/user": volume.name})
     sandbox.run_code("open('result', 'w').write('kept')")
     assert sandbox.files.read("/home/user/result") == "kept"

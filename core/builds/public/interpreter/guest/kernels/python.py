@@ -1,5 +1,6 @@
 """IPython's kernel, with a run's variables, rich results, and fresh randomness in each clone."""
 
+import contextlib
 import functools
 import importlib
 import json
@@ -39,6 +40,8 @@ class PythonKernel(IPythonKernel):
         if changes := self._clone_watch.changes():
             _apply(changes)
             _reseed()
+            with contextlib.suppress(OSError):  # A volume may have been mounted over it since.
+                os.chdir(os.getcwd())
         if "" not in sys.path:  # `-P` left the working directory out while the kernel started.
             sys.path.insert(0, "")
         importlib.invalidate_caches()  # A command may just have installed a package.
