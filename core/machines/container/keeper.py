@@ -17,17 +17,28 @@ from core.network.namespace import NetworkNamespace
 
 
 def start(allocation: Allocation, uid: int) -> NetworkNamespace:
-    """Starts the keeper and links the two networks. Returns the host side's namespace."""
+    """Returns the host side's namespace. Call `connect` next."""
     network = NetworkNamespace.create()
     allocation.descriptors.callback(network.close)
     pid = _spawn(allocation, uid, network)
     for id_map in ("uid_map", "gid_map"):
         Path(f"/proc/{pid}/{id_map}").write_text(f"0 {uid} {uids.RANGE}")
+    return network
+
+
+def connect(allocation: Allocation, network: NetworkNamespace) -> None:
+    """Links the two networks."""
+    pid = required_pid_in(allocation)
     with network.entered():
         link.add_veth(pid)
     with contextlib.closing(NetworkNamespace.of_process(pid)) as guest_side, guest_side.entered():
         link.configure_guest_end()
-    return network
+
+
+def required_pid_in(allocation: Allocation) -> int:
+    if (pid := pid_in(allocation)) is None:
+        raise HostError("the process that holds the sandbox's namespaces has ended")
+    return pid
 
 
 def pid_in(allocation: Allocation) -> int | None:

@@ -1,6 +1,7 @@
 """Launches containers, and finds the ones that an earlier server left running."""
 
 import asyncio
+import concurrent.futures
 import contextlib
 import json
 import resource
@@ -18,7 +19,6 @@ from core.machines.checkpoints.checkpoint import TEMPLATE, Checkpoint, Manifest
 from core.machines.container import keeper, nesting, own_size, rootfs, spec
 from core.machines.container.machine import Container
 from core.machines.machine import Console
-from core.model.errors import HostError
 from core.model.sandbox import Size
 from core.model.settings import Settings
 from core.network.namespace import NetworkNamespace
@@ -54,11 +54,23 @@ class ContainerRuntime:
         return await self._boot_cache.get(recipe, lambda path: asyncio.to_thread(build, path))
 
     def lay_out(self, allocation: Allocation) -> NetworkNamespace:
-        allocation.network = allocation.network or keeper.start(allocation, allocation.claim())
+        if not allocation.network:
+            keeper.connect(allocation, network := keeper.start(allocation, allocation.claim()))
+            allocation.network = network
         return allocation.network
 
     async def launch(self, allocation: Allocation, manifest: Manifest, size: Size) -> Container:
-        machine = await in_own_thread(lambda: self._launch(allocation, manifest, size))
+        def launch() -> Container:
+            if allocation.network:
+                return self._launch(allocation, allocation.network, manifest, size)
+            network = allocation.network = keeper.start(allocation, allocation.claim())
+            with concurrent.futures.ThreadPoolExecutor(1) as aside:  # runc needs no link yet.
+                connecting = aside.submit(keeper.connect, allocation, network)
+                machine = self._launch(allocation, network, manifest, size)
+                connecting.result()
+            return machine
+
+        machine = await in_own_thread(launch)
         await machine.wait_until(machine.agent.hello, self._settings.start_timeout)
         return machine
 
@@ -73,7 +85,9 @@ class ContainerRuntime:
             return Container(allocation, pid, network, None)
         return None
 
-    def _launch(self, allocation: Allocation, manifest: Manifest, size: Size) -> Container:
+    def _launch(
+        self, allocation: Allocation, network: NetworkNamespace, manifest: Manifest, size: Size
+    ) -> Container:
         template = self._store.mounted(manifest.files[TEMPLATE])
         processes = self._settings.max_processes
         uid = allocation.claim(
@@ -83,9 +97,7 @@ class ContainerRuntime:
         workload.create(Limits(size.cpus, size.memory_mb, processes))
         agent.create()
         commands = workload.delegate(uid, COMMANDS) if cgroups.is_v2() else workload
-        network = self.lay_out(allocation)
-        if (keeper_pid := keeper.pid_in(allocation)) is None:
-            raise HostError("the process that holds the sandbox's namespaces has ended")
+        keeper_pid = keeper.required_pid_in(allocation)
 
         # runc looks the root up as the sandbox's user, who cannot enter the data directory.
         _STAGE.mkdir(exist_ok=True)
