@@ -12,7 +12,7 @@ import time
 from typing import NamedTuple
 
 from core.attachments.egress.gateway import lookups
-from core.attachments.egress.gateway.tenant import Flow, Tenant
+from core.attachments.egress.gateway.tenant import LOOKUPS_PER_SECOND, Flow, Tenant
 from core.host.shares import TokenBucket
 from core.network import link
 from core.network.streams import cancel_all, readable
@@ -39,8 +39,8 @@ class Relay:
         self._queues: dict[_Ends, asyncio.Queue[bytes]] = {}
 
     def read(self) -> float:
-        """Returns how long to rest. A flood of queries then costs only those that are answered."""
-        queries, rate = 0, self._tenant.lookups
+        """Returns how long to rest, so that a flood costs little more than what is let through."""
+        rest = 0.0
         with contextlib.suppress(OSError):
             for _ in range(_READ_BATCH):
                 packet = self._raw.recv(_LARGEST)
@@ -48,33 +48,34 @@ class Relay:
                 if len(datagram) >= _HEADER.size:
                     guest_port, port, length, _ = _HEADER.unpack_from(datagram)
                     ends = _Ends(guest_port, ipaddress.IPv4Address(packet[16:20]), port)
-                    self._route(ends, datagram[_HEADER.size : length])
-                    queries += port == 53 and ends not in self._queues
-        return queries / rate.per_second if rate.is_empty else 0
+                    rest += self._route(ends, datagram[_HEADER.size : length])
+        return rest
 
-    def _route(self, ends: _Ends, payload: bytes) -> None:
+    def _route(self, ends: _Ends, payload: bytes) -> float:
+        """Returns the rest that the datagram calls for, which is none within the limits."""
         tenant = self._tenant
         if ends not in self._queues:
             flow = Flow("udp", ends.address, ends.port)
             if not self._new_flows.take():
                 tenant.record(flow, "refused", f"limit of {FLOWS_PER_SECOND} UDP flows a second")
-                return
+                return 1 / FLOWS_PER_SECOND
             allowed, rule = tenant.decide(None, ends.address)
             if allowed and tenant.must_use_http_proxy(None, ends.address):
                 allowed, rule = False, "closed: the operator's proxy carries no UDP"
             if not allowed and ends.port == 53:
-                tenant.spawn(flow, self._answer(ends, payload))
-                return
+                is_taken = tenant.spawn(flow, self._answer(ends, payload))
+                return 0 if is_taken and not tenant.lookups.is_empty else 1 / LOOKUPS_PER_SECOND
             if not allowed:
                 tenant.record(flow, "refused", rule)
-                return
+                return 0
             queue: asyncio.Queue[bytes] = asyncio.Queue(_MOST_QUEUED)
             if not (task := tenant.spawn(flow, self._relay(ends, flow, rule, queue))):
-                return
+                return 0
             self._queues[ends] = queue
             task.add_done_callback(lambda _: self._queues.pop(ends))
         with contextlib.suppress(asyncio.QueueFull):
             self._queues[ends].put_nowait(payload)
+        return 0
 
     async def _answer(self, ends: _Ends, query: bytes) -> None:
         if response := await lookups.answer(self._tenant, query, over_tcp=False):
