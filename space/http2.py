@@ -85,7 +85,8 @@ class Http2(asyncio.Protocol):
 
         It reads nothing from a client that does not read, since even a ping needs an answer.
         """
-        scheduler.act_for(budget.stranger(self._first.client[0] if self._first.client else ""))
+        address = self._first.client[0] if self._first.client else ""
+        scheduler.act_for(f"HTTP/2 of {budget.stranger(address)}")  # Unlike that, it is not paced.
         try:
             while not self.transport.is_closing():
                 self._may_read.clear()

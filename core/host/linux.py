@@ -221,6 +221,14 @@ def shorten_time_slice() -> None:
         _call("sched_setattr", 0, attributes, 0)
 
 
+def scheduling_times() -> tuple[float, float]:
+    """The seconds for which the main thread has run, and for which it has waited for a CPU."""
+    with contextlib.suppress(FileNotFoundError):  # The kernel may keep no such count.
+        ran, waited, _ = Path("/proc/self/schedstat").read_text().split()
+        return int(ran) / 1e9, int(waited) / 1e9
+    return 0, 0
+
+
 def return_free_memory() -> None:
     """Gives the unused parts of the C library's heap back to the kernel."""
     _libc.malloc_trim(0)

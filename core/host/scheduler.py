@@ -5,16 +5,21 @@ another team's request wait for a thousand others. Here each step of a task is t
 the team that the task acts for. Once a team has used a slice of time its tasks queue, and they run
 again when no team that has used less has anything to do. A lone team therefore gets the whole loop.
 
+Two things leave the loop idle although a team has work. One is a lighter team's call to a thread,
+which would have to fight the loop for the GIL. The other is pacing, for when the host's CPUs are so
+busy that a process which never sleeps cannot answer anyone promptly.
+
 A task inherits its team from the task that started it. A task with no team never waits.
 """
 
 import asyncio
 import collections
+import contextlib
 import contextvars
 import dataclasses
 import sys
 import time
-from collections.abc import Callable, Coroutine, Generator
+from collections.abc import Callable, Collection, Coroutine, Generator, Iterator
 from typing import Any
 
 from core.host import linux
@@ -23,6 +28,12 @@ HOUSEKEEPING = "(housekeeping)"  # The server's own bulk work takes turns as if 
 _SLICE = 0.0003
 _HEAD_START = 0.02  # The most that an idle team saves up, in seconds.
 _LINGER = 3  # A task takes up to this many rounds of the loop to wake after its socket is ready.
+_PACE = 0.1  # The part of the loop's time that all who are paced get together.
+_FOR_A_THREAD = 0.002  # The longest that the loop waits for one call.
+_NAP = 0.001
+_MOST_OFF_CPU = (
+    0.001  # A step that is off the CPU for longer was preempted, which is not its fault.
+)
 
 _team: contextvars.ContextVar[str | None] = contextvars.ContextVar("team", default=None)
 
@@ -45,15 +56,32 @@ class _Scheduler:
         self._busy: set[_Account] = set()
         self._most_spent = 0.0
         self._round = 0
-        self._has_next_round = False
+        self._has_next_round = self._is_napping = False
+        self.paced: Collection[str] = ()
+        self._rest_until = 0.0  # For those who are paced.
+        self._in_threads: dict[object, tuple[float, float]] = {}  # Each call's `spent` and end.
 
     def charge(self, team: str, seconds: float) -> None:
         account = self._accounts[team]
-        account.spent = max(account.spent, self._most_spent - _HEAD_START) + seconds
+        if team in self.paced:
+            seconds /= _PACE
+            self._rest_until = max(self._rest_until, time.monotonic() - _NAP) + seconds
+        account.spent = self._spent_by(account) + seconds
         account.spent_in_slice += seconds
         account.last_round = self._round
         self._most_spent = max(self._most_spent, account.spent)
         self._busy.add(account)
+
+    @contextlib.contextmanager
+    def in_a_thread(self, team: str) -> Iterator[None]:
+        spent = self._spent_by(self._accounts[team])
+        self._in_threads[call := object()] = spent, time.monotonic() + _FOR_A_THREAD
+        try:
+            yield
+        finally:
+            del self._in_threads[call]
+            if self._is_napping:
+                self._plan_a_round()
 
     def turn_of(self, team: str) -> Turn | None:
         """Returns what the team's next step must wait for, if anything."""
@@ -64,22 +92,38 @@ class _Scheduler:
         self._plan_a_round()
         return turn
 
+    def _spent_by(self, account: _Account) -> float:
+        return max(account.spent, self._most_spent - _HEAD_START)
+
     def _plan_a_round(self) -> None:
         if not self._has_next_round:
             self._has_next_round = True
             asyncio.get_running_loop().call_soon(self._run_a_round)
 
     def _run_a_round(self) -> None:
-        self._round, self._has_next_round = self._round + 1, False
+        self._round, self._has_next_round, now = self._round + 1, False, time.monotonic()
         self._busy = {a for a in self._busy if a.queue or self._round - a.last_round <= _LINGER}
-        least = min(account.spent for account in self._busy)
-        for account in self._busy:
+        resting = self.paced if now < self._rest_until else ()
+        able = self._busy - {self._accounts.get(team) for team in resting}
+        in_threads = (spent for spent, end in self._in_threads.values() if now < end)
+        least = min([*(account.spent for account in able), *in_threads], default=0)
+        is_useful = False
+        for account in able:
             if account.queue and account.spent <= least + _SLICE:
-                account.spent_in_slice = 0
+                account.spent_in_slice, is_useful = 0, True
                 if not (turn := account.queue.popleft()).cancelled():
                     turn.set_result(None)
-            if account.queue:
-                self._plan_a_round()
+        if not any(account.queue for account in self._busy):
+            return
+        if is_useful or not all(account.queue for account in able):  # The latter linger.
+            self._plan_a_round()
+        elif not self._is_napping:
+            self._is_napping = True
+            asyncio.get_running_loop().call_later(_NAP, self._end_the_nap)
+
+    def _end_the_nap(self) -> None:
+        self._is_napping = False
+        self._plan_a_round()
 
 
 _scheduler = _Scheduler()
@@ -108,11 +152,11 @@ class _Scheduled(Coroutine[Any, Any, Any]):
         return self._inner.__await__()
 
     def _step(self, resume: Callable[..., Any], *arguments: Any) -> Any:
-        began = time.perf_counter()
+        began, had_run = time.perf_counter(), time.thread_time()
         try:
             awaited = resume(*arguments)
         finally:
-            charge(time.perf_counter() - began)
+            charge(min(time.perf_counter() - began, time.thread_time() - had_run + _MOST_OFF_CPU))
         self._may_wait = not isinstance(awaited, Turn)
         return awaited
 
@@ -141,6 +185,20 @@ def team() -> str:
 def charge(seconds: float) -> None:
     if team := _team.get():
         _scheduler.charge(team, seconds)
+
+
+def pace(teams: Collection[str]) -> None:
+    """Leaves these teams, and no others, a small part of the loop's time even if more is free."""
+    _scheduler.paced = teams
+
+
+def paced() -> Collection[str]:
+    return _scheduler.paced
+
+
+def in_a_thread() -> contextlib.AbstractContextManager[None]:
+    """Surround a short call to a thread with this, and heavier teams leave it the GIL."""
+    return _scheduler.in_a_thread(team())
 
 
 async def take_turn() -> None:

@@ -122,7 +122,8 @@ class Threads:
         running = asyncio.get_running_loop().run_in_executor(self._pool, timed)
         running.add_done_callback(lambda _: holding.release())  # This task may wait for its turn.
         try:
-            return await running
+            with scheduler.in_a_thread():
+                return await running
         finally:
             scheduler.charge(seconds)
 

@@ -6,6 +6,9 @@ before it has a team. So each team's weight is spread over those of its sandboxe
 With equal weights, a team that wants little would still run at half speed beside one that wants
 all. So a team that has lately used less also weighs more, until it has caught up. And while
 just one team is heavy, it gives way to the others at once, instead of at the end of a time slice.
+
+Such a team may keep the server itself waiting for a CPU. Its work in the server is then paced, and
+all sandboxes together weigh less, so that the server runs as soon as another team calls it.
 """
 
 import asyncio
@@ -15,14 +18,17 @@ import math
 import os
 from collections.abc import Collection, Mapping, Sequence
 
+from core.host import linux, scheduler
 from core.host.cgroups import FULL_WEIGHT
 from core.machines.slot import Slot
 from core.sandboxes.node import Node
+from core.teams import budget
 
 _IDLE_SECONDS = 0.002  # Of CPU between two readings.
 _KEPT = 0.8  # Of a team's past use, at each reading.
 _MOST_HALVINGS = 3
 _HEAVY = len(os.sched_getaffinity(0)) / 4  # Seconds of CPU between two readings.
+_PACED_READINGS = 5  # After the last in which the server was kept waiting.
 
 
 def weight_for(used: Collection[float]) -> int:
@@ -56,14 +62,19 @@ class Weights:
         self._spent: dict[Slot, float] = {}
         self._weights: dict[Slot, int] = {}
         self._recent: dict[str, float] = {}
+        self._own_times = linux.scheduling_times()
+        self._readings_to_pace = 0
+        self._is_yielding: bool | None = None
 
     async def adjust(self) -> None:
         """Call each second."""
         awake = [slot for slot in self._node.slots.values() if slot.is_awake]
         is_shared = len({slot.team_id for slot in awake}) > 1
-        await asyncio.to_thread(self._adjust, awake, is_shared)
+        paced = await asyncio.to_thread(self._adjust, awake, is_shared)
+        scheduler.pace({paced, scheduler.HOUSEKEEPING, *budget.STRANGERS} if paced else ())
 
-    def _adjust(self, awake: Sequence[Slot], is_shared: bool) -> None:
+    def _adjust(self, awake: Sequence[Slot], is_shared: bool) -> str | None:
+        """Returns the team to pace."""
         before, self._spent = self._spent, {}
         used: dict[str, list[float]] = collections.defaultdict(list)
         for slot in awake if is_shared else ():
@@ -81,3 +92,17 @@ class Weights:
             if weight != old.get(slot):
                 with contextlib.suppress(OSError):
                     slot.allocation.cgroup.set_weight(weight)
+        paced = team_id if self._is_kept_waiting() else None
+        # With less than half of the CPUs, sandboxes are not what keeps the server waiting.
+        is_yielding = paced is not None and sum(used[paced]) >= 2 * _HEAVY
+        if is_yielding is not self._is_yielding:
+            self._node.store.data.cgroup.yield_cpus(is_yielding)
+            self._is_yielding = is_yielding
+        return paced
+
+    def _is_kept_waiting(self) -> bool:
+        before, self._own_times = self._own_times, linux.scheduling_times()
+        ran, waited = (now - then for now, then in zip(self._own_times, before, strict=True))
+        is_waiting = waited > max(ran / 3, 0.01)
+        self._readings_to_pace = _PACED_READINGS if is_waiting else self._readings_to_pace - 1
+        return self._readings_to_pace > 0

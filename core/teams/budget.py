@@ -16,7 +16,7 @@ from core.host.shares import Share
 
 _MIB = 2**20
 _DESCRIPTORS = min(resource.getrlimit(resource.RLIMIT_NOFILE)[1], 100_000)
-_STRANGERS = 16
+STRANGERS = [f"(stranger {number})" for number in range(16)]
 
 # A stream has two descriptors. What these three leave is for the sandboxes' machines.
 streams = Share(_DESCRIPTORS // 5, "your team has its share of calls into sandboxes open: end some")
@@ -35,7 +35,7 @@ Cut = Callable[[], object]
 
 def stranger(address: str) -> str:
     """The name under which a client's work counts until it has shown whose it is."""
-    return f"(stranger {zlib.crc32(address.encode()) % _STRANGERS})"
+    return STRANGERS[zlib.crc32(address.encode()) % len(STRANGERS)]
 
 
 class IdleConnections:

@@ -84,7 +84,8 @@ class Egress(Attachment):
         await self._audit.close()
 
     def jobs(self) -> list[Job]:
-        return [(in_bulk(self._audit.flush), 0.2), (in_bulk(self._prune_audit), 60)]
+        auditing = (in_bulk(self._audit.flush), 0.2), (in_bulk(self._prune_audit), 60)
+        return [*auditing, (self._pass_on_the_pacing, 0.5)]
 
     async def reserve(self, team_id: str, requested: Policy | None, inherited: Any) -> Any:
         if requested:
@@ -93,6 +94,10 @@ class Egress(Attachment):
 
     def summary(self, kept: Any) -> Any:
         return policy.summary(msgspec.convert(kept, Policy))
+
+    async def _pass_on_the_pacing(self) -> None:
+        for worker in self._workers:
+            worker.pace(set(scheduler.paced()))
 
     async def prepare(self, machine: Machine) -> str | None:
         try:

@@ -76,6 +76,12 @@ class Detach(Struct, tag=True):
     sandbox_id: str
 
 
+class Pace(Struct, tag=True):
+    """The teams that the server's own scheduler paces."""
+
+    teams: set[str]
+
+
 # Gateway to server
 
 
@@ -103,4 +109,4 @@ class Carried(Struct, tag=True):
     counts: list[tuple[str, str, int, int]]  # The team, the sandbox, and those two numbers.
 
 
-Request = Configure | Attach | Update | Detach | Issue | Fill | Audit | Carried
+Request = Configure | Attach | Update | Detach | Pace | Issue | Fill | Audit | Carried

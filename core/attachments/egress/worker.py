@@ -53,6 +53,7 @@ class Worker:
         self._served: dict[str, str] = {}
         self._peer: rpc.Peer | None = None
         self._descriptors: socket.socket | None = None
+        self._paces = False
         self._up = asyncio.Event()
         self._reaping: asyncio.Task[int] | None = None
         # It outlasts the request that started it, so it must not act for that request's team.
@@ -84,6 +85,11 @@ class Worker:
     async def update(self, sandbox_id: str, judge: Judge) -> None:
         self.attached[sandbox_id].judge = judge
         await self._tell(control.Update(sandbox_id, judge.policy))
+
+    def pace(self, teams: set[str]) -> None:
+        if self._peer and (teams or self._paces):
+            self._peer.tell(control.Pace(teams))
+            self._paces = bool(teams)
 
     async def detach(self, sandbox_id: str) -> None:
         del self.attached[sandbox_id]

@@ -5,6 +5,7 @@ import collections
 import contextvars
 import subprocess
 import sys
+import threading
 import time
 
 import msgspec
@@ -15,7 +16,7 @@ from hypothesis import strategies as st
 from core.host import scheduler
 from core.host.cgroups import FULL_WEIGHT
 from core.host.periodic import Coalesced
-from core.host.shares import Share
+from core.host.shares import Share, Threads
 from core.model.errors import Exhausted, NotFound
 from core.sandboxes.weights import giving_way, handicap, weight_for
 from core.web.json_lists import HERE, JsonList
@@ -102,6 +103,40 @@ async def test_a_crowd_of_tasks_does_not_hold_up_another_teams_steps():
     crowd[0].cancel()
     outcomes = await asyncio.gather(*crowd, return_exceptions=True)
     assert outcomes.count(None) == 49
+
+
+async def test_a_paced_team_rests_although_the_loop_is_free_and_is_never_stopped():
+    scheduler.install()
+    ends = []
+
+    async def work():
+        for _ in range(10):
+            time.sleep(0.001)  # noqa: ASYNC251
+            await asyncio.sleep(0)
+        ends.append(scheduler.team())
+
+    scheduler.pace({"paced"})
+    try:
+        began = time.monotonic()
+        await asyncio.gather(as_team("paced", work()), as_team("free", work()))
+    finally:
+        scheduler.pace(())
+    assert ends == ["free", "paced"]
+    assert time.monotonic() - began > 0.08  # Nine rests of 9 ms. A slow machine only adds to it.
+
+
+async def test_a_call_to_a_thread_that_does_not_return_stops_no_other_team():
+    scheduler.install()
+    threads, has_worked = Threads(1, "test"), threading.Event()
+
+    async def work():
+        for _ in range(50):
+            time.sleep(0.001)  # noqa: ASYNC251
+            await asyncio.sleep(0)
+        has_worked.set()
+
+    waiting = as_team("lighter", threads.run(lambda: has_worked.wait(60)))
+    assert await asyncio.gather(waiting, as_team("heavier", work())) == [True, None]
 
 
 async def test_callers_share_a_run_but_never_get_one_that_began_before_them():

@@ -62,6 +62,8 @@ class Gateway:
                 self._tenants[request.sandbox_id] = tenant
             case control.Update() if request.sandbox_id in self._tenants:
                 await self._tenants[request.sandbox_id].update(request.policy)
+            case control.Pace():
+                scheduler.pace(request.teams)
             case control.Detach() if request.sandbox_id in self._tenants:
                 return await self._detach(self._tenants.pop(request.sandbox_id))
         return None
