@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import errno
+import functools
 import os
 import signal
 import time
@@ -21,6 +22,7 @@ _DEEPEST_DELEGATED = 12  # A deeper one could have a path too long to remove it 
 _FREEZING_TIMEOUT = 2  # Wait no longer: a process stuck in the kernel freezes when it leaves it.
 
 
+@functools.cache
 def is_v2() -> bool:
     return (ROOT / "cgroup.controllers").exists()
 
@@ -178,7 +180,7 @@ class Cgroup:
     def cpu_seconds(self) -> float:
         if is_v2():
             return self._statistics("cpu.stat")["usage_usec"] / 1e6
-        return int(self._file("cpuacct.usage").read_text()) / 1e9
+        return int(self._read("cpuacct.usage")) / 1e9
 
     def memory(self) -> Memory:
         """Counts files in tmpfs as used and not as cache, because the kernel cannot drop them."""
@@ -254,8 +256,14 @@ class Cgroup:
         hierarchy = ROOT if is_v2() else ROOT / (controller or name.partition(".")[0])
         return hierarchy / self.name / name
 
+    def _read(self, name: str) -> str:
+        """For counters that are read all the time. pathlib would take four times as long."""
+        hierarchy = "" if is_v2() else name.partition(".")[0]
+        with open(f"{ROOT}/{hierarchy}/{self.name}/{name}", "rb", 0) as file:
+            return file.read().decode()
+
     def _statistics(self, file: str) -> dict[str, int]:
-        pairs = map(str.split, self._file(file).read_text().splitlines())
+        pairs = map(str.split, self._read(file).splitlines())
         return {name: int(value) for name, value in pairs}
 
     def _set(self, v2_file: str, v2_value: object, v1_file: str, v1_value: object) -> None:
