@@ -12,7 +12,7 @@ from typing import Any
 
 from e2b import Sandbox
 
-from benchmarks.comparison import Result, Target, milliseconds
+from benchmarks.comparison import Result, Target, Trial, milliseconds
 from benchmarks.rig import PROGRAMS, Rig, cpu_seconds, own_processes, running
 from benchmarks.starts import creating
 from conformance.bench.client import Client
@@ -48,7 +48,18 @@ def idle_memory(rig: Rig) -> Iterator[Result]:
 
 
 def crowd(rig: Rig) -> Iterator[Result]:
-    """Few, many and few again: one kernel cannot have both at once."""
+    """Few, many and few again: one kernel cannot have both at once.
+
+    The machine's speed drifts over those minutes. So each time is counted in calls to the server
+    that does nothing, which are timed between the others, and do no work that sandboxes could slow.
+    """
+
+    def in_idle_calls(trial: Trial, rounds: int) -> list[float]:
+        pairs = [(trial(), statistics.median(_round_trips(idle, 3))) for _ in range(rounds)]
+        unit = statistics.median(each for _, each in pairs)
+        return [each / unit for each, _ in pairs]
+
+    idle = rig.idle_server.create()
     creates: dict[int, list[float]] = {_FEW: [], _MANY: []}
     commands: dict[int, list[float]] = {_FEW: [], _MANY: []}
     with rig.server() as (server, client):
@@ -64,13 +75,13 @@ def crowd(rig: Rig) -> Iterator[Result]:
                 percent = 100 * (_cpu_seconds(server) - before) / _IDLE_SECONDS
             # Before the creates, since the kernel clears up after each one's kill for a while.
             for _ in range(10):
-                commands[count] += _round_trips(sandboxes[0], 100)
+                commands[count] += in_idle_calls(_running_true(sandboxes[0]), 100)
                 time.sleep(1)
-            creates[count] += [creating(client, "pool hit") for _ in range(40)]
+            creates[count] += in_idle_calls(lambda: creating(client, "pool hit"), 40)
     for name, times, most in (("A create", creates, 1.2), ("A command", commands, 1.1)):
         many, few = (statistics.median(times[count]) for count in (_MANY, _FEW))
         name = f"{name} among {_MANY} idle sandboxes, against among {_FEW}"
-        yield Result(name, "ms", len(times[_MANY]), many, few, Target(most=most))
+        yield Result(name, "idle calls", len(times[_MANY]), many, few, Target(most=most))
     yield Result(
         f"CPU with {_MANY} idle sandboxes", "% of a core", 1, percent, None, Target(most=5)
     )
@@ -96,8 +107,12 @@ def neighbour(rig: Rig) -> Iterator[Result]:
         yield Result(name, "ms", len(each), percentile(each, 99), quiet, Target(most=5))
 
 
+def _running_true(sandbox: Sandbox) -> Trial:
+    return milliseconds(functools.partial(sandbox.commands.run, "true"))
+
+
 def _round_trips(sandbox: Sandbox, count: int) -> list[float]:
-    trial = milliseconds(functools.partial(sandbox.commands.run, "true"))
+    trial = _running_true(sandbox)
     return [trial() for _ in range(count)]
 
 
