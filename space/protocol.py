@@ -17,7 +17,6 @@ from space import http2
 
 MAX_HEAD = 64 * 1024
 HEAD_SECONDS = 60
-_MOST_GATHERED = 16 * 1024
 _BODY_HEADERS = (b"content-length", b"transfer-encoding")
 
 
@@ -27,7 +26,6 @@ class BoundedHttp(HttpToolsProtocol):
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
-        self._gathering = _Gathering(transport)
         self.lost: asyncio.Future[None] = self.loop.create_future()
         budget.idle_connections.add(self._cut_if_idle)
         self._start_timer()
@@ -98,15 +96,12 @@ class BoundedHttp(HttpToolsProtocol):
         budget.idle_connections.discard(self._cut_if_idle)
         self.scope["state"]["target"] = self.url  # The path and query would lose a bare "?".
         super().on_headers_complete()
-        if self.cycle:
-            self.cycle.transport = self._gathering  # type: ignore[assignment]
 
     def on_message_complete(self) -> None:
         self._head_bytes = 0
         super().on_message_complete()
 
     def on_response_complete(self) -> None:
-        self._gathering.flush()
         super().on_response_complete()
         if not self.lost.done():
             budget.idle_connections.add(self._cut_if_idle)
@@ -116,12 +111,11 @@ class BoundedHttp(HttpToolsProtocol):
         response = error_response(InvalidRequest(msg))
         headers = b"".join(b"%b: %b\r\n" % header for header in response.raw_headers)
         head = b"HTTP/1.1 400 Bad Request\r\n%bconnection: close\r\n\r\n" % headers
-        self._gathering.write(head + response.body)
-        self._gathering.close()
+        self.transport.write(head + response.body)
+        self.transport.close()
 
     def abort(self) -> None:
         self.cycle.disconnected = True
-        self._gathering.flush()
         self.transport.abort()
 
     def take_over(self) -> "_TakenOver":
@@ -144,32 +138,6 @@ class BoundedHttp(HttpToolsProtocol):
         if self._head_timer:
             self._head_timer.cancel()
             self._head_timer = None
-
-
-class _Gathering:
-    """Joins the small writes of one turn of the loop. Each packet would wake the client again."""
-
-    def __init__(self, transport: asyncio.Transport) -> None:
-        self._transport, self.is_closing = transport, transport.is_closing
-        self._unsent = bytearray()
-
-    def write(self, data: bytes) -> None:
-        if len(self._unsent) + len(data) > _MOST_GATHERED:
-            self.flush()
-            self._transport.write(data)
-            return
-        if not self._unsent:
-            asyncio.get_running_loop().call_soon(self.flush)
-        self._unsent += data
-
-    def flush(self) -> None:
-        unsent, self._unsent = self._unsent, bytearray()
-        if unsent and not self.is_closing():
-            self._transport.write(unsent)
-
-    def close(self) -> None:
-        self.flush()
-        self._transport.close()
 
 
 class _TakenOver(Stream):
