@@ -6,6 +6,7 @@ import errno
 import fcntl
 import os
 import re
+import select
 import struct
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -219,6 +220,14 @@ def shorten_time_slice() -> None:
         reset_on_fork, nice, nanoseconds = 1, os.getpriority(os.PRIO_PROCESS, 0), 200_000
         attributes = struct.pack("IIQiIQQQ", 48, 0, reset_on_fork, nice, 0, nanoseconds, 0, 0)
         _call("sched_setattr", 0, attributes, 0)
+
+
+def ends_within(child: int, seconds: float) -> bool:
+    """`subprocess` would poll, and find a child that took 32 ms only after 64."""
+    with contextlib.ExitStack() as opened:
+        opened.callback(os.close, handle := os.pidfd_open(child))
+        (poll := select.poll()).register(handle, select.POLLIN)
+        return bool(poll.poll(1000 * seconds))
 
 
 def scheduling_times() -> tuple[float, float]:

@@ -15,7 +15,7 @@ from core.guest.agent import wire
 from core.guest.client import Guest
 from core.guest.connection import Pool
 from core.guest.model import Usage
-from core.host import programs
+from core.host import linux, programs
 from core.machines.allocation import Allocation
 from core.machines.loans import Loans
 from core.machines.ports import Ports
@@ -40,10 +40,11 @@ class Console:
     def run(self, name: str, command: Sequence[str | Path], timeout: float) -> None:
         """Runs a launcher, which leaves the machine running on this console and exits."""
         options = programs.detached(stdout=self.descriptor, stderr=self.descriptor)
-        try:
-            subprocess.run(command, timeout=timeout, check=True, **options)
-        except subprocess.SubprocessError:
-            raise HostError(f"{name} failed: {self.tail()}") from None
+        with subprocess.Popen(command, **options) as launcher:
+            if not linux.ends_within(launcher.pid, timeout):
+                launcher.kill()
+        if launcher.returncode:
+            raise HostError(f"{name} failed: {self.tail()}")
 
     def tail(self) -> str:
         """Returns the end of the output. It is escaped, because the guest may have written it."""
