@@ -98,7 +98,7 @@ def test_no_write_is_acknowledged_after_a_pause_has_been(server, box):
     writers = [threading.Thread(target=write, args=[each]) for each in on_each_worker(server, box)]
     for each in writers:
         each.start()
-    time.sleep(0.2)
+    eventually(lambda: box.files.exists("9"))
     assert box.pause()
     is_paused.set()
     for each in writers:
