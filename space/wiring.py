@@ -126,9 +126,7 @@ async def connect(
     await _connect_history(parts, database)
 
     # The machines on this host, and whose they are.
-    boot_cache = BootCache(host.store)
-    runtime = await asyncio.to_thread(_runtime, host, boot_cache)
-    saves, largest_upload = runtime.saves_memory, settings.max_template_size
+    saves, largest_upload = images.microvm is not None, settings.max_template_size
     index = Index(
         clock, settings.pause_grace if saves else None, allows_open=settings.open_sandboxes
     )
@@ -156,6 +154,8 @@ async def connect(
         identity,
         Egress(settings, clock, host.data, authority, secrets, identity.issue, *reports),
     ]
+    boot_cache = BootCache(host.store)
+    runtime = await asyncio.to_thread(_runtime, host, boot_cache, attachments)
     launcher = Launcher(runtime, checkpoints, boot_cache)
     admission = Admission(settings, host.store, saves)
     machines = host.store, launcher, admission, checkpoints
@@ -282,9 +282,9 @@ def _has_several_teams(credentials: Credentials) -> bool:
     return sum(team.name != SHARED_TEAM for team in credentials.teams.values()) > 1
 
 
-def _runtime(host: Host, cache: BootCache) -> Runtime:
+def _runtime(host: Host, cache: BootCache, attachments: list[Attachment]) -> Runtime:
     if microvm := host.images.microvm:
-        return FirecrackerRuntime(host.settings, host.store, cache, microvm)
+        return FirecrackerRuntime(host.settings, host.store, cache, microvm, attachments)
     return ContainerRuntime(host.settings, host.store, cache, host.images.tools)
 
 

@@ -22,8 +22,18 @@ from core.templates.model import Template
 Source = Template | CheckpointId
 
 
+class Preparation(Protocol):
+    """Something that is done to every machine, whoever it is for."""
+
+    recipe: str  # All that decides what it does.
+
+    async def prepare(self, machine: Machine) -> str | None:
+        """Returns a warning if it fails."""
+
+
 class Runtime(Protocol):
     saves_memory: bool  # If not, its checkpoints hold only files.
+    prepares_ahead: bool  # Whether what `prepare` returns has had the preparations already.
     recipe: list[str]  # Everything besides the disk that determines its memory images.
 
     async def prepare(self, template: Template, size: Size) -> Checkpoint:

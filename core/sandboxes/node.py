@@ -215,7 +215,8 @@ class Node:
 
         async def set_up(machine: Machine) -> None:
             slot.hold(machine, size, self.on_death)
-            warnings.extend([await attachment.prepare(machine) for attachment in self.attachments])
+            if not (isinstance(source, Template) and self.launcher.runtime.prepares_ahead):
+                warnings.extend([await each.prepare(machine) for each in self.attachments])
 
         await self.launcher.launch(slot.allocation, team_id, source, size, set_up, memory=memory)
         return list(filter(None, warnings))

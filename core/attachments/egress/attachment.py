@@ -68,6 +68,7 @@ class Egress(Attachment):
         self._note, self._count = note, count
         self._settings, self._clock, self._audit = settings, clock, audit_log
         self._authority, self._secrets, self._issue = authority, secrets, issue
+        self.recipe = authority.certificate
         self._operator = OperatorRules.of(settings)
         self._uid_owner, self._timeout = data.path / "gateway", settings.start_timeout
         self._most_workers = settings.gateway_workers or _ENOUGH_WORKERS

@@ -33,7 +33,7 @@ _STAGE = uids.RUN_DIRECTORY / "stage"
 
 
 class ContainerRuntime:
-    saves_memory = False
+    saves_memory = prepares_ahead = False
 
     def __init__(
         self, settings: Settings, store: Store, boot_cache: BootCache, tools: Artifact

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import dataclasses
 import platform
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import msgspec
@@ -22,6 +22,7 @@ from core.machines.firecracker.api import Refused
 from core.machines.firecracker.boot import KERNEL_ARGUMENTS, TOOLS, boot
 from core.machines.firecracker.boot_files import BootFiles
 from core.machines.firecracker.machine import FIRECRACKER, JAILER, MicroVm
+from core.machines.launcher import Preparation
 from core.model.errors import Busy, GuestError, HostError, Unrestorable
 from core.model.sandbox import Size
 from core.model.settings import Settings
@@ -31,11 +32,17 @@ from core.templates.model import Template
 
 
 class FirecrackerRuntime:
-    saves_memory = True
+    saves_memory = prepares_ahead = True
 
     def __init__(
-        self, settings: Settings, store: Store, boot_cache: BootCache, boot_files: BootFiles
+        self,
+        settings: Settings,
+        store: Store,
+        boot_cache: BootCache,
+        boot_files: BootFiles,
+        preparations: Sequence[Preparation],
     ) -> None:
+        self._preparations = preparations
         self._timeout = settings.start_timeout
         self._store = store
         self._boot_cache = boot_cache
@@ -54,6 +61,7 @@ class FirecrackerRuntime:
 
     async def prepare(self, template: Template, size: Size) -> Checkpoint:
         recipe = [*self.recipe, template.image.digest, dataclasses.asdict(size)]
+        recipe += [each.recipe for each in self._preparations]
         return await self._boot_cache.get(
             recipe, lambda path: self._make_boot_checkpoint(path, template, size)
         )
@@ -135,6 +143,9 @@ class FirecrackerRuntime:
 
     async def _warm_up(self, vm: MicroVm, template: Template) -> None:
         """Loads what every first command needs into the memory that all clones share."""
+        for each in self._preparations:
+            if warning := await each.prepare(vm):
+                raise HostError(warning)
         await vm.agent.configure(template.defaults.user, None, template.defaults.env)
         async with asyncio.timeout(self._timeout):
             async for _ in vm.agent.start(Command(["/bin/bash", "-l", "-c", "sync"])):
