@@ -64,9 +64,8 @@ class DataPlane:
             if port == ENVD_PORT:
                 await self._envd.serve(Exchange(request, send, cors.RESPONSE), sandbox_id)
             else:
-                await self._ingress.serve(
-                    Relay(request, _with_vary(request, send)), sandbox_id, port
-                )
+                relay = Relay(request, _with_vary(request, send))
+                await self._ingress.serve(relay, sandbox_id, port)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -81,9 +80,8 @@ class App:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         access.begin_as_a_stranger(request := Request(scope, receive))
-        port, sandbox_id = addressee(request)
-        if (port, sandbox_id) != (ENVD_PORT, None) or not (api := self.apis.of(request)):
-            await self.data_plane.serve(request, send, port, sandbox_id)
+        if not (api := self.apis.of(request)):
+            await self.data_plane.serve(request, send, *addressee(request))
         elif tunnel.is_asked_for(request):
             await tunnel.serve(request, self)
         else:

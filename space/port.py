@@ -143,8 +143,11 @@ async def serving(
             connection.transport.abort()
 
     async def welcome(sock: socket.socket) -> None:
-        with contextlib.suppress(OSError):
-            await greet(sock, lambda: BoundedHttp(config, server.server_state, {}))
+        try:
+            with contextlib.suppress(OSError):
+                await greet(sock, lambda: BoundedHttp(config, server.server_state, {}))
+        except Exception:  # It must not close the port.
+            log.exception("Taking a connection failed.")
 
     async def welcome_all() -> None:
         async with asyncio.TaskGroup() as greetings:

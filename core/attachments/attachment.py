@@ -15,9 +15,7 @@ Heir = Literal["fork", "snapshot"]
 class Attachment:
     name: str  # Its key in the `attachments` of a request and of a record.
     env: Mapping[str, str] = {}  # Variables that it gives every sandbox.
-    recipe = (
-        ""  # All that decides what `prepare` does. A boot checkpoint may keep the result.
-    )
+    recipe = ""  # All that decides what `prepare` does. A boot checkpoint may keep the result.
 
     async def open(self) -> None:
         """The server is starting, and has yet to adopt the sandboxes that are running."""

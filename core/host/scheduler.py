@@ -31,9 +31,8 @@ _LINGER = 3  # A task takes up to this many rounds of the loop to wake after its
 _PACE = 0.1  # The part of the loop's time that all who are paced get together.
 _FOR_A_THREAD = 0.002  # The longest that the loop waits for one call.
 _NAP = 0.001
-_MOST_OFF_CPU = (
-    0.001  # A step that is off the CPU for longer was preempted, which is not its fault.
-)
+_LONGEST_REST = 0.25  # Or one of those who are paced could stop the others for ever.
+_MOST_OFF_CPU = 0.001  # Beyond this, a step was preempted, which is not its team's doing.
 
 _team: contextvars.ContextVar[str | None] = contextvars.ContextVar("team", default=None)
 
@@ -64,8 +63,8 @@ class _Scheduler:
     def charge(self, team: str, seconds: float) -> None:
         account = self._accounts[team]
         if team in self.paced:
-            seconds /= _PACE
-            self._rest_until = max(self._rest_until, time.monotonic() - _NAP) + seconds
+            seconds, now = seconds / _PACE, time.monotonic()
+            self._rest_until = min(max(self._rest_until, now - _NAP) + seconds, now + _LONGEST_REST)
         account.spent = self._spent_by(account) + seconds
         account.spent_in_slice += seconds
         account.last_round = self._round
