@@ -185,7 +185,7 @@ async def test_a_new_route_is_one_declaration_and_its_handler(table, prefix, req
     # The other routes need a whole engine.
     for api in (apis.native, apis.control):
         api.routes = [each for each in api.routes if each is route]
-    async with client_of(App(apis, {Domain: "a.test"}, None, None)) as client:
+    async with client_of(App(apis, {Domain: "a.test"}, None)) as client:
         path = path_to(route, RUNNING)
         done = await client.post(path, json={"word": "hello" * 2**18})
         assert (done.status_code, done.json()) == (201, ["a.test", "team", RUNNING, "hello"])
@@ -198,4 +198,4 @@ def test_a_handler_that_needs_what_the_wiring_lacks_stops_the_start():
     apis = new_apis()
     apis.native.routes = declare("/v1/sandboxes/{id}/greeting")
     with pytest.raises(TypeError, match="nothing supplies `domain"):
-        App(apis, {}, None, None)
+        App(apis, {}, None)
