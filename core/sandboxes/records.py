@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import msgspec
 from sqlalchemy import ColumnElement, Connection, Row, bindparam, func, select, tuple_
 
+from core.host.shares import Share
 from core.model.checkpoint_id import CheckpointId, CheckpointKind
 from core.model.errors import Conflict, HostError, KeyWithdrawn
 from core.model.sandbox import Sandbox
@@ -91,6 +92,8 @@ class Records:
         self.node_id = node_id
         self._counted = (*_TAKING_CPU, *(() if can_suspend else (State.PAUSED,)))
         self._database, self._keyring = database, keyring
+        # One batch for each team, and two in all. More threads would only fight for the GIL.
+        self._listing = Share(2)
 
     async def add(self, sandbox: Sandbox) -> None:
         pairs = [
@@ -242,8 +245,10 @@ class Records:
             batch.append(each.id)
             size += each.record_bytes
             if size >= _BATCH_BYTES or len(batch) == _BATCH_SANDBOXES or number == len(found):
-                reading = self._read(batch, with_variables=with_variables)
-                yield [sandbox for sandbox in await reading if sandbox.state in states]
+                with await self._listing.wait():
+                    loaded = await self._read(batch, with_variables=with_variables)
+                yield [sandbox for sandbox in loaded if sandbox.state in states]
+                del loaded  # Or it would be held while the next is read.
                 batch, size = [], 0
 
     async def _read(self, ids: list[str], *, with_variables: bool) -> list[Sandbox]:
