@@ -50,8 +50,8 @@ def idle_memory(rig: Rig) -> Iterator[Result]:
 def crowd(rig: Rig) -> Iterator[Result]:
     """Few, many and few again: one kernel cannot have both at once.
 
-    The machine's speed drifts over those minutes. So each time is counted in calls to the server
-    that does nothing, which are timed between the others, and do no work that sandboxes could slow.
+    The machine's speed drifts over those minutes, so a command is counted in calls to the server
+    that does nothing, which are timed in between. A create is not, since its kill slows those.
     """
 
     def in_idle_calls(trial: Trial, rounds: int) -> list[float]:
@@ -77,11 +77,12 @@ def crowd(rig: Rig) -> Iterator[Result]:
             for _ in range(10):
                 commands[count] += in_idle_calls(_running_true(sandboxes[0]), 100)
                 time.sleep(1)
-            creates[count] += in_idle_calls(lambda: creating(client, "pool hit"), 40)
-    for name, times, most in (("A create", creates, 1.2), ("A command", commands, 1.1)):
+            creates[count] += [creating(client, "pool hit") for _ in range(40)]
+    rows = ("A create", creates, "ms", 1.2), ("A command", commands, "idle calls", 1.1)
+    for name, times, unit, most in rows:
         many, few = (statistics.median(times[count]) for count in (_MANY, _FEW))
         name = f"{name} among {_MANY} idle sandboxes, against among {_FEW}"
-        yield Result(name, "idle calls", len(times[_MANY]), many, few, Target(most=most))
+        yield Result(name, unit, len(times[_MANY]), many, few, Target(most=most))
     yield Result(
         f"CPU with {_MANY} idle sandboxes", "% of a core", 1, percent, None, Target(most=5)
     )
