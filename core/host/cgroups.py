@@ -110,8 +110,8 @@ class Cgroup:
                 file.write_text(str(weight))
 
     def yield_cpus(self, is_yielding: bool) -> None:
-        """Lowers its claim beside the host's other programs to a tenth of the usual one."""
-        divisor = 10 if is_yielding else 1
+        """Lowers its claim beside the host's other programs to a fifth of the usual one."""
+        divisor = 5 if is_yielding else 1
         self._set("cpu.weight", 100 // divisor, "cpu.shares", 1024 // divisor)
 
     def delegate(self, uid: int, leaf: str) -> "Cgroup":
