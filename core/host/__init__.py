@@ -5,7 +5,7 @@ host programs, such as those behind `ext4` and `debian`, whose images go in the 
 finds what a host lacks, and `packages` installs it. `logs`, `progress` and `telemetry` report to
 the operator.
 
-Five modules are for the event loop: `periodic` repeats background work, `scheduler` divides the
-loop's time between teams, `shares` divides what else is scarce, `garbage` times collections, and
-`rpc` carries calls between the server and its workers.
+Six modules are for the event loop: `periodic` repeats background work, `scheduler` divides the
+loop's time between teams, `shares` divides what else is scarce, `precedence` gets it a CPU on a
+full host, `garbage` times collections, and `rpc` carries calls between the server and its workers.
 """

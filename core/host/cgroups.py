@@ -109,11 +109,6 @@ class Cgroup:
             if (file := self._file(name)).exists():
                 file.write_text(str(weight))
 
-    def yield_cpus(self, is_yielding: bool) -> None:
-        """Lowers its claim beside the host's other programs to a fifth of the usual one."""
-        divisor = 5 if is_yielding else 1
-        self._set("cpu.weight", 100 // divisor, "cpu.shares", 1024 // divisor)
-
     def delegate(self, uid: int, leaf: str) -> "Cgroup":
         """Lets a user make cgroups below this one, whose limits stay ours. Needs v2.
 

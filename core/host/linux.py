@@ -211,15 +211,15 @@ def filesystem_identity(uid: int) -> Iterator[None]:
         _call("prctl", set_securebits, 0, 0, 0, 0)
 
 
-def shorten_time_slice() -> None:
-    """Lets this thread take a busy CPU as soon as it wakes, from Linux 6.12. Its share is the same.
+def make_prompt(thread: int, *, real_time: bool) -> None:
+    """Has a thread take a busy CPU as soon as it wakes. No child inherits this.
 
-    No child inherits this, because a long job that is cut into short slices waits more often.
+    Without `real_time` its share stays the same: it gets short time slices, from Linux 6.12.
     """
-    if os.sched_getscheduler(0) == os.SCHED_OTHER:
-        reset_on_fork, nice, nanoseconds = 1, os.getpriority(os.PRIO_PROCESS, 0), 200_000
-        attributes = struct.pack("IIQiIQQQ", 48, 0, reset_on_fork, nice, 0, nanoseconds, 0, 0)
-        _call("sched_setattr", 0, attributes, 0)
+    policy, priority = (os.SCHED_RR, 1) if real_time else (os.SCHED_OTHER, 0)
+    reset_on_fork, nice, nanoseconds = 1, os.getpriority(os.PRIO_PROCESS, thread), 200_000
+    fields = policy, reset_on_fork, nice, priority, nanoseconds
+    _call("sched_setattr", thread, struct.pack("IIQiIQ16x", 48, *fields), 0)
 
 
 def ends_within(child: int, seconds: float) -> bool:
@@ -230,12 +230,19 @@ def ends_within(child: int, seconds: float) -> bool:
         return bool(poll.poll(1000 * seconds))
 
 
-def scheduling_times() -> tuple[float, float]:
-    """The seconds for which the main thread has run, and for which it has waited for a CPU."""
-    with contextlib.suppress(FileNotFoundError):  # The kernel may keep no such count.
-        ran, waited, _ = Path("/proc/self/schedstat").read_text().split()
-        return int(ran) / 1e9, int(waited) / 1e9
-    return 0, 0
+def cpu_seconds_of(thread: int) -> float:
+    with open(f"/proc/{thread}/task/{thread}/stat", "rb", 0) as file:
+        user, system = file.read().rpartition(b")")[2].split()[11:13]
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+
+
+def idle_seconds() -> float:
+    """For how long the CPUs that this process may use have had nothing to run, in all."""
+    own = {f"cpu{number}" for number in os.sched_getaffinity(0)}
+    rows = map(str.split, Path("/proc/stat").read_text().splitlines())
+    return sum(int(row[4]) + int(row[5]) for row in rows if row[0] in own) / os.sysconf(
+        "SC_CLK_TCK"
+    )
 
 
 def return_free_memory() -> None:

@@ -22,7 +22,7 @@ import time
 from collections.abc import Callable, Collection, Coroutine, Generator, Iterator
 from typing import Any
 
-from core.host import linux
+from core.host import precedence
 
 HOUSEKEEPING = "(housekeeping)"  # The server's own bulk work takes turns as if it were a team.
 _SLICE = 0.0003
@@ -166,7 +166,7 @@ def install() -> None:
     def make_task(loop: asyncio.AbstractEventLoop, work: Any, **options: Any) -> asyncio.Task[Any]:
         return asyncio.Task(_Scheduled(work), loop=loop, **options)
 
-    linux.shorten_time_slice()
+    precedence.enrol_this_thread()
     sys.setswitchinterval(_SLICE / 3)  # A database thread waits this long for the GIL at each call.
     asyncio.get_running_loop().set_task_factory(make_task)
 

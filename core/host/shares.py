@@ -13,7 +13,7 @@ import time
 from collections.abc import Callable
 from typing import Self, TypeVar
 
-from core.host import linux, scheduler
+from core.host import precedence, scheduler
 from core.model.errors import Exhausted
 
 T = TypeVar("T")
@@ -103,7 +103,9 @@ class Threads:
 
     def __init__(self, count: int, name: str) -> None:
         self._share = Share(count)
-        self._pool = concurrent.futures.ThreadPoolExecutor(count, name, linux.shorten_time_slice)
+        self._pool = concurrent.futures.ThreadPoolExecutor(
+            count, name, precedence.enrol_this_thread
+        )
 
     async def run(self, work: Callable[[], T], patience: float | None = None) -> T:
         """Raises `TimeoutError` if no thread is free within `patience` seconds."""

@@ -7,8 +7,8 @@ With equal weights, a team that wants little would still run at half speed besid
 all. So a team that has lately used less also weighs more, until it has caught up. And while
 just one team is heavy, it gives way to the others at once, instead of at the end of a time slice.
 
-Such a team may keep the server itself waiting for a CPU. Its work in the server is then paced, and
-all sandboxes together weigh less, so that the server runs as soon as another team calls it.
+Such a team may leave no CPU free for the server itself. Its work in the server is then paced, and
+the server is given precedence, so that it runs as soon as another team calls it.
 """
 
 import asyncio
@@ -20,6 +20,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 from core.host import linux, scheduler
 from core.host.cgroups import FULL_WEIGHT
+from core.host.precedence import Precedence
 from core.machines.slot import Slot
 from core.sandboxes.node import Node
 from core.teams import budget
@@ -28,7 +29,8 @@ _IDLE_SECONDS = 0.002  # Of CPU between two readings.
 _KEPT = 0.8  # Of a team's past use, at each reading.
 _MOST_HALVINGS = 3
 _HEAVY = len(os.sched_getaffinity(0)) / 4  # Seconds of CPU between two readings.
-_PACED_READINGS = 5  # After the last in which the server was kept waiting.
+_NEARLY_NO_IDLE = 0.25  # Likewise, for all CPUs together.
+_PACED_READINGS = 5  # After the last in which the CPUs were full.
 
 
 def weight_for(used: Collection[float]) -> int:
@@ -62,9 +64,9 @@ class Weights:
         self._spent: dict[Slot, float] = {}
         self._weights: dict[Slot, int] = {}
         self._recent: dict[str, float] = {}
-        self._own_times = linux.scheduling_times()
+        self._idle_seconds = 0.0
         self._readings_to_pace = 0
-        self._is_yielding: bool | None = None
+        self._precedence = Precedence()
 
     async def adjust(self) -> None:
         """Call each second."""
@@ -72,6 +74,7 @@ class Weights:
         is_shared = len({slot.team_id for slot in awake}) > 1
         paced = await asyncio.to_thread(self._adjust, awake, is_shared)
         scheduler.pace({paced, scheduler.HOUSEKEEPING, *budget.STRANGERS} if paced else ())
+        self._precedence.adjust(is_needed=paced is not None)
 
     def _adjust(self, awake: Sequence[Slot], is_shared: bool) -> str | None:
         """Returns the team to pace."""
@@ -92,17 +95,10 @@ class Weights:
             if weight != old.get(slot):
                 with contextlib.suppress(OSError):
                     slot.allocation.cgroup.set_weight(weight)
-        paced = team_id if self._is_kept_waiting() else None
-        # With less than half of the CPUs, sandboxes are not what keeps the server waiting.
-        is_yielding = paced is not None and sum(used[paced]) >= 2 * _HEAVY
-        if is_yielding is not self._is_yielding:
-            self._node.store.data.cgroup.yield_cpus(is_yielding)
-            self._is_yielding = is_yielding
-        return paced
+        return team_id if self._were_cpus_full() else None
 
-    def _is_kept_waiting(self) -> bool:
-        before, self._own_times = self._own_times, linux.scheduling_times()
-        ran, waited = (now - then for now, then in zip(self._own_times, before, strict=True))
-        is_waiting = waited > max(ran / 3, 0.01)
-        self._readings_to_pace = _PACED_READINGS if is_waiting else self._readings_to_pace - 1
+    def _were_cpus_full(self) -> bool:
+        before, self._idle_seconds = self._idle_seconds, linux.idle_seconds()
+        are_full = self._idle_seconds - before < _NEARLY_NO_IDLE
+        self._readings_to_pace = _PACED_READINGS if are_full else self._readings_to_pace - 1
         return self._readings_to_pace > 0

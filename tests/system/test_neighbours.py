@@ -1,5 +1,7 @@
 """Whatever one team does, another is served. The benchmark `teams` times the same in full."""
 
+import contextlib
+import os
 import re
 import socket
 from pathlib import Path
@@ -97,6 +99,23 @@ CHECKS = {
     "cpu": the_team_weighs_less_than_the_quiet_one,
     "unread": stalled_streams_are_few_and_small,
 }
+
+
+def test_the_server_and_its_gateway_go_first_for_as_long_as_a_team_fills_the_cpus(
+    server, key, quiet
+):
+    def policies():
+        pids = server.pid, *server.gateway_pids()
+        return {os.sched_getscheduler(pid) & ~os.SCHED_RESET_ON_FORK for pid in pids}
+
+    with contextlib.ExitStack() as noisy:
+        for _ in range(min(len(os.sched_getaffinity(0)), 8)):
+            sandbox = noisy.enter_context(server.create(api_key=key))
+            sandbox.commands.run("yes > /dev/null & yes > /dev/null", background=True)
+        eventually(lambda: policies() == {os.SCHED_RR})
+        with server.create() as started_meanwhile:
+            assert "SCHED_OTHER" in started_meanwhile.commands.run("chrt -p $$").stdout
+    eventually(lambda: policies() == {os.SCHED_OTHER})
 
 
 def test_idle_connections_make_way(server, quiet):

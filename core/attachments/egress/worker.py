@@ -14,7 +14,7 @@ from typing import BinaryIO
 from core.attachments.egress import control, spill
 from core.attachments.egress.audit import AuditLog
 from core.attachments.egress.judge import Judge
-from core.host import logs, periodic, programs, rpc
+from core.host import logs, periodic, precedence, programs, rpc
 from core.model.errors import HostError
 from core.network import link
 from core.network.namespace import NetworkNamespace
@@ -133,7 +133,8 @@ class Worker:
                 self._peer, self._descriptors = peer, descriptors
                 async with asyncio.TaskGroup() as tasks:
                     configuring = tasks.create_task(self._configure())
-                    await peer.run()
+                    with precedence.enrolling(process.pid):
+                        await peer.run()
                     configuring.cancel()
             finally:
                 self._up.clear()

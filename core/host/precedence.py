@@ -1,0 +1,61 @@
+"""Lets the threads that answer requests run ahead of everything else on a host that is full.
+
+No weight does that. The kernel's fair scheduler still gives the lightest task a whole tick now and
+then, and a request that passes through several threads meets several such ticks. So these threads
+get the lowest real-time priority, which they keep only while they leave half of the CPUs to others.
+"""
+
+import contextlib
+import os
+import threading
+import time
+from collections.abc import Iterator
+
+from core.host import linux
+
+_MOST_CPUS = len(os.sched_getaffinity(0)) / 2
+
+_threads: list[threading.Thread] = []
+_processes: set[int] = set()
+
+
+def enrol_this_thread() -> None:
+    if os.sched_getscheduler(0) == os.SCHED_OTHER:  # Any other policy is the operator's choice.
+        linux.make_prompt(0, real_time=False)
+        _threads.append(threading.current_thread())
+
+
+@contextlib.contextmanager
+def enrolling(pid: int) -> Iterator[None]:
+    """Includes the main thread of a helper, which may have given up the right to do this."""
+    _processes.add(pid)
+    try:
+        yield
+    finally:
+        _processes.remove(pid)
+
+
+class Precedence:
+    def __init__(self) -> None:
+        self._ahead: set[int] = set()
+        self._spent: dict[int, float] = {}
+        self._read_at = time.monotonic()
+
+    def adjust(self, is_needed: bool) -> None:
+        """Call each second."""
+        own = {each.native_id for each in _threads if each.native_id and each.is_alive()}
+        enrolled = own | _processes if own else own
+        ahead = enrolled if self._cpus_used(enrolled) < _MOST_CPUS and is_needed else set()
+        for thread in enrolled & (ahead ^ self._ahead):
+            with contextlib.suppress(OSError):  # The host may allow no real-time threads.
+                linux.make_prompt(thread, real_time=thread in ahead)
+        self._ahead = ahead
+
+    def _cpus_used(self, threads: set[int]) -> float:
+        before, self._spent = self._spent, {}
+        then, self._read_at = self._read_at, time.monotonic()
+        for thread in threads:
+            with contextlib.suppress(OSError):  # It has just ended.
+                self._spent[thread] = linux.cpu_seconds_of(thread)
+        used = sum(spent - before.get(thread, spent) for thread, spent in self._spent.items())
+        return used / (self._read_at - then)
