@@ -45,7 +45,7 @@ _STREAMS: dict[Kind, Literal["stdout", "stderr", "terminal"]] = {
 class Guest:
     def __init__(self, pool: Pool, sibling: "Guest | None" = None) -> None:
         """`sibling` is another client of the same agent."""
-        self._pool = pool
+        self._pool, self.tally = pool, pool.tally
         self._collecting: asyncio.Lock = sibling._collecting if sibling else asyncio.Lock()
         self.report: Callable[[str], None] = lambda _: None  # Logs each command's start and end.
         self.report_failure: Callable[[str, int, Sequence[str]], Awaitable[None]] | None = None

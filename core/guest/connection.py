@@ -11,6 +11,7 @@ import msgspec
 
 from core.guest.agent import wire
 from core.guest.agent.wire import Fault, Kind
+from core.guest.tally import Held, Tally
 from core.model import errors
 
 MAX_CALLS = 512
@@ -165,17 +166,22 @@ class Connection(asyncio.Protocol):
 
 
 class Pool:
-    def __init__(self, open_socket: Callable[[], socket.socket], address: tuple[str, int]) -> None:
+    def __init__(
+        self,
+        open_socket: Callable[[], socket.socket],
+        address: tuple[str, int],
+        tally: Tally | None = None,
+    ) -> None:
+        self.tally = tally or Tally()
         self._open_socket = open_socket
         self._address = address
         self._idle: list[Connection] = []
         self._busy: set[Connection] = set()
-        self._calls = 0
         self._closed: errors.Refusal | None = None
 
     @property
     def is_idle(self) -> bool:
-        return not self._calls
+        return not self.tally.own[Held.CALLS]
 
     @contextlib.asynccontextmanager
     async def call(self, op: str, **arguments: object) -> AsyncIterator[Connection]:
@@ -184,9 +190,8 @@ class Pool:
         if len(call) > wire.MAX_PAYLOAD:
             raise errors.TooLarge(f"the request is over the limit of {wire.MAX_PAYLOAD} bytes")
         # Signals get extra slots, because killing commands is how the owner frees the others.
-        if self._calls >= MAX_CALLS + (16 if op == "signal" else 0):
+        if not self.tally.add(Held.CALLS, 1, MAX_CALLS + (16 if op == "signal" else 0)):
             raise errors.Exhausted(f"this sandbox already has {MAX_CALLS} calls and streams open")
-        self._calls += 1
         connection = None
         try:
             connection = self._reuse() or await self._dial()
@@ -195,7 +200,7 @@ class Pool:
             connection.begin(call)
             yield connection
         finally:
-            self._calls -= 1
+            self.tally.remove(Held.CALLS, 1)
             if connection:
                 self._release(connection)
 

@@ -15,6 +15,7 @@ from core.guest.agent import wire
 from core.guest.client import Guest
 from core.guest.connection import Pool
 from core.guest.model import Usage
+from core.guest.tally import Tally
 from core.host import linux, programs
 from core.machines.allocation import Allocation
 from core.machines.loans import Loans
@@ -52,8 +53,8 @@ class Console:
         return repr(text.strip()[-_TAIL_LENGTH:])
 
 
-def agent_pool(network: NetworkNamespace) -> Pool:
-    return Pool(network.tcp_socket, (link.GUEST_ADDRESS, wire.PORT))
+def agent_pool(network: NetworkNamespace, tally: Tally | None = None) -> Pool:
+    return Pool(network.tcp_socket, (link.GUEST_ADDRESS, wire.PORT), tally)
 
 
 class Machine(abc.ABC):
@@ -72,13 +73,14 @@ class Machine(abc.ABC):
         self._process = os.pidfd_open(pid)
         allocation.descriptors.callback(os.close, self._process)
         self._watched = False
-        self._for_server, self._for_clients = agent_pool(network), agent_pool(network)
+        allocation.descriptors.callback((tally := Tally()).close)
+        self._for_server, self._for_clients = agent_pool(network), agent_pool(network, tally)
         # Both reach the same agent. Clients use `guest`, whose connections are limited apart from
         # the server's own, and are closed by a pause.
         self.agent = Guest(self._for_server)
         self.guest = Guest(self._for_clients, self.agent)
         self.network = network
-        self.ports = Ports(network)
+        self.ports = Ports(network, tally)
         self.loans = Loans(allocation.id)
         self.admits_clients = True
 

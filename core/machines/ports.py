@@ -7,6 +7,7 @@ import socket
 from collections.abc import AsyncIterator
 
 from core.guest.agent import wire
+from core.guest.tally import Held, Tally
 from core.model.errors import Exhausted, PortClosed, Refusal, SandboxGone
 from core.network import link
 from core.network.namespace import NetworkNamespace
@@ -17,24 +18,22 @@ _DIAL_SECONDS = 30
 
 
 class Ports:
-    def __init__(self, network: NetworkNamespace) -> None:
-        self._network = network
+    def __init__(self, network: NetworkNamespace, tally: Tally) -> None:
+        self._network, self._tally = network, tally
         self._open: set[SocketStream] = set()
-        self._calls = 0
         self._closed: Refusal | None = None
 
     @property
     def is_idle(self) -> bool:
-        return not self._calls
+        return not self._tally.own[Held.CONNECTIONS]
 
     @contextlib.asynccontextmanager
     async def connect(self, port: int, *, loopback: bool) -> AsyncIterator[SocketStream]:
         """With `loopback`, the agent relays to a service that listens only on the loopback."""
         if port == wire.PORT or not 0 < port < 65536:
             raise PortClosed(port)
-        if self._calls >= MAX_CONNECTIONS:
+        if not self._tally.add(Held.CONNECTIONS, 1, MAX_CONNECTIONS):
             raise Exhausted(f"this sandbox's ports already have {MAX_CONNECTIONS} connections")
-        self._calls += 1
         try:
             with contextlib.ExitStack() as owner:
                 yield await self._dial(owner, port, loopback)
@@ -43,7 +42,7 @@ class Ports:
                 raise self._closed() from None
             raise
         finally:
-            self._calls -= 1
+            self._tally.remove(Held.CONNECTIONS, 1)
 
     def close(self, refusal: Refusal = SandboxGone) -> None:
         self._closed = self._closed or refusal

@@ -2,7 +2,6 @@
 
 import asyncio
 import base64
-import collections
 import contextlib
 import dataclasses
 import time
@@ -13,6 +12,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
 from core.guest.client import Guest
+from core.guest.tally import Held
 from core.model.errors import DeadlineExceeded, Exhausted, InvalidRequest, SandboxGone, Unauthorized
 from core.teams import budget
 from core.web import http
@@ -29,7 +29,6 @@ _CUT_SHORT = "the sandbox was killed or reached its end of life"  # Some SDKs lo
 
 PER_SANDBOX = 64 * 2**20  # Of messages that are arriving, or waiting for the guest to read them.
 _PIECE = 128 * 1024  # A message up to this size is not counted, so that a kill always gets through.
-_held: collections.Counter[Guest] = collections.Counter()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -268,14 +267,10 @@ def _holding(request: Request, sandbox: Guest) -> Iterator[_Hold]:
     def hold(size: int) -> None:
         nonlocal own
         http.hold_input(request, size)
-        if not (more := max(0, size - _PIECE) - own):
-            return
-        if more > 0 and _held[sandbox] + more > PER_SANDBOX:
+        more = max(0, size - _PIECE) - own
+        if more and not sandbox.tally.add(Held.INPUT_BYTES, more, PER_SANDBOX):
             raise Exhausted(budget.input_bytes.refusal)
         own += more
-        _held[sandbox] += more
-        if not _held[sandbox]:
-            del _held[sandbox]
 
     try:
         yield hold

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from core.guest.client import Guest
 from core.guest.connection import Pool
+from core.guest.tally import Tally
 from core.host import rpc
 from core.machines.machine import agent_pool
 from core.machines.ports import Ports
@@ -18,10 +19,12 @@ from space.workers import messages
 class Loan:
     """It is the `Entrance` to that one sandbox."""
 
-    def __init__(self, sandbox: Reachable, network: NetworkNamespace, server: rpc.Peer) -> None:
+    def __init__(
+        self, sandbox: Reachable, network: NetworkNamespace, tally: Tally, server: rpc.Peer
+    ) -> None:
         self.sandbox, self._network, self._server = sandbox, network, server
         self.admits_requests = True
-        self._pool, self._ports = agent_pool(network), Ports(network)
+        self._pool, self._ports = agent_pool(network, tally), Ports(network, tally)
         self._guest = _LentGuest(self._pool, sandbox, server)
 
     def has_clients(self) -> bool:
@@ -30,6 +33,7 @@ class Loan:
     def end(self, refusal: Refusal) -> None:
         self._pool.close(refusal)
         self._ports.close(refusal)
+        self._pool.tally.close()
         self._network.close()
 
     def reachable(self, sandbox_id: str) -> Reachable:

@@ -14,9 +14,11 @@ from starlette.requests import Request
 from starlette.types import Receive, Scope, Send
 
 from core.admin.keys import open_credentials
+from core.guest.tally import Tally
 from core.host import garbage, linux, logs, periodic, rpc, scheduler
 from core.model.clock import Clock
 from core.network.namespace import NetworkNamespace
+from core.sandboxes.index import Reachable
 from core.storage.database import Database
 from core.teams import budget
 from core.teams.credentials import Credentials
@@ -35,7 +37,7 @@ class _Worker:
     def __init__(self, start: messages.Start, credentials: Credentials) -> None:
         self._start, self._credentials = start, credentials
         channels = (socket.socket(fileno=each) for each in start.descriptors)
-        self._messages, self._namespaces, self._connections = channels
+        self._messages, self._lent, self._connections = channels
         self._loans: dict[str, Loan] = {}
         self._services = Services()
 
@@ -84,23 +86,30 @@ class _Worker:
         # The server may know already that the key is back.
         return None if self._credentials.keyring.withdrawal(team.id) else loan
 
-    async def _answer(self, request: messages.ToWorker) -> bool | None:
-        if isinstance(request, messages.Lend):
-            _, (descriptor,), _, _ = socket.recv_fds(self._namespaces, 1, 1)
-            with contextlib.ExitStack() as received:
+    async def _answer(self, request: messages.ToWorker) -> bool:
+        match request:
+            case messages.Lend(sandbox):
+                self._take(sandbox)
+            case messages.Recall(sandbox_id, refusal) if loan := self._loans.get(sandbox_id):
+                loan.admits_requests = False
+                if refusal:
+                    self._loans.pop(sandbox_id).end(refusal)
+                return loan.has_clients()
+            case messages.Pace(teams):
+                scheduler.pace(teams)
+        return False
+
+    def _take(self, sandbox: Reachable) -> None:
+        _, descriptors, _, _ = socket.recv_fds(self._lent, 1, 2)
+        with contextlib.ExitStack() as received:
+            for descriptor in descriptors:
                 received.callback(os.close, descriptor)
-                if loan := self._loans.get(request.sandbox.id):
-                    loan.admits_requests = True
-                else:
-                    network = NetworkNamespace(f"/proc/self/fd/{descriptor}")
-                    self._loans[request.sandbox.id] = Loan(request.sandbox, network, self._server)
-            return None
-        if not (loan := self._loans.get(request.sandbox_id)):
-            return False
-        loan.admits_requests = False
-        if request.refusal:
-            self._loans.pop(request.sandbox_id).end(request.refusal)
-        return loan.has_clients()
+            if loan := self._loans.get(sandbox.id):
+                loan.admits_requests = True
+            else:
+                network = NetworkNamespace(f"/proc/self/fd/{descriptors[0]}")
+                tally = Tally(os.dup(descriptors[1]), self._start.number)
+                self._loans[sandbox.id] = Loan(sandbox, network, tally, self._server)
 
 
 async def _run(start: messages.Start, database: Database) -> None:

@@ -18,7 +18,8 @@ class Start(NamedTuple):
     url: str
     node_id: str | None
     log_form: str
-    descriptors: list[int]  # The sockets for these messages, for namespaces and for connections.
+    number: int  # From 1. It is the worker's row in each sandbox's tally.
+    descriptors: list[int]  # The sockets for these messages, for loans and for connections.
 
 
 class Error(Struct):
@@ -38,7 +39,7 @@ class Error(Struct):
 
 
 class Lend(Struct, tag=True):
-    """The server sends the sandbox's network namespace first, on the socket for those."""
+    """The server sends the sandbox's network namespace and tally first, on the socket for loans."""
 
     sandbox: Reachable
 
@@ -50,7 +51,13 @@ class Recall(Struct, tag=True):
     refusal: Error | None
 
 
-ToWorker = Lend | Recall
+class Pace(Struct, tag=True):
+    """The teams that the server's own scheduler paces."""
+
+    teams: set[str]
+
+
+ToWorker = Lend | Recall | Pace
 
 
 # Worker to server

@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 
 from starlette.types import ASGIApp
 
-from core.host import logs, periodic, programs, rpc
+from core.host import logs, periodic, precedence, programs, rpc, scheduler
 from core.model.errors import HostError, Refusal, SpaceError
 from core.model.settings import Settings
 from core.network.streams import cancel_all
@@ -46,7 +46,7 @@ async def serving(
     """Serves the port. The server keeps a connection itself only if no worker can take it."""
     settings = parts(Settings)
     url = port.client_url(settings, listener.getsockname()[:2])
-    start = messages.Start(settings, url, node_id, logs.form_in_use(), [])
+    start = messages.Start(settings, url, node_id, logs.form_in_use(), 0, [])
     workers = _Workers(app, parts, start)
     async with (
         workers.running(count_for(settings, len(os.sched_getaffinity(0)))),
@@ -64,8 +64,8 @@ class _Workers:
 
     @contextlib.asynccontextmanager
     async def running(self, count: int) -> AsyncIterator[None]:
-        keep = functools.partial(periodic.keep_running, "A data worker", self._run_one)
-        keepers = [asyncio.create_task(keep()) for _ in range(count)]
+        runs = (functools.partial(self._run_one, number) for number in range(1, count + 1))
+        keepers = [asyncio.create_task(periodic.keep_running("A data worker", run)) for run in runs]
         try:
             try:
                 async with asyncio.timeout(self._start.settings.start_timeout):
@@ -74,7 +74,8 @@ class _Workers:
                         await self._more_are_ready.wait()
             except TimeoutError:
                 raise HostError("The data workers do not start. Their errors are above.") from None
-            yield
+            async with periodic.running((self._pass_on_the_pacing, 1)):
+                yield
         finally:
             await cancel_all(keepers)
             await cancel_all(self._tasks)
@@ -84,18 +85,26 @@ class _Workers:
         if not any(sockets.give(worker.connections, sock) for worker in self._ready):
             await own(sock, protocol)
 
-    async def _run_one(self) -> int:
-        async with _Worker.started(self._start) as worker:
+    async def _pass_on_the_pacing(self) -> None:
+        for worker in self._ready:
+            worker.peer.tell(messages.Pace(set(scheduler.paced())))
+
+    async def _run_one(self, number: int) -> int:
+        async with _Worker.started(self._start._replace(number=number)) as worker:
             answer = functools.partial(self._answer, worker)
             worker.peer = await rpc.Peer.on(worker.messages.dup(), messages.ToServer, answer)
             forwarded = self._spawn(self._serve_forwarded(worker))
             try:
-                await asyncio.shield(self._spawn(worker.peer.run()))
+                with precedence.enrolling(worker.process.pid):
+                    await asyncio.shield(self._spawn(worker.peer.run()))
             finally:  # While it stops, its requests still need the server.
                 if worker in self._ready:
                     self._ready.remove(worker)
                 await worker.stop()
                 await cancel_all([forwarded])
+            for slot in self._parts(Node).slots.values():
+                if slot.has_machine:
+                    slot.machine.guest.tally.strike_out(number)
             return await worker.process.wait()
 
     async def _serve_forwarded(self, worker: "_Worker") -> None:
@@ -133,7 +142,8 @@ class _Workers:
             slot = self._parts(Node).slot(sandbox_id)
             sandbox = self._parts(Traffic).reachable(sandbox_id)
             if slot.is_awake and sandbox.is_running and slot.machine.admits_clients:
-                socket.send_fds(worker.namespaces, [b"."], [slot.machine.network.descriptor])
+                descriptors = [slot.machine.network.descriptor, slot.machine.guest.tally.share()]
+                socket.send_fds(worker.loans, [b"."], descriptors)
                 worker.peer.tell(messages.Lend(sandbox))
                 slot.machine.loans.borrowers.add(worker)
 
@@ -145,7 +155,7 @@ class _Worker:
 
     def __init__(self, process: asyncio.subprocess.Process, channels: list[socket.socket]) -> None:
         self.process = process
-        self.messages, self.namespaces, self.connections = channels
+        self.messages, self.loans, self.connections = channels
 
     @classmethod
     @contextlib.asynccontextmanager

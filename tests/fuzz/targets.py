@@ -177,7 +177,7 @@ class _Pool:
     """Its one connection has received `replies`, and has then been closed."""
 
     def __init__(self, replies):
-        self._replies = replies
+        self._replies, self.tally = replies, None
 
     @contextlib.asynccontextmanager
     async def call(self, op, **arguments):

@@ -1,12 +1,13 @@
 """The processes that share the traffic into sandboxes on a large host.
 
-With TEST_DATA_WORKERS=2, the other tests run on workers too. Those of a limit that each worker has
-separately then fail.
+With TEST_DATA_WORKERS=2, the other tests run on workers too.
 """
 
 import contextlib
 import itertools
 import os
+import shlex
+import socket
 import threading
 import time
 
@@ -14,6 +15,7 @@ import httpx
 import pytest
 from e2b import CommandExitException
 
+from core.machines import ports
 from core.teams import credentials
 from tests.harness import native
 from tests.harness.guest_ports import client, echoes_over_websocket, listen
@@ -21,6 +23,10 @@ from tests.harness.hosts import ThisMachine
 from tests.harness.key_changes import Holder
 from tests.harness.ledger import NO_POOLS
 from tests.harness.servers import eventually, serving
+
+NEVER_ANSWERS = (
+    "import socket, time; s = socket.create_server(('', 8000), backlog=2000); time.sleep(99)"
+)
 
 
 @pytest.fixture(scope="module")
@@ -82,6 +88,35 @@ def test_a_worker_that_is_killed_harms_only_its_own_connections(server, box):
     assert server.envd(box).get("/health").status_code == 204
     eventually(lambda: len({*server.data_worker_pids()} - {*before}) == 1)
     assert box.pause()
+
+
+def test_a_sandboxs_limit_holds_over_all_workers_and_a_dead_ones_part_is_freed(server, box):
+    box.commands.run("exec python3 -c " + shlex.quote(NEVER_ANSWERS), background=True)
+    with contextlib.ExitStack() as stack:
+
+        def ask():
+            tcp = stack.enter_context(socket.create_connection(("127.0.0.1", server.port)))
+            tcp.sendall(f"GET / HTTP/1.1\r\nHost: 8000-{box.sandbox_id}.x\r\n\r\n".encode())
+            return tcp
+
+        def held():
+            return int(box.commands.run("ss -Htn state established sport 8000 | wc -l").stdout)
+
+        eventually(lambda: ":8000" in box.commands.run("ss -Hltn").stdout)
+        for _ in range(ports.MAX_CONNECTIONS):
+            ask()
+        eventually(lambda: held() == ports.MAX_CONNECTIONS)
+        for _ in range(2):
+            (one_more := ask()).settimeout(30)
+            assert one_more.recv(12) == b"HTTP/1.1 429"
+
+        before = server.data_worker_pids()
+        server.host.sh(f"kill -KILL {before[0]}")
+        eventually(lambda: len({*server.data_worker_pids()} - {*before}) == 1)
+        left = held()
+        assert 0 < left < ports.MAX_CONNECTIONS
+        ask()
+        eventually(lambda: held() == left + 1)
 
 
 def test_no_write_is_acknowledged_after_a_pause_has_been(server, box):
