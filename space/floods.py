@@ -7,7 +7,7 @@ and useful work add to.
 
 import time
 
-from core.network.http1 import MAX_HEAD
+from core.network.messages import MAX_HEAD
 
 BURST, PER_SECOND = 1000, 100
 MOST_CREDIT = 10_000

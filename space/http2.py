@@ -21,7 +21,7 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from core.host import scheduler
 from core.network import http2
-from core.network.http1 import values
+from core.network.messages import values
 from core.teams import budget
 from space.floods import Flood, Frames
 

@@ -11,16 +11,16 @@ import ssl
 import time
 from collections.abc import AsyncIterator
 
-import h11
 from starlette.requests import Request
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from core.admin.keys import derive
 from core.model.errors import Elsewhere, SpaceError
 from core.model.settings import Settings, required
+from core.network import http1
 from core.network.authority import Authority, load_identity
-from core.network.http1 import Http1, values, without
 from core.network.http2 import Http2Call
+from core.network.messages import values, without
 from core.network.streams import SocketStream, TlsStream
 from core.sandboxes.cluster.members import Member
 from core.sandboxes.traffic import Traffic
@@ -78,9 +78,9 @@ class Identity:
         connection.context = self.context
 
 
-class _Link(Http1):
+class _Link(http1.Client):
     def __init__(self, tcp: SocketStream, tls: TlsStream) -> None:
-        super().__init__(tls, h11.CLIENT)
+        super().__init__(tls)
         self.tcp = tcp
         self.idle_since = 0.0
 
@@ -92,15 +92,17 @@ class Links:
         self._busy: dict[_Link, str] = {}
 
     @contextlib.asynccontextmanager
-    async def to(self, node: Member) -> AsyncIterator[Http1]:
+    async def to(self, node: Member) -> AsyncIterator[http1.Client]:
         link = self._reuse(node.id) or await self._dial(node)
         self._busy[link] = node.id
         try:
             yield link
         finally:
-            is_clean = link.state.our_state is link.state.their_state is h11.DONE
-            if self._busy.pop(link, None) and is_clean and len(self._idle[node.id]) < _MOST_IDLE:
-                link.state.start_next_cycle()
+            if (
+                self._busy.pop(link, None)
+                and link.is_reusable
+                and len(self._idle[node.id]) < _MOST_IDLE
+            ):
                 link.idle_since = time.monotonic()
                 self._idle[node.id].append(link)
             else:

@@ -25,7 +25,7 @@ from websockets.protocol import State
 from websockets.server import ServerProtocol
 
 from core.host.shares import TokenBucket
-from core.network.http1 import Headers
+from core.network.messages import Headers
 from core.network.streams import Stream, cancel_all
 from core.teams import budget
 from core.web.routing import Strict

@@ -3,16 +3,27 @@
 import asyncio
 import collections
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
-import h11
 from h2 import events
 from h2.config import H2Configuration
 from h2.connection import H2Connection
 from h2.exceptions import H2Error
 from h2.settings import SettingCodes
 
-from core.network.http1 import MAX_HEAD, Headers, Peer, values, without
+from core.network import heads
+from core.network.messages import (
+    MAX_HEAD,
+    BadMessage,
+    End,
+    Headers,
+    Part,
+    Peer,
+    Request,
+    Response,
+    values,
+    without,
+)
 from core.network.streams import Stream
 
 MAX_STREAMS = 100
@@ -20,7 +31,6 @@ PIECE = 16 * 1024  # The most that is parsed before yielding to the event loop.
 _STREAM_WINDOW = 256 * 1024
 _GREETING_SECONDS = 5
 _SETTINGS = 4  # The type of a connection's first frame.
-_BODY_HEADERS = (b"content-length", b"transfer-encoding")
 
 
 def begin(connection: H2Connection, window: int) -> None:
@@ -43,7 +53,7 @@ def room_to_send(connection: H2Connection, stream_id: int) -> int:
 
 
 class Http2Call(Peer):
-    """One request on a connection of its own. It speaks in h11's events, as `Http1` does."""
+    """One request on a connection of its own."""
 
     _ID = 1
 
@@ -51,7 +61,7 @@ class Http2Call(Peer):
         self.stream, self._scheme = stream, scheme
         self._h2 = H2Connection(H2Configuration(client_side=True, header_encoding=None))
         begin(self._h2, _STREAM_WINDOW)
-        self._heard: collections.deque[h11.Event] = collections.deque()
+        self._heard: collections.deque[Part] = collections.deque()
         self._trailers: Headers = []
         self._is_reset = self._has_sent_all = False
         self._reading = asyncio.Lock()
@@ -65,32 +75,34 @@ class Http2Call(Peer):
             return start[0] == 0 and start[3] == _SETTINGS
         return False
 
-    async def receive(self) -> h11.Event:
-        with _as_h11_errors():
+    async def receive(self) -> Part:
+        try:
             await self._read_until(lambda: bool(self._heard))
-            if isinstance(event := self._heard.popleft(), h11.Data):
-                self._h2.acknowledge_received_data(len(event.data), self._ID)
+            if isinstance(part := self._heard.popleft(), bytes):
+                self._h2.acknowledge_received_data(len(part), self._ID)
                 with contextlib.suppress(OSError):  # The peer may have left after its answer.
                     await self._flush()
-        return event
+        except (H2Error, ValueError) as error:
+            raise BadMessage("the peer has left HTTP/2") from error
+        return part
 
-    async def send(self, *events: h11.Event) -> None:
+    async def send(self, *parts: Part) -> None:
         try:
-            for event in events:
-                if isinstance(event, h11.Request):
-                    self._has_sent_all = not any(name in _BODY_HEADERS for name, _ in event.headers)
-                    self._h2.send_headers(self._ID, self._headers_of(event), self._has_sent_all)
-                elif isinstance(event, h11.Data):
-                    await self._send_data(bytes(event.data))
-                elif isinstance(event, h11.EndOfMessage) and event.headers:
-                    self._h2.send_headers(self._ID, list(event.headers), end_stream=True)
+            for part in parts:
+                if isinstance(part, Request):
+                    self._has_sent_all = heads.terms_of(part).length is None
+                    self._h2.send_headers(self._ID, self._headers_of(part), self._has_sent_all)
+                elif isinstance(part, bytes):
+                    await self._send_data(part)
+                elif isinstance(part, End) and part.trailers:
+                    self._h2.send_headers(self._ID, part.trailers, end_stream=True)
                 elif not self._has_sent_all:
                     self._h2.end_stream(self._ID)
             await self._flush()
         except H2Error as error:  # The peer has ended the stream, and its answer may say why.
             raise ConnectionResetError from error
 
-    def _headers_of(self, request: h11.Request) -> Headers:
+    def _headers_of(self, request: Request) -> Headers:
         return [
             *((b":method", request.method), (b":scheme", self._scheme), (b":path", request.target)),
             *((b":authority", host) for host in values(request.headers, b"host")),
@@ -125,22 +137,23 @@ class Http2Call(Peer):
         match event:
             case events.InformationalResponseReceived():
                 status, _ = _split(event.headers)
-                self._heard.append(h11.InformationalResponse(status_code=status, headers=[]))
+                self._heard.append(Response(status, []))
             case events.ResponseReceived():
                 status, headers = _split(event.headers)
                 if values(headers, b"grpc-status"):  # A call that failed at once has only trailers.
                     self._trailers = without(headers, b"content-type", b"content-length")
                     headers = [(b"content-type", b"application/grpc")]
-                self._heard.append(h11.Response(status_code=status, headers=headers))
+                self._heard.append(Response(status, headers))
             case events.DataReceived():
                 if padding := event.flow_controlled_length - len(event.data):
                     self._h2.acknowledge_received_data(padding, self._ID)
                 if event.data:
-                    self._heard.append(h11.Data(event.data))
+                    self._heard.append(event.data)
             case events.TrailersReceived():
-                self._trailers = list(event.headers)
+                heads.write_fields(trailers := list(event.headers))  # This checks them.
+                self._trailers = trailers
             case events.StreamEnded():
-                self._heard.append(h11.EndOfMessage(headers=self._trailers))
+                self._heard.append(End(self._trailers))
             case events.StreamReset() | events.ConnectionTerminated():
                 self._is_reset = True
 
@@ -151,12 +164,5 @@ class Http2Call(Peer):
 
 def _split(fields: list[tuple[bytes, bytes]]) -> tuple[int, Headers]:
     (_, status), *headers = fields
-    return int(status), headers
-
-
-@contextlib.contextmanager
-def _as_h11_errors() -> Iterator[None]:
-    try:
-        yield
-    except (H2Error, ValueError) as error:
-        raise h11.RemoteProtocolError("the peer has left HTTP/2") from error
+    heads.write_response(response := Response(int(status), headers))  # This checks it.
+    return response.status, headers

@@ -7,6 +7,7 @@ loses nothing. Every failure is an OSError.
 import abc
 import asyncio
 import contextlib
+import errno
 import os
 import socket
 import ssl
@@ -17,6 +18,7 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 
 CHUNK = 128 * 1024
+_TLS_RECORD = 16 * 1024
 
 
 class Stream(abc.ABC):
@@ -46,6 +48,10 @@ class Stream(abc.ABC):
         """Puts bytes back, for the next `receive`."""
         self._unread = data + self._unread
 
+    @property
+    def has_unread(self) -> bool:
+        return bool(self._unread)
+
     def take_unread(self) -> bytes:
         data, self._unread = self._unread, b""
         return data
@@ -58,7 +64,8 @@ class SocketStream(Stream):
         self.socket = sock
         self.sent = self.received = 0
         self._sending = asyncio.Lock()
-        self._waits: dict[bool, asyncio.Future[None]] = {}  # The key is True for writing.
+        # The last wait for each direction that the loop watches. The key is True for writing.
+        self._waits: dict[bool, asyncio.Future[None]] = {}
 
     async def connect(self, address: tuple[str, int]) -> None:
         try:
@@ -71,20 +78,15 @@ class SocketStream(Stream):
     async def receive(self) -> bytes:
         if self._unread:
             return self.take_unread()
-        try:
-            data = self.socket.recv(CHUNK)
-        except BlockingIOError:
-            await self.ready(writing=False)
-            self.received += len(data := await self._recv(CHUNK))
-            return data
-        self.received += len(data)
-        self.unread(data)
-        await asyncio.sleep(0)  # A peer that always has more must not hold the event loop.
-        return self.take_unread()
+        self.received += len(data := await self._recv(CHUNK))
+        return data
 
     async def peek(self) -> bytes:
-        """Returns the next byte without removing it from the socket."""
-        return await self._recv(1, socket.MSG_PEEK)
+        """Returns the next byte without removing it, and leaves the socket free to hand over."""
+        try:
+            return await self._recv(1, socket.MSG_PEEK)
+        finally:
+            self._stop_watching(writing=False)
 
     async def send(self, data: bytes) -> None:
         rest = memoryview(data)
@@ -108,8 +110,9 @@ class SocketStream(Stream):
         return True
 
     def close(self) -> None:
-        for writing in list(self._waits):
-            if not (wait := self._stop_waiting(writing)).done():
+        for writing, wait in list(self._waits.items()):
+            self._stop_watching(writing)
+            if not wait.done():
                 wait.set_result(None)  # The waiter wakes, and its next call on the socket fails.
         self.socket.close()
 
@@ -121,35 +124,37 @@ class SocketStream(Stream):
 
     async def _recv(self, size: int, flags: int = 0) -> bytes:
         while True:
+            await self.ready(writing=False)  # Always, or a busy peer could hold the event loop.
             try:
                 return self.socket.recv(size, flags)
             except BlockingIOError:
-                await self.ready(writing=False)
+                continue
 
-    async def ready(self, *, writing: bool) -> None:
+    def ready(self, *, writing: bool) -> asyncio.Future[None]:
+        """The loop goes on watching afterwards, since starting to costs more than a read does."""
         loop = asyncio.get_running_loop()
+        if writing not in self._waits:
+            if (descriptor := self.socket.fileno()) < 0:
+                raise OSError(errno.EBADF, "the connection has been closed")
+            (loop.add_writer if writing else loop.add_reader)(descriptor, self._wake, writing)
         wait = self._waits[writing] = loop.create_future()
-        watch = loop.add_writer if writing else loop.add_reader
+        return wait
 
-        def wake() -> None:
-            """Stops watching at once, because the task may have to wait for its team's turn."""
-            if not self._stop_waiting(writing).done():
-                wait.set_result(None)
+    def _wake(self, writing: bool) -> None:
+        if (wait := self._waits[writing]).done():  # Its task is busy, or waits for its team's turn.
+            self._stop_watching(writing)
+        else:
+            wait.set_result(None)
 
-        watch(self.socket.fileno(), wake)
-        try:
-            await wait
-        finally:
-            if self._waits.get(writing) is wait:
-                self._stop_waiting(writing)
-
-    def _stop_waiting(self, writing: bool) -> asyncio.Future[None]:
-        loop = asyncio.get_running_loop()
-        (loop.remove_writer if writing else loop.remove_reader)(self.socket.fileno())
-        return self._waits.pop(writing)
+    def _stop_watching(self, writing: bool) -> None:
+        if wait := self._waits.pop(writing, None):
+            loop = wait.get_loop()
+            (loop.remove_writer if writing else loop.remove_reader)(self.socket.fileno())
 
 
 class TlsStream(Stream):
+    _has_ended = False
+
     def __init__(self, inner: Stream, context: ssl.SSLContext, server_name: str | None) -> None:
         self._inner = inner
         self._incoming, self._outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
@@ -171,13 +176,20 @@ class TlsStream(Stream):
     async def receive(self) -> bytes:
         if self._unread:
             return self.take_unread()
+        if not (
+            self._incoming.pending or self._has_ended
+        ):  # This saves raising an error, which is slow.
+            await self._fill()
+        records: list[bytes] = []
         try:
-            records = [await self._drive(lambda: self._tls.read(CHUNK))]
-        except (ssl.SSLZeroReturnError, ssl.SSLEOFError):  # HTTP's framing detects truncation.
-            return b""
-        with contextlib.suppress(ssl.SSLWantReadError, ssl.SSLZeroReturnError):
+            records.append(await self._drive(self._tls.read, _TLS_RECORD))
             while self._incoming.pending and records[-1]:
-                records.append(self._tls.read(CHUNK))
+                records.append(self._tls.read(_TLS_RECORD))
+        except ssl.SSLWantReadError:  # The last record is not whole yet.
+            pass
+        except (ssl.SSLZeroReturnError, ssl.SSLEOFError):  # HTTP's framing detects truncation.
+            records.append(b"")
+        self._has_ended = not records[-1]
         return b"".join(records)
 
     async def send(self, data: bytes) -> None:
@@ -190,16 +202,19 @@ class TlsStream(Stream):
             self._tls.unwrap()
         await self._flush()
 
-    async def _drive(self, operation: Callable[[], T]) -> T:
+    async def _drive(self, operation: Callable[..., T], *arguments: object) -> T:
         while True:
             try:
-                return operation()
+                return operation(*arguments)
             except ssl.SSLWantReadError:
-                await self._flush()
-                if data := await self._inner.receive():
-                    self._incoming.write(data)
-                else:
-                    self._incoming.write_eof()
+                await self._fill()
+
+    async def _fill(self) -> None:
+        await self._flush()
+        if data := await self._inner.receive():
+            self._incoming.write(data)
+        else:
+            self._incoming.write_eof()
 
     async def _flush(self) -> None:
         if self._outgoing.pending:

@@ -11,7 +11,7 @@ from starlette.responses import Response
 from starlette.types import Send
 
 from core.host import scheduler
-from core.network.http1 import Headers
+from core.network.messages import Headers
 from core.teams import budget
 
 _BODY_PATIENCE = 1

@@ -5,11 +5,21 @@ import contextlib
 import re
 from collections.abc import Iterable
 
-import h11
 from starlette.requests import Request
 
 from core.model.errors import InvalidRequest
-from core.network.http1 import Headers, Http1, Peer, values, without
+from core.network import heads, http1, messages
+from core.network.messages import (
+    BadMessage,
+    End,
+    Headers,
+    Part,
+    Peer,
+    Response,
+    in_lower_case,
+    values,
+    without,
+)
 from core.network.streams import copy, together
 from core.web import http
 from core.web.exchange import Exchange
@@ -34,11 +44,14 @@ def onward_headers(request: Request, headers: Iterable[tuple[bytes, bytes]]) -> 
     return without(headers, *_HOP_BY_HOP) + (upgrade if is_websocket else [])
 
 
-def onward_head(request: Request, headers: Headers) -> h11.Request:
+def onward_head(request: Request, headers: Headers) -> messages.Request:
+    head = messages.Request(request.method.encode(), request.state.target, headers)
     try:
-        return h11.Request(method=request.method, target=request.state.target, headers=headers)
-    except h11.LocalProtocolError:
+        heads.terms_of(head)
+        heads.write_request(head)
+    except BadMessage:
         raise InvalidRequest("the request is not well-formed HTTP") from None
+    return head
 
 
 class Relay(Exchange):
@@ -47,13 +60,15 @@ class Relay(Exchange):
         both = self._send_body(peer, idle), self.answer(peer)
         await together(*both, until=asyncio.FIRST_COMPLETED)
 
-    async def answer(self, peer: Peer, first: h11.Event | None = None) -> None:
+    async def answer(self, peer: Peer, first: Part | None = None) -> None:
         for _ in range(_MAX_INTERIM):
             head, first = first or await peer.receive(), None
-            if isinstance(head, h11.Response):
+            if not isinstance(head, Response):
+                break
+            if not head.is_interim:
                 return await self._pass_response(peer, head)
-            if isinstance(head, h11.InformationalResponse) and head.status_code == 101:
-                if not isinstance(peer, Http1) or is_http2(self.request):
+            if head.status == 101:
+                if not isinstance(peer, http1.Client) or is_http2(self.request):
                     break
                 return await self._pass_websocket(peer, head)
         raise ConnectionError
@@ -61,30 +76,28 @@ class Relay(Exchange):
     async def _send_body(self, peer: Peer, idle: float | None) -> None:
         with contextlib.suppress(ConnectionError):  # The peer's answer says why it stopped.
             async for chunk in http.body_chunks(self.request, idle):
-                await peer.send(h11.Data(chunk))
-            has_room = "transfer-encoding" in self.request.headers or not isinstance(peer, Http1)
-            trailers = self.request.scope["state"].get("trailers", []) if has_room else []
-            await peer.send(h11.EndOfMessage(headers=trailers))
+                await peer.send(chunk)
+            await peer.send(End(self.request.scope["state"].get("trailers", [])))
         await asyncio.Event().wait()
 
-    async def _pass_response(self, peer: Peer, head: h11.Response) -> None:
-        if head.status_code > 599:
+    async def _pass_response(self, peer: Peer, head: Response) -> None:
+        if head.status > 599:
             raise ConnectionError
         headers = without(head.headers, *_HOP_BY_HOP, b"transfer-encoding", b"date", http.RETRY)
-        if values(head.headers, b"transfer-encoding") or head.status_code in (204, 304):
+        if values(head.headers, b"transfer-encoding") or head.status in (204, 304):
             headers = without(headers, b"content-length")
         if any(re.search(rb"[\x00-\x08\x0a-\x1f\x7f]", value) for _, value in headers):
             raise ConnectionError
-        await self._start(head.status_code, headers)
-        while isinstance(event := await peer.receive(), h11.Data):
-            await self.write(bytes(event.data))
-        await self.finish(trailers=event.headers if isinstance(event, h11.EndOfMessage) else ())
+        await self._start(head.status, in_lower_case(headers))
+        while isinstance(part := await peer.receive(), bytes):
+            await self.write(part)
+        await self.finish(trailers=in_lower_case(part.trailers) if isinstance(part, End) else ())
 
-    async def _pass_websocket(self, peer: Http1, head: h11.InformationalResponse) -> None:
-        self.status = head.status_code
-        lines = b"".join(b"%b: %b\r\n" % header for header in head.headers.raw_items())
-        peer.stream.unread(peer.state.trailing_data[0])
+    async def _pass_websocket(self, peer: Peer, head: Response) -> None:
+        self.status = head.status
         with contextlib.closing(self.request.state.connection.take_over()) as client:
-            await client.send(b"HTTP/1.1 101 Switching Protocols\r\n%b\r\n" % lines)
+            await client.send(
+                heads.write_response(Response(101, head.headers, b"Switching Protocols"))
+            )
             ways = copy(client, peer.stream), copy(peer.stream, client)
             await together(*ways, until=asyncio.FIRST_COMPLETED)

@@ -17,7 +17,6 @@ from collections.abc import AsyncIterator, Mapping
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
-import h11
 import msgspec
 
 from core.attachments.egress.judge import Judge
@@ -25,8 +24,8 @@ from core.attachments.egress.policy import OperatorRules, Policy
 from core.host.shares import Threads
 from core.model.errors import InvalidRequest
 from core.model.hostnames import Address, host_name
-from core.network import addresses, http_proxy
-from core.network.http1 import Http1
+from core.network import addresses, http1, http_proxy
+from core.network.messages import End, Request, Response, in_lower_case
 from core.network.streams import SocketStream, Stream, TlsStream
 
 TIMEOUT = 10
@@ -108,15 +107,15 @@ class Sender:
         """A failure is returned, and not raised."""
         parsed, outcome = _Url.parse(url), Outcome()
         all_headers = {**parsed.headers, **headers, "content-length": str(len(body))}
-        head = h11.Request(method="POST", target=parsed.target, headers=[*all_headers.items()])
+        fields = [(name.encode(), value.encode()) for name, value in all_headers.items()]
         try:
             async with asyncio.timeout(TIMEOUT), self._connected(parsed) as stream:
-                receiver = Http1(stream, h11.CLIENT)
-                await receiver.send(head, h11.Data(body), h11.EndOfMessage())
+                receiver = http1.Client(stream)
+                await receiver.send(Request(b"POST", parsed.target.encode(), fields), body, End())
                 await _read_answer(receiver, outcome)
         except _Unsent as error:
             return Outcome(error.failure, str(error))
-        except (OSError, h11.ProtocolError) as error:
+        except OSError as error:
             if outcome.status is None:  # Once there is a status, the rest changes nothing.
                 if isinstance(error, TimeoutError):
                     return Outcome(Failure.TIMEOUT, f"there was no answer in {TIMEOUT} s")
@@ -176,17 +175,16 @@ class Sender:
         return found
 
 
-async def _read_answer(receiver: Http1, outcome: Outcome) -> None:
+async def _read_answer(receiver: http1.Client, outcome: Outcome) -> None:
     """Fills `outcome` in as the answer arrives, so that a timeout keeps what has come."""
-    while not isinstance(head := await receiver.receive(), h11.Response):
-        if not isinstance(head, h11.InformationalResponse):
-            raise ConnectionError("the receiver hung up without an answer")
-    outcome.status, outcome.headers = head.status_code, {}
-    outcome.failure = None if 200 <= head.status_code < 300 else Failure.STATUS
+    while not isinstance(head := await receiver.receive(), Response) or head.is_interim:
+        pass
+    outcome.status, outcome.headers = head.status, {}
+    outcome.failure = None if 200 <= head.status < 300 else Failure.STATUS
     room, body = MAX_KEPT, b""
-    for name, value in head.headers:
+    for name, value in in_lower_case(head.headers):
         if (room := room - len(name) - len(value)) >= 0:
             outcome.headers[name.decode("latin-1")] = value.decode("latin-1")
-    while len(body) < MAX_KEPT and isinstance(part := await receiver.receive(), h11.Data):
-        body += part.data
+    while len(body) < MAX_KEPT and isinstance(part := await receiver.receive(), bytes):
+        body += part
         outcome.body = body[:MAX_KEPT].decode(errors="replace")

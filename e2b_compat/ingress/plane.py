@@ -3,13 +3,13 @@
 import contextlib
 import re
 
-import h11
 from starlette.requests import ClientDisconnect, Request
 
 from core.builds.public.interpreter import template as interpreter
 from core.model import tokens
 from core.model.errors import GuestUnreachable, InvalidRequest, Unauthorized
-from core.network.http1 import Headers, values, without
+from core.network import messages
+from core.network.messages import Headers, values, without
 from core.sandboxes.index import Reachable
 from core.sandboxes.traffic import Entrance
 from core.teams import budget
@@ -48,7 +48,7 @@ class IngressPlane:
         except ClientDisconnect:
             raise
         except Exception as error:
-            if isinstance(error, OSError | h11.ProtocolError):
+            if isinstance(error, OSError):
                 spoken = "gRPC" if is_grpc(relay.request) else "HTTP"
                 error = GuestUnreachable(f"the service on port {port} did not answer in {spoken}")
             await relay.fail(proxy_response(relay.request, error, sandbox_id, port))
@@ -80,7 +80,7 @@ class IngressPlane:
             # In HTTP/2 a request's body may be a stream of messages, which can rest for hours.
             await relay.carry(service, None if is_http2(relay.request) else http.BODY_IDLE_SECONDS)
 
-    async def _head(self, request: Request, sandbox: Reachable, port: int) -> h11.Request:
+    async def _head(self, request: Request, sandbox: Reachable, port: int) -> messages.Request:
         scope, host = request.scope, request.headers.get("host", "").encode("latin-1")
         headers = onward_headers(request, await self._without_credentials(request, sandbox))
         if mask := sandbox.ingress.host_mask:

@@ -6,12 +6,12 @@ import ssl
 import time
 from collections.abc import AsyncIterator
 
-import h11
 from starlette.requests import Request
 
 from core.machines.ports import Ports
-from core.network.http1 import Http1, Peer
+from core.network import http1
 from core.network.http2 import Http2Call
+from core.network.messages import Peer
 from core.network.streams import Stream, TlsStream
 from core.sandboxes.index import Reachable
 from core.web.relay import is_grpc, is_http2
@@ -41,7 +41,7 @@ class Services:
                 self._only_http1.clear()
             self._only_http1[sandbox.id, port] = time.monotonic() + _REMEMBER_SECONDS
         async with _stream(ports, sandbox, port, self._for_http1) as stream:
-            yield Http1(stream, h11.CLIENT)
+            yield http1.Client(stream)
 
 
 async def _knows_http2(call: Http2Call) -> bool:

@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import time
 
-import h11
 import msgspec
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
@@ -12,7 +11,8 @@ from starlette.types import Receive, Scope, Send
 
 from core.console import tunnel
 from core.model.errors import Unavailable
-from core.network.http1 import Peer, values, without
+from core.network import messages
+from core.network.messages import Peer, values, without
 from core.sandboxes.cluster.members import Member
 from core.sandboxes.cluster.watch import Watch
 from core.teams import budget
@@ -57,7 +57,7 @@ class Router:
         except ClientDisconnect:
             return
         except Exception as error:
-            if isinstance(error, OSError | h11.ProtocolError):
+            if isinstance(error, OSError):
                 error = Unavailable("the node stopped answering, and may or may not have acted")
             own = api.error_response(error) if api else failure_response(request, None, error)
         if own:
@@ -117,13 +117,13 @@ class Router:
         connect = self._links.in_http2_to if needs_http2 else self._links.to
         async with connect(node) as link:
             first = await _ask(link, relay.request, plan, is_guess=is_guess)
-            if isinstance(first, h11.Response) and (why := values(first.headers, http.RETRY)):
-                refusal = _Refusal(await _body(link), first.status_code, None, "application/json")
+            if isinstance(first, messages.Response) and (why := values(first.headers, http.RETRY)):
+                refusal = _Refusal(await _body(link), first.status, None, "application/json")
                 refusal.is_full = why == [http.FULL]
                 return refusal
             if is_guess and plan.sandbox_id:
                 self._destinations.remember(plan.sandbox_id, node.id)
-            if isinstance(first, h11.InformationalResponse) and first.status_code == 100:
+            if isinstance(first, messages.Response) and first.status == 100:
                 await relay.carry(link, idle=None)  # The node knows each route's limit.
             else:
                 await relay.answer(link, first)
@@ -133,7 +133,7 @@ class Router:
         """A node that does not answer leaves a gap in the result."""
 
         async def ask(node: Member) -> dict[str, object]:
-            with contextlib.suppress(Unreachable, OSError, h11.ProtocolError):
+            with contextlib.suppress(Unreachable, OSError):
                 async with self._links.to(node) as link:
                     await _ask(link, request, plan)
                     return dict(msgspec.json.decode(await _body(link)).get(to.key, {}))
@@ -144,7 +144,9 @@ class Router:
         return http.json_response({to.key: {k: v for part in parts for k, v in part.items()}})
 
 
-async def _ask(link: Peer, request: Request, plan: Plan, *, is_guess: bool = False) -> h11.Event:
+async def _ask(
+    link: Peer, request: Request, plan: Plan, *, is_guess: bool = False
+) -> messages.Part:
     """Sends the request. A body that cannot be sent twice waits until the node asks for it."""
     headers = onward_headers(request, without(request.headers.raw, SCHEME, GUESS, b"host"))
     headers.append((b"host", request.headers.get("host", "").encode("latin-1")))
@@ -159,7 +161,7 @@ async def _ask(link: Peer, request: Request, plan: Plan, *, is_guess: bool = Fal
     if plan.body is None:
         await link.send(onward_head(request, [*headers, (b"expect", b"100-continue")]))
     else:
-        await link.send(onward_head(request, headers), h11.Data(plan.body), h11.EndOfMessage())
+        await link.send(onward_head(request, headers), plan.body, messages.End())
     return await link.receive()
 
 

@@ -11,6 +11,18 @@ def pieces(whole):
     return cuts.map(lambda at: [whole[a:b] for a, b in itertools.pairwise([0, *at, len(whole)])])
 
 
+def damaged(original):
+    edits = st.lists(st.tuples(st.integers(0, len(original)), st.binary(max_size=3)), max_size=4)
+
+    def apply(changes):
+        data = original
+        for at, new in changes:
+            data = data[:at] + new + data[at + 1 :]
+        return data
+
+    return edits.map(apply)
+
+
 json_values = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | st.text(max_size=8),
     lambda inner: (

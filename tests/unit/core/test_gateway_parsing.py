@@ -16,7 +16,7 @@ from core.attachments.egress.gateway.outbox import Outbox
 from core.attachments.egress.gateway.tenant import RECORD_BURST, Flow, Services, Tenant
 from core.attachments.egress.policy import OperatorRules, Policy
 from core.model.hostnames import host_name
-from tests.harness.strategies import pieces
+from tests.harness.strategies import damaged, pieces
 
 
 def client_hello(name):
@@ -32,18 +32,6 @@ HELLO = client_hello("Api.A.test")
 EXPECTED = sniff.Opening("tls", "api.a.test", (b"h2", b"http/1.1"))
 QUERY = dns.message.make_query("secret-data.b.test", "A", id=1).to_wire()
 REQUEST = b"GET / HTTP/1.1\r\nAccept: */*\r\nHOST:  A.test:80\r\n\r\n"
-
-
-def damaged(original):
-    edits = st.lists(st.tuples(st.integers(0, len(original)), st.binary(max_size=3)), max_size=4)
-
-    def apply(changes):
-        data = original
-        for at, new in changes:
-            data = data[:at] + new + data[at + 1 :]
-        return data
-
-    return edits.map(apply)
 
 
 @pytest.fixture(scope="module")

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from core.network.http1 import Headers, values
+from core.network.messages import Headers, values
 
 SHORTEST = 8  # A shorter value would match by chance, and spoil honest responses.
 

@@ -4,12 +4,20 @@ import asyncio
 import contextlib
 import time
 
-import h11
-
 from core.attachments.egress.gateway.masking import Masker
 from core.attachments.egress.gateway.requests import Checker, Malformed, explanation
 from core.attachments.egress.gateway.tenant import Failed, Flow, Refused
-from core.network.http1 import Http1, values, without
+from core.network import heads, http1
+from core.network.messages import (
+    BadMessage,
+    End,
+    HeadTooLong,
+    Part,
+    Request,
+    Response,
+    values,
+    without,
+)
 from core.network.streams import Stream, TlsStream, cancel_all, copy, together
 
 IDLE_SECONDS = 300
@@ -21,171 +29,196 @@ _MOST_GATHERED = 8
 
 async def relay(checker: Checker, guest_stream: Stream, origin: Stream | Refused) -> None:
     """Relays requests until the guest stops. If `origin` is a refusal, it answers the first one."""
-    guest, route = Http1(guest_stream, h11.SERVER), checker.route
-    context = route.tenant.services.client_contexts["http/1.1",] if checker.secure else None
-    upstream, dialled = None, time.monotonic()
+    guest = http1.Server(guest_stream)
     try:
-        while request := await _next_request(guest):
-            if isinstance(origin, Refused):
-                raise origin
-            request, masker = await _rewritten(checker, request)
-            # Before a prompt first request, unread data can only be TLS session tickets.
-            was_idle = upstream is not None or time.monotonic() - dialled > _PROMPT_SECONDS
-            if (was_idle and route.is_stale()) or (upstream and not _is_reusable(upstream)):
-                upstream, origin = None, await route.open(context)
-            if upstream:
-                upstream.state.start_next_cycle()
-            upstream = upstream or Http1(origin, h11.CLIENT)
-            try:
-                await _exchange(guest, upstream, request, masker)
-            except Failed:
-                if was_idle and guest.state.our_state is h11.SEND_RESPONSE:
-                    return  # The origin closed an idle connection. Clients know to retry that.
-                raise
-            if not _is_reusable(guest):
-                return
-            guest.state.start_next_cycle()
+        async with asyncio.timeout(None) as deadline, _Watch(guest_stream, deadline) as watch:
+            await _relay_each(checker, guest, origin, watch)
+    except TimeoutError:
+        if not deadline.expired():
+            raise
     except Refused as refusal:
         checker.note(refusal)
-        if guest.state.our_state not in (h11.IDLE, h11.SEND_RESPONSE):
+        if guest.has_answered:
             raise ConnectionAbortedError from None  # The response has begun, so reset instead.
         await refuse(guest, checker.flow, refusal)
 
 
-async def refuse(guest: Http1, flow: Flow, refusal: Refused) -> None:
+async def refuse(guest: http1.Server, flow: Flow, refusal: Refused) -> None:
     headers, body = explanation(flow, refusal)
-    headers.append((b"connection", b"close"))
-    await guest.send(h11.Response(status_code=refusal.status, headers=headers))
-    with contextlib.suppress(h11.LocalProtocolError):  # The answer to HEAD has no body.
-        await guest.send(h11.Data(body), h11.EndOfMessage())
+    await guest.send(Response(refusal.status, [*headers, (b"connection", b"close")]))
+    with contextlib.suppress(BadMessage):  # The answer to HEAD has no body.
+        await guest.send(body, End())
 
 
-def _is_reusable(end: Http1) -> bool:
-    is_done = end.state.our_state is h11.DONE and end.state.their_state is h11.DONE
-    # Extra bytes after the origin's response must not become the response to the next request.
-    return is_done and (end.state.our_role is h11.SERVER or not end.state.trailing_data[0])
+class _Watch(contextlib.AbstractAsyncContextManager["_Watch"]):
+    """Ends the relay if the guest is idle for too long, or leaves while it waits for a response.
+
+    A timer and a task for each request would cost more than a quick request does. So one timer
+    looks in now and then, and the guest is watched only once an exchange has lasted that long.
+    """
+
+    def __init__(self, guest: Stream, deadline: asyncio.Timeout) -> None:
+        self._guest, self._deadline = guest, deadline
+        self._idle_since: float | None = None
+        self._is_waiting = False
+        self._timer: asyncio.TimerHandle | None = None
+        self._task: asyncio.Task[None] | None = None
+
+    async def __aexit__(self, *_: object) -> None:
+        if self._timer:
+            self._timer.cancel()
+        await self._stop_reading()
+
+    async def await_a_request(self) -> None:
+        await self._stop_reading()
+        self._idle_since, self._is_waiting = time.monotonic(), False
+        self._look_in_soon()
+
+    def note_a_request(self) -> None:
+        self._idle_since = None
+        if self._deadline.when() is not None and not self._deadline.expired():
+            self._deadline.reschedule(None)
+
+    def await_the_response(self) -> None:
+        """Call once the request is whole. Until the next call, only this reads from the guest."""
+        self._is_waiting = True
+        self._look_in_soon()
+
+    async def give_the_guest_back(self) -> None:
+        self._is_waiting = False
+        await self._stop_reading()
+
+    def _look_in_soon(self) -> None:
+        if not self._timer:
+            self._timer = asyncio.get_running_loop().call_later(_QUICK_SECONDS, self._look_in)
+
+    def _look_in(self) -> None:
+        self._timer = None
+        if self._idle_since is not None:
+            self._end_in(self._idle_since + IDLE_SECONDS - time.monotonic())
+        elif self._is_waiting and not self._task:
+            self._task = asyncio.create_task(self._end_when_it_leaves())
+
+    def _end_in(self, seconds: float) -> None:
+        if not self._deadline.expired():
+            self._deadline.reschedule(asyncio.get_running_loop().time() + seconds)
+
+    async def _end_when_it_leaves(self) -> None:
+        """An abandoned request then ends at the origin too."""
+        with contextlib.suppress(OSError):
+            if data := await self._guest.receive():
+                return self._guest.unread(data)  # The guest has begun its next request.
+            if not isinstance(self._guest, TlsStream):
+                await asyncio.sleep(
+                    _HALF_CLOSED_SECONDS
+                )  # It may have closed its sending side only.
+        return self._end_in(0)
+
+    async def _stop_reading(self) -> None:
+        if task := self._task:
+            self._task = None
+            await cancel_all([task])
 
 
-async def _next_request(guest: Http1) -> h11.Request | None:
+async def _relay_each(
+    checker: Checker, guest: http1.Server, origin: Stream | Refused, watch: _Watch
+) -> None:
+    route = checker.route
+    context = route.tenant.services.client_contexts["http/1.1",] if checker.secure else None
+    upstream, dialled = None, time.monotonic()
+    while guest.is_reusable and (request := await _next_request(guest, watch)):
+        if isinstance(origin, Refused):
+            raise origin
+        request, masker = await _rewritten(checker, request)
+        # Before a prompt first request, unread data can only be TLS session tickets.
+        was_idle = upstream is not None or time.monotonic() - dialled > _PROMPT_SECONDS
+        if (was_idle and route.is_stale()) or (upstream and not upstream.is_reusable):
+            upstream, origin = None, await route.open(context)
+        upstream = upstream or http1.Client(origin)
+        try:
+            await _exchange(guest, upstream, request, masker, watch)
+        except OSError:
+            if was_idle and not guest.has_answered:
+                return  # The origin closed an idle connection. Clients know to retry that.
+            raise Failed("the connection broke, or the response was malformed") from None
+        if guest.has_switched:
+            await watch.give_the_guest_back()
+            await together(copy(guest.stream, origin), copy(origin, guest.stream, masker))
+
+
+async def _next_request(guest: http1.Server, watch: _Watch) -> Request | None:
+    await watch.await_a_request()
     try:
-        async with asyncio.timeout(IDLE_SECONDS):
-            event = await guest.receive()
-    except h11.RemoteProtocolError as error:
-        if error.error_status_hint == 431:
-            raise Malformed("limit of 64 KiB of headers") from None
+        request = await guest.receive()
+    except HeadTooLong:
+        raise Malformed("limit of 64 KiB of headers") from None
+    except BadMessage:
         raise Malformed("closed: not well-formed HTTP, which a name rule needs") from None
-    except TimeoutError:
+    except ConnectionError:
         return None
-    return event if isinstance(event, h11.Request) else None
+    watch.note_a_request()
+    assert isinstance(request, Request)
+    return request
 
 
-async def _rewritten(checker: Checker, request: h11.Request) -> tuple[h11.Request, Masker]:
-    headers = list(request.headers.raw_items())
+async def _rewritten(checker: Checker, request: Request) -> tuple[Request, Masker]:
+    headers = request.headers
     # Allow only WebSocket: nothing is checked after an upgrade, and others could name another host.
     if [value.lower() for value in values(headers, b"upgrade")] != [b"websocket"]:
         headers = without(headers, b"upgrade", b"http2-settings")
     headers, masker = await checker.admit(request.method, request.target, headers)
-    try:
-        return h11.Request(method=request.method, target=request.target, headers=headers), masker
-    except h11.LocalProtocolError:
-        raise Malformed("closed: the request has no Host header") from None
+    if request.version != b"1.1" and not values(headers, b"host"):
+        raise Malformed("closed: the request has no Host header")
+    return Request(request.method, request.target, headers), masker
 
 
-async def _exchange(guest: Http1, origin: Http1, request: h11.Request, masker: Masker) -> None:
+async def _exchange(
+    guest: http1.Server, origin: http1.Client, request: Request, masker: Masker, watch: _Watch
+) -> None:
     async def send_body() -> None:
         try:
             async for chunk in guest.body():
-                await origin.send(h11.Data(chunk))
-            await origin.send(h11.EndOfMessage())
-        except h11.ProtocolError:
+                await origin.send(chunk)
+            await origin.send(End())
+        except BadMessage:
             raise Malformed("closed: the request's body is malformed") from None
         except OSError:
             await asyncio.sleep(_HALF_CLOSED_SECONDS)  # The origin's response may say why.
         else:
-            await _until_it_leaves(guest)
-
-    try:
-        if values(request.headers, b"content-length") or values(
-            request.headers, b"transfer-encoding"
-        ):
-            await origin.send(request)
-            await together(
-                send_body(), _respond(guest, origin, masker), until=asyncio.FIRST_COMPLETED
-            )
-        else:
-            await origin.send(request, await guest.receive())
-            await _respond_unless_it_leaves(guest, origin, masker)
-    except (OSError, h11.ProtocolError):  # Hide the error's text, which could quote a header.
-        raise Failed("the connection broke, or the response was malformed") from None
-    if guest.state.our_state is h11.SWITCHED_PROTOCOL:
-        await origin.stream.send(guest.state.trailing_data[0])
-        if early := origin.state.trailing_data[0]:
-            await guest.stream.send(masker(early))
-        await together(copy(guest.stream, origin.stream), copy(origin.stream, guest.stream, masker))
-
-
-async def _respond_unless_it_leaves(guest: Http1, origin: Http1, masker: Masker) -> None:
-    """Watching the guest costs more than a quick response does, so it starts after a while."""
-    watchers: list[asyncio.Task[None]] = []
-
-    async def watch() -> None:
-        await _until_it_leaves(guest)
-        deadline.reschedule(0)
-
-    timer = asyncio.get_running_loop().call_later(
-        _QUICK_SECONDS, lambda: watchers.append(asyncio.create_task(watch()))
-    )
-    try:
-        async with asyncio.timeout(None) as deadline:
-            await _respond(guest, origin, masker)
-    except TimeoutError:
-        if not deadline.expired():
-            raise
-    finally:
-        timer.cancel()
-        if watchers:
-            await cancel_all(watchers)
-
-
-async def _until_it_leaves(guest: Http1) -> None:
-    """Returns when the guest disconnects, so that an abandoned request ends at the origin too."""
-    with contextlib.suppress(OSError):
-        if data := await guest.stream.receive():
-            guest.state.receive_data(data)  # The guest has begun its next request.
+            watch.await_the_response()
             await asyncio.Event().wait()
-        elif not isinstance(guest.stream, TlsStream):
-            await asyncio.sleep(_HALF_CLOSED_SECONDS)  # It may have closed its sending side only.
+
+    if heads.terms_of(request).length:
+        await origin.send(request)
+        await together(send_body(), _respond(guest, origin, masker), until=asyncio.FIRST_COMPLETED)
+    else:
+        await origin.send(request, await guest.receive())
+        watch.await_the_response()
+        await _respond(guest, origin, masker)
 
 
-async def _respond(guest: Http1, origin: Http1, masker: Masker) -> None:
-    while isinstance(head := await origin.receive(), h11.InformationalResponse | h11.Response):
-        headers, reason = masker.headers(head.headers.raw_items()), masker.whole(head.reason)
-        headers = without(headers, b"alt-svc")  # The relay cannot check HTTP/3, so hide it.
-        onward = type(head)(status_code=head.status_code, headers=headers, reason=reason)
-        if isinstance(onward, h11.Response):
+async def _respond(guest: http1.Server, origin: http1.Client, masker: Masker) -> None:
+    while not guest.has_switched:
+        head = await origin.receive()
+        assert isinstance(head, Response)
+        headers = without(masker.headers(head.headers), b"alt-svc")  # HTTP/3 cannot be checked.
+        onward = Response(head.status, headers, masker.whole(head.reason))
+        if not onward.is_interim:
             return await _relay_response(guest, origin, onward, masker)
         await guest.send(onward)
-        if head.status_code == 101:
-            return None
-    raise ConnectionError
+    return None
 
 
-async def _relay_response(guest: Http1, origin: Http1, head: h11.Response, masker: Masker) -> None:
+async def _relay_response(
+    guest: http1.Server, origin: http1.Client, head: Response, masker: Masker
+) -> None:
     """What arrived together is sent together, which for most responses is all of it."""
-    unsent: list[h11.Event] = [head]
+    unsent: list[Part] = [head]
     while True:
-        if len(unsent) > _MOST_GATHERED or (event := origin.take_arrived()) is None:
+        if len(unsent) > _MOST_GATHERED or (part := origin.take_arrived()) is None:
             await guest.send(*unsent)
-            unsent, event = [], await origin.receive()
-        is_data = isinstance(event, h11.Data)
-        if masked := masker(bytes(event.data) if isinstance(event, h11.Data) else b""):
-            unsent.append(h11.Data(masked))
-        if not is_data:
-            return await guest.send(*unsent, _end(guest, event, masker))
-
-
-def _end(guest: Http1, event: h11.Event, masker: Masker) -> h11.EndOfMessage:
-    """Ends the response, including its trailers if the guest speaks HTTP/1.1."""
-    if isinstance(event, h11.EndOfMessage) and guest.state.their_http_version == b"1.1":
-        return h11.EndOfMessage(headers=masker.headers(event.headers.raw_items()))
-    return h11.EndOfMessage()
+            unsent, part = [], await origin.receive()
+        if isinstance(part, End):
+            return await guest.send(*unsent, masker(b""), End(masker.headers(part.trailers)))
+        assert isinstance(part, bytes)
+        unsent.append(masker(part))

@@ -22,7 +22,7 @@ from core.attachments.egress.gateway.masking import Masker
 from core.attachments.egress.gateway.requests import Checker, explanation
 from core.attachments.egress.gateway.tenant import Refused
 from core.network import http2
-from core.network.http1 import Headers, values, without
+from core.network.messages import Headers, values, without
 from core.network.streams import Stream, together
 
 _CONNECTION_WINDOW = 1024 * 1024

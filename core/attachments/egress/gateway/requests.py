@@ -7,7 +7,7 @@ from core.attachments.egress.gateway.dial import Route
 from core.attachments.egress.gateway.masking import Masker
 from core.attachments.egress.gateway.tenant import Flow, Refused
 from core.model.hostnames import host_name
-from core.network.http1 import Headers, values, without
+from core.network.messages import Headers, values, without
 from core.secrets import placeholders
 
 _ABSOLUTE = re.compile(rb"https?://([^/?#]*)(.*)", re.IGNORECASE)

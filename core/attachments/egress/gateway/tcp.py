@@ -7,14 +7,12 @@ import socket
 import ssl
 import struct
 
-import h11
-
 from core.attachments.egress.control import DISTRUST
 from core.attachments.egress.gateway import lookups, relay1, relay2, sniff
 from core.attachments.egress.gateway.dial import Route, find_route
 from core.attachments.egress.gateway.requests import Checker
 from core.attachments.egress.gateway.tenant import Flow, Refused, Tenant
-from core.network.http1 import Http1
+from core.network import http1
 from core.network.splicing import splice
 from core.network.streams import SocketStream, Stream, TlsStream
 
@@ -43,7 +41,7 @@ def accept(tenant: Tenant, listener: socket.socket) -> None:
 
 async def _serve(tenant: Tenant, guest: SocketStream, flow: Flow) -> None:
     assert flow.address
-    with contextlib.suppress(OSError, h11.ProtocolError):
+    with contextlib.suppress(OSError):
         by_address = tenant.decide(None, flow.address).allowed
         if flow.port == 53 and not by_address:
             await _serve_dns(tenant, guest)
@@ -59,7 +57,7 @@ async def _serve(tenant: Tenant, guest: SocketStream, flow: Flow) -> None:
                 if opening.kind == "tls":  # No certificate is made for a name that is refused.
                     await guest.send(_ACCESS_DENIED)
                 else:
-                    await relay1.refuse(Http1(guest, h11.SERVER), flow, refusal)
+                    await relay1.refuse(http1.Server(guest), flow, refusal)
         await _close_gently(guest)
 
 
