@@ -63,7 +63,7 @@ class SocketStream(Stream):
         sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.socket = sock
         self.sent = self.received = 0
-        self._sending = asyncio.Lock()
+        self._sending, self._queued = asyncio.Lock(), 0  # The sends that wait for room.
         # The last wait for each direction that the loop watches. The key is True for writing.
         self._waits: dict[bool, asyncio.Future[None]] = {}
 
@@ -89,13 +89,12 @@ class SocketStream(Stream):
             self._stop_watching(writing=False)
 
     async def send(self, data: bytes) -> None:
-        rest = memoryview(data)
-        async with self._sending:
-            while rest:
-                try:
-                    rest = rest[self.socket.send(rest) :]
-                except BlockingIOError:
-                    await self.ready(writing=True)
+        try:
+            taken = 0 if self._queued or not data else self.socket.send(data)
+        except BlockingIOError:
+            taken = 0
+        if taken < len(data):
+            await self._send_as_room_comes(memoryview(data)[taken:])
         self.sent += len(data)
 
     async def send_eof(self) -> None:
@@ -121,6 +120,17 @@ class SocketStream(Stream):
         with contextlib.suppress(OSError):
             self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
         self.close()
+
+    async def _send_as_room_comes(self, rest: memoryview) -> None:
+        self._queued += 1
+        try:
+            async with self._sending:
+                while rest:
+                    await self.ready(writing=True)
+                    with contextlib.suppress(BlockingIOError):
+                        rest = rest[self.socket.send(rest) :]
+        finally:
+            self._queued -= 1
 
     async def _recv(self, size: int, flags: int = 0) -> bytes:
         while True:

@@ -1,6 +1,5 @@
 """Checks each HTTP/1.1 or HTTP/2 request, and then applies the policy's header rules to it."""
 
-import dataclasses
 import re
 
 from core.attachments.egress.gateway.dial import Route
@@ -25,11 +24,12 @@ class Checker:
 
     @property
     def flow(self) -> Flow:
-        return dataclasses.replace(self.route.flow, kind="http")
+        flow = self.route.flow
+        return Flow("http", flow.address, flow.port, flow.name)
 
     async def admit(self, method: bytes, target: bytes, headers: Headers) -> tuple[Headers, Masker]:
         """Returns the headers to forward and a masker for the response, or raises `Refused`."""
-        check_request(self.flow, method, target, headers)
+        check_request(self.route.flow, method, target, headers)
         headers, secrets = await self._apply_rule(headers) if self.secure else (headers, {})
         if len(self._values) > 64:
             self._values.clear()
