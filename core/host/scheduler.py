@@ -29,6 +29,7 @@ _SLICE = 0.0003
 _HEAD_START = 0.02  # The most that an idle team saves up, in seconds.
 _LINGER = 3  # A task takes up to this many rounds of the loop to wake after its socket is ready.
 _PACE = 0.1  # The part of the loop's time that all who are paced get together.
+_WAKING = 0.00015  # What it costs the loop to wake for one step, which the step's time leaves out.
 _FOR_A_THREAD = 0.002  # The longest that the loop waits for one call.
 _NAP = 0.001
 _LONGEST_REST = 0.25  # Or one of those who are paced could stop the others for ever.
@@ -55,7 +56,8 @@ class _Scheduler:
         self._busy: set[_Account] = set()
         self._most_spent = 0.0
         self._round = 0
-        self._has_next_round = self._is_napping = False
+        self._has_next_round = False
+        self._nap: asyncio.TimerHandle | None = None
         self.paced: Collection[str] = ()
         self._rest_until = 0.0  # For those who are paced.
         self._in_threads: dict[object, tuple[float, float]] = {}  # Each call's `spent` and end.
@@ -63,7 +65,7 @@ class _Scheduler:
     def charge(self, team: str, seconds: float) -> None:
         account = self._accounts[team]
         if team in self.paced:
-            seconds, now = seconds / _PACE, time.monotonic()
+            seconds, now = (seconds + _WAKING) / _PACE, time.monotonic()
             self._rest_until = min(max(self._rest_until, now - _NAP) + seconds, now + _LONGEST_REST)
         account.spent = self._spent_by(account) + seconds
         account.spent_in_slice += seconds
@@ -79,7 +81,7 @@ class _Scheduler:
             yield
         finally:
             del self._in_threads[call]
-            if self._is_napping:
+            if self._nap:
                 self._plan_a_round()
 
     def turn_of(self, team: str) -> Turn | None:
@@ -116,12 +118,16 @@ class _Scheduler:
             return
         if is_useful or not all(account.queue for account in able):  # The latter linger.
             self._plan_a_round()
-        elif not self._is_napping:
-            self._is_napping = True
-            asyncio.get_running_loop().call_later(_NAP, self._end_the_nap)
+        else:
+            self._nap_for(_NAP if able else self._rest_until - now)
+
+    def _nap_for(self, seconds: float) -> None:
+        if self._nap:
+            self._nap.cancel()
+        self._nap = asyncio.get_running_loop().call_later(max(seconds, _NAP), self._end_the_nap)
 
     def _end_the_nap(self) -> None:
-        self._is_napping = False
+        self._nap = None
         self._plan_a_round()
 
 

@@ -14,6 +14,7 @@ import os
 import time
 from collections.abc import Coroutine, Iterator
 
+from core.host import scheduler
 from core.machines.launcher import Source
 from core.machines.slot import Phase, Slot
 from core.model.errors import SpaceError
@@ -171,8 +172,10 @@ class Pool:
         def stock(key: _Key) -> int:
             return len(self._ready.get(key, ())) + self._filling.count(key)
 
+        # While one team fills the CPUs, a large reserve is not worth what it takes from the others.
+        most = self._settings.pool_size if scheduler.paced() else self._settings.max_pool_size
         while self._live + len(self._filling) < self._lanes:
-            short = [key for key, target in self._targets.items() if stock(key) < target]
+            short = [key for key, target in self._targets.items() if stock(key) < min(target, most)]
             if not (short := [key for key in short if key not in self._retry_at]):
                 return
             self._filling.append(key := min(short, key=lambda k: (k is None, stock(k))))
