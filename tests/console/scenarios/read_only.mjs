@@ -16,9 +16,12 @@ await scenario(async (page) => {
 
   await signIn(page, { key, at: `#/sandboxes/${sandbox.sandboxId}` });
   await page.getByText("At its deadline").waitFor();
-  for (const section of ["Snapshots", "Volumes", "Secrets", "Webhooks"]) {
+  deepEqual(await page.getByRole("main").getByRole("button").allInnerTexts(), []);
+  deepEqual(await page.getByRole("tab").allInnerTexts(), ["Details", "Egress", "Timeline", "Log"]);
+  const rows = { Sandboxes: sandbox.sandboxId, Templates: "base" };
+  for (const section of [...Object.keys(rows), "Snapshots", "Volumes", "Secrets", "Webhooks"]) {
     await goTo(page, section);
-    await rowWith(page.getByRole("table", { name: section }), "seen").waitFor();
+    await rowWith(page.getByRole("table", { name: section }), rows[section] ?? "seen").waitFor();
     deepEqual(await page.getByRole("main").getByRole("button").allInnerTexts(), []);
   }
   await Volume.destroy(volume.volumeId);

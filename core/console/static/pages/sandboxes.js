@@ -8,6 +8,7 @@ import { errorNotice } from "../widgets/feedback.js";
 import { duration, relative, size } from "../widgets/format.js";
 import { badge, chips, empty, filterBox, heading, muted } from "../widgets/parts.js";
 import { table } from "../widgets/table.js";
+import { changeButton } from "./changing.js";
 import { howToConnect } from "./connect.js";
 import { actionsFor } from "./sandbox/actions.js";
 import { createSandbox } from "./sandbox/create.js";
@@ -64,7 +65,7 @@ export function sandboxesPage({ signal }) {
   });
   onChange({ signal }, refresh);
 
-  const create = h("button.primary", { onclick: () => createSandbox() }, "New sandbox");
+  const create = changeButton("New sandbox", () => createSandbox(), null, "primary");
   return h("div.page", heading("Sandboxes", filter, create), notice.element, list.element, summary);
 }
 

@@ -3,6 +3,7 @@
 import { h } from "../widgets/dom.js";
 import { relative, size } from "../widgets/format.js";
 import { badge, chips, heading, muted } from "../widgets/parts.js";
+import { changeButton } from "./changing.js";
 import { listing, pageFrom } from "./listing.js";
 import { createSandbox, startingNames } from "./sandbox/create.js";
 
@@ -39,5 +40,5 @@ function name({ id, name, own }) {
 
 function starter(template) {
   const [name] = startingNames(template);
-  return name && h("button.small", { onclick: () => createSandbox(name) }, "New sandbox");
+  return name && changeButton("New sandbox", () => createSandbox(name));
 }

@@ -20,6 +20,7 @@ const ACTIONS = [
 ];
 
 export function actionsFor({ id, state }, { isBrief = false } = {}) {
+  if (session.me.read_only) return [];
   const offered = ACTIONS.filter(
     (each) => each.states.includes(state) && (each.isMain || !isBrief),
   );

@@ -28,10 +28,10 @@ export function sandboxPage({ signal, id }) {
   const notice = errorNotice();
   const view = watched({ signal, id, notice });
   const [state, actions, summary] = [h("span"), h("div.controls"), h("p.summary")];
+  const inside = { Terminal: () => terminalPanel(view), Files: () => filesPanel(view) };
   const panels = tabs("Sandbox", {
     Details: () => detailsPanel(view),
-    Terminal: () => terminalPanel(view),
-    Files: () => filesPanel(view),
+    ...(session.me.read_only ? {} : inside),
     Egress: () => egressPanel(view),
     Timeline: () => timelinePanel(view),
     Log: () => logPanel(view),
