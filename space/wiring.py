@@ -33,7 +33,7 @@ from core.builds.public import catalogue
 from core.builds.service import Builds
 from core.builds.uploads import SharedUploads, Uploads
 from core.console.site import Console
-from core.host import garbage, periodic
+from core.host import periodic
 from core.host.periodic import Job, in_bulk
 from core.machines.admission import Admission
 from core.machines.checkpoints.boot_cache import BootCache
@@ -266,8 +266,7 @@ def _jobs_for_teams(parts: Parts) -> list[Job]:
     return [
         *parts(Credentials).jobs(),
         (parts(Keyring).consult_kms, KMS_INTERVAL),
-        (budget.stalled_writes.cut_the_surplus, 1),
-        (garbage.Collector().collect_if_grown, 1),
+        *budget.jobs(),
         (Weights(parts(Node)).adjust, 1),
         (parts(nodes.NodeStatus).follow_mode, 1),
         (parts(Meter).tick, 1),

@@ -11,8 +11,9 @@ import time
 import zlib
 from collections.abc import Callable, Iterator
 
-from core.host import scheduler
-from core.host.shares import Share
+from core.host import garbage, scheduler
+from core.host.periodic import Job
+from core.host.shares import Share, TokenBucket
 
 _MIB = 2**20
 _DESCRIPTORS = min(resource.getrlimit(resource.RLIMIT_NOFILE)[1], 100_000)
@@ -27,6 +28,9 @@ input_bytes = Share(320 * _MIB, "too much input is waiting to be read: send it i
 output_bytes = Share(160 * _MIB)  # Output that is kept for readers who may return.
 webhook_rounds = Share(32)  # Each is a handful of requests to one webhook.
 
+REFUSALS_PER_SECOND, REFUSAL_BURST, _PACED_SECONDS = 10, 100, 2
+_refusals = {name: TokenBucket(REFUSALS_PER_SECOND, REFUSAL_BURST) for name in STRANGERS}
+
 MAX_STALLED = 256
 STALLED_SECONDS = 5
 
@@ -36,6 +40,12 @@ Cut = Callable[[], object]
 def stranger(address: str) -> str:
     """The name under which a client's work counts until it has shown whose it is."""
     return STRANGERS[zlib.crc32(address.encode()) % len(STRANGERS)]
+
+
+def note_a_refusal() -> None:
+    """A stranger who is refused again and again is paced, so that junk never fills a CPU."""
+    if (allowance := _refusals.get(scheduler.team())) and not allowance.take():
+        scheduler.pace_for(_PACED_SECONDS)
 
 
 class IdleConnections:
@@ -82,3 +92,8 @@ class StalledWrites:
 
 
 idle_connections, stalled_writes = IdleConnections(), StalledWrites()
+
+
+def jobs() -> list[Job]:
+    """What keeps the memory of any process that serves requests within these budgets."""
+    return [(stalled_writes.cut_the_surplus, 1), (garbage.Collector().collect_if_grown, 1)]

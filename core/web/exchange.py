@@ -117,4 +117,6 @@ class Exchange:
 
     async def _start(self, status: int, headers: Headers) -> None:
         self.status = status
+        if status >= 400:
+            budget.note_a_refusal()
         await self._send({"type": "http.response.start", "status": status, "headers": headers})

@@ -11,7 +11,7 @@ from starlette.responses import Response
 
 from core.admin import keys
 from core.attachments.volumes.records import VolumeRecords
-from core.host import garbage, periodic, scheduler, telemetry
+from core.host import periodic, scheduler, telemetry
 from core.model.clock import Clock
 from core.model.errors import HostError
 from core.model.settings import Settings, required
@@ -63,8 +63,7 @@ async def _run(settings: Settings, database: Database, listener: socket.socket) 
         "/metrics": functools.partial(_metrics, database, Records(database, keyring)),
     }
 
-    tidying = budget.stalled_writes.cut_the_surplus, garbage.Collector().collect_if_grown
-    jobs = [*((each, 1) for each in (identity.follow, *tidying)), *credentials.jobs()]
+    jobs = [(identity.follow, 1), *budget.jobs(), *credentials.jobs()]
     signals = port.Signals()
     async with (
         periodic.running((nodes.judge, watch.INTERVAL), *jobs),

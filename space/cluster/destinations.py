@@ -12,10 +12,12 @@ from starlette.requests import Request
 
 from core.attachments.volumes.model import MAX_MOUNTS, Volume, mounts_in
 from core.attachments.volumes.records import VolumeRecords
+from core.host import scheduler
 from core.model.errors import Unavailable
 from core.sandboxes.cluster.directory import Directory, Want
 from core.sandboxes.cluster.members import Member
 from core.sandboxes.cluster.watch import Watch
+from core.teams import budget
 from core.teams.credentials import Credentials
 from core.templates.base import BASE
 from core.web import http
@@ -146,6 +148,10 @@ class Destinations:
         if node_id:
             self.remember(sandbox_id, node_id)
             self._teams[sandbox_id] = team_id
+            if (
+                scheduler.team() in budget.STRANGERS
+            ):  # As the next request to it will from the start.
+                scheduler.act_for(team_id)
             return await self._watch.find(node_id)
         if not (want and (wakes or may_start)):
             return await self._any(tried)

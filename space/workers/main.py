@@ -15,7 +15,7 @@ from starlette.types import Receive, Scope, Send
 
 from core.admin.keys import open_credentials
 from core.guest.tally import Tally
-from core.host import garbage, linux, logs, periodic, rpc, scheduler
+from core.host import linux, logs, periodic, rpc, scheduler
 from core.model.clock import Clock
 from core.network.namespace import NetworkNamespace
 from core.sandboxes.index import Reachable
@@ -43,9 +43,7 @@ class _Worker:
 
     async def run(self) -> None:
         start, keyring = self._start, self._credentials.keyring
-        tidying = budget.stalled_writes.cut_the_surplus, garbage.Collector().collect_if_grown
-        jobs = [(keyring.consult_kms, KMS_INTERVAL), *self._credentials.jobs()]
-        jobs += [(each, 1) for each in tidying]
+        jobs = [(keyring.consult_kms, KMS_INTERVAL), *self._credentials.jobs(), *budget.jobs()]
         if start.node_id:
             await (identity := links.Identity(start.settings, keyring, start.node_id)).follow()
             jobs.append((identity.follow, 1))

@@ -19,6 +19,7 @@ from core.host.periodic import Coalesced
 from core.host.shares import Share, Threads
 from core.model.errors import Exhausted, NotFound
 from core.sandboxes.weights import giving_way, handicap, weight_for
+from core.teams import budget
 from core.web.json_lists import HERE, JsonList
 
 
@@ -123,6 +124,19 @@ async def test_a_paced_team_rests_although_the_loop_is_free_and_is_never_stopped
         scheduler.pace(())
     assert ends == ["free", "paced"]
     assert time.monotonic() - began > 0.08  # Nine rests of 9 ms. A slow machine only adds to it.
+
+
+@pytest.mark.parametrize(
+    ("who", "refusals", "is_paced"),
+    [(budget.STRANGERS[0], 50, False), (budget.STRANGERS[1], 500, True), ("a team", 500, False)],
+)
+async def test_only_a_stranger_who_is_refused_again_and_again_is_paced(who, refusals, is_paced):
+    async def refused():
+        for _ in range(refusals):
+            budget.note_a_refusal()
+
+    await as_team(who, refused())
+    assert bool(scheduler._scheduler.paced_until.pop(who, None)) == is_paced
 
 
 async def test_a_call_to_a_thread_that_does_not_return_stops_no_other_team():
