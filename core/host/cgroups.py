@@ -248,13 +248,15 @@ class Cgroup:
         return [root / self.name for root in roots if (root / self.name).exists()]
 
     def _file(self, name: str, controller: str | None = None) -> Path:
-        hierarchy = ROOT if is_v2() else ROOT / (controller or name.partition(".")[0])
-        return hierarchy / self.name / name
+        return Path(self._path(name, controller))
+
+    def _path(self, name: str, controller: str | None = None) -> str:
+        hierarchy = "" if is_v2() else controller or name.partition(".")[0]
+        return f"{ROOT}/{hierarchy}/{self.name}/{name}"
 
     def _read(self, name: str) -> str:
         """For counters that are read all the time. pathlib would take four times as long."""
-        hierarchy = "" if is_v2() else name.partition(".")[0]
-        with open(f"{ROOT}/{hierarchy}/{self.name}/{name}", "rb", 0) as file:
+        with open(self._path(name), "rb", 0) as file:
             return file.read().decode()
 
     def _statistics(self, file: str) -> dict[str, int]:

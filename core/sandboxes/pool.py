@@ -43,16 +43,13 @@ class _Kind:
     name: str  # The id of the template or build.
     size: Size
     memory: bool
-    starts_early: bool
     source: Source = dataclasses.field(compare=False)
     early: Defaults | None = dataclasses.field(compare=False)
 
     @classmethod
     def of(cls, draft: Draft) -> "_Kind":
         name = draft.source.id if isinstance(draft.source, Template) else draft.source.name
-        return cls(
-            name, draft.sandbox.size, draft.memory, draft.starts_early, draft.source, draft.early
-        )
+        return cls(name, draft.sandbox.size, draft.memory, draft.source, draft.early)
 
 
 _Key = _Kind | None  # None stands for the slots that are only laid out.

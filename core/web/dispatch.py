@@ -51,7 +51,7 @@ class Api(abc.ABC):
         if route.who is Who.ANYONE:
             return Caller("")
         caller = await self.authenticate(request.headers, route.who)
-        if caller.is_read_only and request.method != "GET":
+        if caller.is_read_only and (request.method != "GET" or route.shows_content):
             raise Forbidden(access.READ_ONLY)
         return caller
 

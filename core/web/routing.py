@@ -85,6 +85,7 @@ class Route:
     to: To | Placement | EachOwner
     status: int
     who: Who
+    shows_content: bool  # If so, a read-only key is refused although the method is GET.
     body_limit: int | None  # In bytes. None is for a handler that takes `content`.
     headers: Mapping[str, str]  # For OpenAPI: the headers that it reads, and what each is for.
     subject: str  # Its tag in OpenAPI, or its feature in the migration report.
@@ -116,6 +117,7 @@ class Routes(list[Route]):
         status: int = 200,
         *,
         who: Who = Who.TEAM,
+        shows_content: bool = False,
         body_limit: int | None = MAX_JSON_BODY,
         headers: Mapping[str, str] | None = None,
         subject: str | None = None,
@@ -124,8 +126,8 @@ class Routes(list[Route]):
         method, path = line.split()
 
         def declare(handler: H) -> H:
-            options = status, who, body_limit, headers or {}, subject or self._subject
-            self.append(Route(method, path, handler, to, *options))
+            options = shows_content, body_limit, headers or {}, subject or self._subject
+            self.append(Route(method, path, handler, to, status, who, *options))
             return handler
 
         return declare

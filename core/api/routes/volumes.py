@@ -16,9 +16,6 @@ from core.attachments.volumes.content import Content
 from core.attachments.volumes.service import Volumes
 from core.attachments.volumes.tree import Attributes, Entry, as_text
 from core.model import clock
-from core.model.errors import Forbidden
-from core.teams.credentials import Caller
-from core.web import access
 from core.web.json_lists import HERE, JsonList
 from core.web.paging import Page, Searched
 from core.web.routing import Routes, Strict, TeamId, To
@@ -110,14 +107,10 @@ async def clone_volume(volumes: Volumes, team: TeamId, volume: str, body: Copy) 
     return _render(await volumes.copy(team, volume, body.name, as_snapshot=False))
 
 
-@routes("GET /v1/volumes/{volume}/content", To.VOLUME)
-async def read_from_volume(
-    files: Content, caller: Caller, volume: str, query: InVolume
-) -> Download:
+@routes("GET /v1/volumes/{volume}/content", To.VOLUME, shows_content=True)
+async def read_from_volume(files: Content, team: TeamId, volume: str, query: InVolume) -> Download:
     """Download a file."""
-    if caller.is_read_only:
-        raise Forbidden(access.READ_ONLY)
-    return Download(*await files.read(caller.team_id, volume, query.path))
+    return Download(*await files.read(team, volume, query.path))
 
 
 @routes("PUT /v1/volumes/{volume}/content", To.VOLUME, body_limit=None)
@@ -128,17 +121,15 @@ async def write_to_volume(
     await files.write(team, volume, query.path, content, Attributes(), force=True)
 
 
-@routes("GET /v1/volumes/{volume}/directories", To.VOLUME)
+@routes("GET /v1/volumes/{volume}/directories", To.VOLUME, shows_content=True)
 async def list_in_volume(
-    files: Content, caller: Caller, volume: str, query: Listed
+    files: Content, team: TeamId, volume: str, query: Listed
 ) -> JsonList[VolumeFiles]:
     """List a directory."""
-    if caller.is_read_only:
-        raise Forbidden(access.READ_ONLY)
 
     async def first_entries() -> AsyncGenerator[list[Entry], None]:
         left = query.limit
-        async with contextlib.aclosing(files.walk(caller.team_id, volume, query.path, 1)) as walk:
+        async with contextlib.aclosing(files.walk(team, volume, query.path, 1)) as walk:
             async for batch in walk:
                 yield batch[:left]
                 if (left := left - len(batch)) <= 0:
@@ -155,14 +146,12 @@ async def make_directory_in_volume(
     return _file(await files.make_directory(team, volume, query.path, Attributes(), force=True))
 
 
-@routes("GET /v1/volumes/{volume}/files", To.VOLUME)
+@routes("GET /v1/volumes/{volume}/files", To.VOLUME, shows_content=True)
 async def describe_in_volume(
-    files: Content, caller: Caller, volume: str, query: InVolume
+    files: Content, team: TeamId, volume: str, query: InVolume
 ) -> VolumeFile:
     """Describe a file or a directory."""
-    if caller.is_read_only:
-        raise Forbidden(access.READ_ONLY)
-    return _file(await files.describe(caller.team_id, volume, query.path))
+    return _file(await files.describe(team, volume, query.path))
 
 
 @routes("DELETE /v1/volumes/{volume}/files", To.VOLUME)

@@ -24,8 +24,7 @@ class ContainerWriter:
         self._disk, self._cgroup = disk, cgroup
         self._verdict: Verdict | None = None
         with linux.opened_loop(disk, loops) as device:
-            # Keep the file open, because its path could later refer to another disk on the device.
-            self._reserved = os.open(f"/sys/fs/ext4/{device.name}/reserved_clusters", os.O_RDWR)
+            self._reserved = _open_reserved(device)
             self._counters = Path(f"/sys/block/{device.name}/stat")
 
     def read(self) -> Reading:
@@ -93,7 +92,7 @@ class VolumeWriter:
         self._disk, self._loops = disk, loops
         self._is_capped: bool | None = None
         with linux.opened_loop(disk, loops) as device:
-            self._reserved = os.open(f"/sys/fs/ext4/{device.name}/reserved_clusters", os.O_RDWR)
+            self._reserved = _open_reserved(device)
             self._waiting = Path(f"/sys/fs/ext4/{device.name}/delayed_allocation_blocks")
 
     def read(self) -> Reading:
@@ -116,6 +115,11 @@ class VolumeWriter:
 
 
 Writer = ContainerWriter | MicroVmWriter | VolumeWriter
+
+
+def _open_reserved(device: Path) -> int:
+    """Keep the file open, because its path could later refer to another disk on the device."""
+    return os.open(f"/sys/fs/ext4/{device.name}/reserved_clusters", os.O_RDWR)
 
 
 def _cap(reserved: int, disk: os.statvfs_result, is_capped: bool) -> None:
