@@ -11,6 +11,7 @@ import msgspec
 
 from core.guest.agent import wire
 from core.guest.agent.wire import Fault, Kind
+from core.guest.frames import FrameReader
 from core.guest.tally import Held, Tally
 from core.model import errors
 
@@ -54,7 +55,7 @@ class Connection(asyncio.Protocol):
 
     def __init__(self) -> None:
         self.call_finished = True
-        self._frames = wire.FrameReader()
+        self._frames = FrameReader()
         self._received = 0
         self._changed = asyncio.Event()
         self._can_write = True

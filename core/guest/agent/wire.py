@@ -58,32 +58,9 @@ def frame(kind: Kind, payload: bytes | memoryview = b"") -> bytes:
     return HEADER.pack(kind, len(payload)) + payload
 
 
-def parse_header(data: bytes | bytearray) -> tuple[Kind, int]:
+def parse_header(data: bytes | memoryview) -> tuple[Kind, int]:
     """Raises ValueError if the kind is unknown or the payload is too long."""
     code, length = HEADER.unpack_from(data)
     if length > MAX_PAYLOAD:
         raise ValueError(f"a frame of {length} bytes is over the limit of {MAX_PAYLOAD}")
     return Kind(code), length
-
-
-class FrameReader:
-    def __init__(self) -> None:
-        self._buffer = bytearray()
-
-    def __len__(self) -> int:
-        return len(self._buffer)
-
-    def feed(self, data: bytes) -> None:
-        self._buffer += data
-
-    def next(self) -> tuple[Kind, bytes] | None:
-        """The next whole frame, if one has arrived. Raises ValueError on a bad header."""
-        if len(self._buffer) < HEADER.size:
-            return None
-        kind, length = parse_header(self._buffer)
-        end = HEADER.size + length
-        if len(self._buffer) < end:
-            return None
-        payload = bytes(memoryview(self._buffer)[HEADER.size : end])
-        del self._buffer[:end]
-        return kind, payload

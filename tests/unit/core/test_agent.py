@@ -1,6 +1,7 @@
 """The parts of the agent that need no sandbox around them."""
 
 import ast
+import itertools
 import json
 import socket
 import sys
@@ -16,6 +17,7 @@ from core.guest.agent import calls, identity, wire
 from core.guest.agent.accounts import resolve_path
 from core.guest.agent.channel import Channel
 from core.guest.agent.wire import Kind
+from core.guest.frames import FrameReader
 from tests.harness.strategies import pieces
 
 frames = st.lists(st.tuples(st.sampled_from(Kind), st.binary(max_size=50)))
@@ -34,18 +36,23 @@ def test_it_imports_the_standard_library_only():
     assert {name.partition(".")[0] for name in imported} <= sys.stdlib_module_names
 
 
+def with_data_joined(frames):
+    runs = itertools.groupby(frames, lambda frame: frame[0] is Kind.DATA)
+    return [b"".join(each for _, each in run) if is_data else list(run) for is_data, run in runs]
+
+
 @given(frames, st.data())
 def test_frames_survive_any_chunking(sent, data):
-    reader, received = wire.FrameReader(), []
+    reader, received = FrameReader(), []
     for piece in data.draw(pieces(b"".join(wire.frame(*frame) for frame in sent))):
         reader.feed(piece)
         received.extend(iter(reader.next, None))
-    assert received == sent
+    assert with_data_joined(received) == with_data_joined(sent)
     assert len(reader) == 0
 
 
 def test_an_oversized_frame_is_refused_on_its_header_alone():
-    reader = wire.FrameReader()
+    reader = FrameReader()
     reader.feed(bytes([Kind.DATA]) + (wire.MAX_PAYLOAD + 1).to_bytes(4))
     with pytest.raises(ValueError, match="over the limit"):
         reader.next()

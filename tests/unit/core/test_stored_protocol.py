@@ -14,6 +14,7 @@ import pytest
 from core.guest import connection
 from core.guest.agent import calls, wire
 from core.guest.client import PROTOCOLS, Guest
+from core.guest.frames import FrameReader
 from tests.harness.agent_calls import CALLS, KINDS, result_of
 
 STORED = Path(__file__).parents[2] / "stored"
@@ -38,7 +39,7 @@ async def test_the_host_says_and_understands_the_same(version, name):
     heard = []
 
     async def replay(reader, writer):
-        frames = wire.FrameReader()
+        frames = FrameReader()
         with contextlib.closing(writer):
             for side, kind, payload in stored["frames"]:
                 if side == "agent":
