@@ -142,11 +142,15 @@ class SocketStream(Stream):
 
     def ready(self, *, writing: bool) -> asyncio.Future[None]:
         """The loop goes on watching afterwards, since starting to costs more than a read does."""
+        if (descriptor := self.socket.fileno()) < 0:
+            raise OSError(errno.EBADF, "the connection has been closed")
         loop = asyncio.get_running_loop()
-        if writing not in self._waits:
-            if (descriptor := self.socket.fileno()) < 0:
-                raise OSError(errno.EBADF, "the connection has been closed")
-            (loop.add_writer if writing else loop.add_reader)(descriptor, self._wake, writing)
+        watch = loop.add_writer if writing else loop.add_reader
+        try:
+            watch(descriptor, self._wake, writing)
+        except RuntimeError:  # At a socket's error, uvloop wakes everyone and closes its watcher.
+            loop.remove_reader(descriptor)
+            watch(descriptor, self._wake, writing)
         wait = self._waits[writing] = loop.create_future()
         return wait
 
