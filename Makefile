@@ -51,7 +51,7 @@ clients-matrix: images
 sdk-drift: .venv/installed
 	$(BIN)/python -m tests.drift
 
-FUZZ := connect multipart hello dns frames packs
+FUZZ := connect multipart hello http dns frames packs
 FUZZ_SECONDS := 600
 
 fuzz: .venv/installed

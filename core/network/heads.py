@@ -1,7 +1,7 @@
 """Reads and writes the heads of HTTP/1 messages, and says how their bodies end (RFC 9112).
 
 A relay passes on whatever honest programs send, but llhttp refuses a method that it does not know,
-and h11 takes ten times as long. The tests check that this reads every head as h11 does.
+and h11 would double the gateway's work. Tests check that this reads every head as h11 does.
 """
 
 import enum

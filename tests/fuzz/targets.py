@@ -12,6 +12,7 @@ from ipaddress import ip_address
 from pathlib import Path
 
 import dns.message
+import h11
 import httpx
 import zstandard
 
@@ -23,9 +24,12 @@ from core.guest.client import Guest
 from core.guest.model import Command, Watch
 from core.model.errors import InvalidRequest, SpaceError, Unrestorable
 from core.model.hostnames import host_name
+from core.network import http1
+from core.network.messages import End, Request
 from core.storage import pack
 from e2b_compat.envd import codecs, envelopes, filesystem, large_input, process
 from e2b_compat.envd.multipart import MultipartReader
+from tests.harness.scripted import Script
 
 FOUND = Path(__file__).with_name("found")
 
@@ -236,6 +240,34 @@ _FRAME_SEEDS = [
     _replies(5, (_EVENT, []), (_EVENT, [{"kind": "create", "name": "a", "entry": _ENTRY}])),
 ]
 
+# HTTP/1.1, as the gateway relays it
+
+
+def http(data):
+    """Whatever is passed on, another parser reads as that one request and nothing more."""
+
+    async def relay():
+        guest, origin = http1.Server(Script(*_pieces(data))), http1.Client(Script())
+        request, body = await guest.receive(), b"".join(await _drain(guest.body()))
+        await origin.send(Request(request.method, request.target, request.headers), body, End())
+        return request, body, origin.stream.sent
+
+    with contextlib.suppress(OSError):
+        request, body, sent = _run(relay())
+        (other := h11.Connection(h11.SERVER)).receive_data(sent)
+        head, received = other.next_event(), b""
+        while not isinstance(event := other.next_event(), h11.EndOfMessage):
+            received += event.data
+        assert (head.method, head.target) == (request.method, request.target)
+        assert head.headers.raw_items() == request.headers
+        assert (received, other.trailing_data[0]) == (body, b"")
+
+
+_HTTP_SEEDS = [
+    b"\x09PUT /a HTTP/1.1\r\nHost: a\r\nA: b\r\n c\r\nContent-Length: 2, 2\r\n\r\nabGET /",
+    b"\0PUT / HTTP/1.1\nHost: a\nTransfer-Encoding: chunked\n\n1;a\r\nb\r\n0\r\nA: b\r\n\r\n",
+]
+
 # Packs
 
 _unpacked = Path(f"/proc/self/fd/{os.memfd_create('unpacked')}")
@@ -256,6 +288,7 @@ ALL = {
     "connect": (connect, _CONNECT_SEEDS),
     "multipart": (multipart, [b"\0" + _form(), b"\x09" + _form()]),
     "hello": (hello, [_client_hello(), b"GET / HTTP/1.1\r\nHost: a.test:80\r\n\r\n"]),
+    "http": (http, _HTTP_SEEDS),
     "dns": (queries, [dns.message.make_query(*each, use_edns=0).to_wire() for each in _QUERIES]),
     "frames": (frames, _FRAME_SEEDS),
     "packs": (packs, [_PACK]),

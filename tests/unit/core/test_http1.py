@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from core.network import heads, http1
 from core.network.messages import MAX_HEAD, BadMessage, End, HeadTooLong, Request, Response
-from core.network.streams import Stream
+from tests.harness.scripted import Script
 from tests.harness.strategies import damaged, pieces
 
 GET = Request(b"GET", b"/", [(b"Host", b"a")])
@@ -24,20 +24,6 @@ RESPONSES = [
     b"HTTP/1.1 103 Hints\r\nLink: a\r\n\r\nHTTP/1.1 304 Same\r\nContent-Length: 9\r\n\r\n",
     b"HTTP/1.1 200 OK\r\nContent-Length: 1\r\nTransfer-Encoding: chunked\r\n\r\n" + CHUNKS,
 ]
-
-
-class Script(Stream):
-    def __init__(self, *chunks):
-        self._chunks, self.sent = iter([each for each in chunks if each]), b""
-
-    async def receive(self):
-        return self.take_unread() or next(self._chunks, b"")
-
-    async def send(self, data):
-        self.sent += data
-
-    async def send_eof(self):
-        pass
 
 
 def summary(start, headers):
