@@ -1,17 +1,17 @@
 """Takes an HTTP/1 body from what a stream has read already, and leaves what follows it there."""
 
 import abc
+import re
 
-import httptools
-
-from core.network.heads import Length, Unsized
-from core.network.messages import MAX_HEAD, BadMessage, End, Headers
+from core.network.heads import BLANK_LINE, Length, Unsized, read_fields
+from core.network.messages import MAX_HEAD, BadMessage, End
 from core.network.streams import Stream
+
+_SIZE_LINE = re.compile(rb"\r\n([0-9A-Fa-f]{1,20})(?:;.*+|[ \t]*+)")
+_MOST_CHUNKS = 256  # In one part, since a read can hold thousands of tiny ones.
 
 
 class Body(abc.ABC):
-    has_overrun = False  # Whether it took bytes that followed it.
-
     @abc.abstractmethod
     def take(self, stream: Stream) -> bytes | End | None:
         """Returns None if the stream must read more."""
@@ -48,44 +48,37 @@ class _UntilClose(Body):
 
 
 class _Chunked(Body):
-    """llhttp decodes it and calls the `on_` methods. It cannot say where in a read a body ended."""
-
     def __init__(self) -> None:
-        self._pieces: list[bytes] = []
-        self._trailers: Headers = []
-        self._has_begun = self._has_ended = False
-        self._since_data = 0
-        self.on_body = self._pieces.append
-        self._parser = httptools.HttpResponseParser(self)
-        self._parser.set_dangerous_leniencies(lenient_spaces_after_chunk_size=True)
-        self._parser.feed_data(b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n")
-        self._trailers.clear()
+        self._left = 0  # Of the current chunk.
+        self._line = b"\r\n"  # As much of what stands between two chunks as has arrived.
+        self._end: End | None = None
 
     def take(self, stream: Stream) -> bytes | End | None:
-        if not self._has_ended:
-            self._feed(stream.take_unread())
-        data = b"".join(self._pieces)
-        self._pieces.clear()
-        return data or (End(self._trailers) if self._has_ended else None)
+        data, at, pieces = self._line + stream.take_unread(), 0, list[bytes]()
+        self._line = b""
+        while at < len(data) and len(pieces) < _MOST_CHUNKS and not self._end:
+            if self._left:
+                pieces.append(piece := data[at : at + self._left])
+                at, self._left = at + len(piece), self._left - len(piece)
+            elif after := self._read_size(data, at):
+                at = after
+            elif len(data) - at >= MAX_HEAD:
+                raise BadMessage("the trailers, or a chunk's extensions, are too long")
+            else:
+                self._line, at = data[at:], len(data)
+        stream.unread(data[at:])
+        return b"".join(pieces) or self._end
 
-    def on_message_begin(self) -> None:
-        if self._has_begun:
-            raise BadMessage  # This stops the parser.
-        self._has_begun = True
-
-    def on_header(self, name: bytes, value: bytes) -> None:
-        self._trailers.append((name, value.strip()))
-
-    def on_message_complete(self) -> None:
-        self._has_ended = True
-
-    def _feed(self, data: bytes) -> None:
-        try:
-            self._parser.feed_data(data)
-        except httptools.HttpParserError:
-            if not self._has_ended:
-                raise BadMessage("the chunks of the body are malformed") from None
-            self.has_overrun = True
-        self._since_data = 0 if self._pieces else self._since_data + len(data)
-        if self._since_data > MAX_HEAD:
-            raise BadMessage("the trailers, or a chunk's extensions, are too long")
+    def _read_size(self, data: bytes, at: int) -> int | None:
+        """Also reads the trailers after the last chunk. Returns where it ended, if all was here."""
+        if (line_end := data.find(b"\r\n", at + 2, at + MAX_HEAD)) < 0:
+            return None
+        if not (line := _SIZE_LINE.fullmatch(data, at, line_end)):
+            raise BadMessage("the chunks of the body are malformed")
+        if size := int(line[1], 16):
+            self._left = size
+            return line_end + 2
+        if not (blank_line := BLANK_LINE.search(data, line_end + 1, at + MAX_HEAD)):
+            return None
+        self._end = End(read_fields(data[line_end + 2 : blank_line.end()]))
+        return blank_line.end()

@@ -1,7 +1,7 @@
 """Reads and writes the heads of HTTP/1 messages, and says how their bodies end (RFC 9112).
 
-A relay passes on whatever honest programs send, but llhttp refuses a method that it does not know,
-and h11 would double the gateway's work. Tests check that this reads every head as h11 does.
+A relay passes on whatever honest programs send. llhttp refuses some of that, such as a method that
+it does not know, and h11 would double the gateway's work. Tests check that this reads as h11 does.
 """
 
 import enum
@@ -9,6 +9,8 @@ import re
 from typing import NamedTuple
 
 from core.network.messages import BadMessage, Headers, Request, Response, without
+
+BLANK_LINE = re.compile(rb"\n\r?\n")
 
 # The quantifiers are possessive, so no input makes a match backtrack.
 _TOKEN, _TEXT = rb"[-!#$%&'*+.^_`|~0-9A-Za-z]++", rb"[^\0\n\v\f\r]*+"
@@ -38,13 +40,19 @@ class Terms(NamedTuple):
 def read_request(head: bytes) -> Request:
     if not (line := _REQUEST_LINE.match(head)):
         raise BadMessage("the request line is malformed")
-    return _with_one_host(Request(line[1], line[2], _read_fields(head[line.end() :]), line[3]))
+    return _with_one_host(Request(line[1], line[2], read_fields(head[line.end() :]), line[3]))
 
 
 def read_response(head: bytes) -> Response:
     if not (line := _STATUS_LINE.match(head)):
         raise BadMessage("the status line is malformed")
-    return Response(int(line[2]), _read_fields(head[line.end() :]), line[3] or b"", line[1])
+    return Response(int(line[2]), read_fields(head[line.end() :]), line[3] or b"", line[1])
+
+
+def read_fields(section: bytes) -> Headers:
+    if not (_FIELDS.fullmatch(section) or _FIELDS.fullmatch(section := _FOLD.sub(b" ", section))):
+        raise BadMessage("a header is malformed")
+    return [(name, value.strip()) for name, value in _FIELD.findall(section)]
 
 
 def write_request(request: Request) -> bytes:
@@ -65,8 +73,9 @@ def write_response(response: Response) -> bytes:
 
 def write_fields(fields: Headers) -> bytes:
     """Refuses fields that would be read back as anything else."""
+    fields = [(name, value.strip(b" \t")) for name, value in fields]
     section = b"".join([b"%b: %b\r\n" % field for field in fields]) + b"\r\n"
-    if _read_fields(section) != fields:
+    if read_fields(section) != fields:
         raise BadMessage("a header is malformed")
     return section
 
@@ -97,12 +106,6 @@ def terms_of(head: Request | Response) -> Terms:
 
 def _respell(head: Request | Response, name: bytes, value: bytes) -> None:
     head.headers = [*without(head.headers, name), (name, value)]
-
-
-def _read_fields(section: bytes) -> Headers:
-    if not (_FIELDS.fullmatch(section) or _FIELDS.fullmatch(section := _FOLD.sub(b" ", section))):
-        raise BadMessage("a header is malformed")
-    return [(name, value.strip()) for name, value in _FIELD.findall(section)]
 
 
 def _with_one_host(request: Request) -> Request:

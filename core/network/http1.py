@@ -2,7 +2,6 @@
 
 import abc
 import asyncio
-import re
 
 from core.network import heads
 from core.network.bodies import Body, body_of
@@ -22,7 +21,6 @@ from core.network.messages import (
 from core.network.streams import Stream
 
 _LONGEST_STREAK = 8  # Of parts without a pause, since one read can hold thousands of tiny messages.
-_BLANK_LINE = re.compile(rb"\n\r?\n")
 _NO_REQUEST = Request(b"", b"", [], b"1.0")
 
 
@@ -60,7 +58,6 @@ class _End(Peer):
             return self._read_head(head) if (head := self._take_head()) else None
         if isinstance(part := body.take(self.stream), End):
             self._incoming, self._unfinished = None, self._unfinished - 1
-            self._closes |= body.has_overrun
         return part
 
     async def send(self, *parts: Part) -> None:
@@ -76,7 +73,7 @@ class _End(Peer):
         searched, data = len(self._head), self._head + self.stream.take_unread()
         if data and data[0] <= ord(" "):  # Another protocol may never send a blank line.
             raise BadMessage("it does not begin as HTTP does")
-        if blank_line := _BLANK_LINE.search(data, max(0, searched - 2), MAX_HEAD):
+        if blank_line := heads.BLANK_LINE.search(data, max(0, searched - 2), MAX_HEAD):
             self._head = b""
             self.stream.unread(data[blank_line.end() :])
             return data[: blank_line.end()]

@@ -11,7 +11,7 @@ from tests.harness.scripted import Script
 from tests.harness.strategies import damaged, pieces
 
 GET = Request(b"GET", b"/", [(b"Host", b"a")])
-CHUNKS = b"3\r\nabc\r\n2;x=y\r\n\r\n\r\n0\r\nLast: one\r\n\r\n"
+CHUNKS = b"A \r\n0123456789\r\n2; x=/\r\n\r\n\r\n0\r\nLast: \x01\n one\r\n\r\n"
 REQUESTS = [
     b"LIST /v1/a?b=%20 HTTP/1.1\r\nHost: a\r\nCookie: \x01\xff a\r\nEmpty:\r\n\r\n",
     b"GET / HTTP/1.0\nFolded: one\r\n\t two \nConnection: keep-alive\n\n",
@@ -82,12 +82,9 @@ async def test_a_message_is_read_as_h11_reads_it_however_it_arrives(message, dat
 @pytest.mark.parametrize("message", REQUESTS + RESPONSES)
 @settings(max_examples=200)
 @given(st.data())
-async def test_so_is_one_with_a_damaged_head(message, data):
-    head, chunks, _ = message.partition(CHUNKS)
-    broken, is_request = data.draw(damaged(head)) + chunks, message in REQUESTS
-    ours, theirs = await read_by_us([broken], is_request), read_by_h11(broken, is_request)
-    # Damage can push bytes into the chunks, about which llhttp is the stricter.
-    assert ours == theirs or (ours is None and chunks and not broken.endswith(b"\n\r\n" + chunks))
+async def test_so_is_a_damaged_one(message, data):
+    broken, is_request = data.draw(damaged(message)), message in REQUESTS
+    assert await read_by_us([broken], is_request) == read_by_h11(broken, is_request)
 
 
 @pytest.mark.parametrize(
@@ -124,8 +121,8 @@ async def test_a_connection_is_not_reused_if_the_server_said_more(response, extr
 
 
 async def test_requests_may_follow_each_other_in_one_read():
-    server = http1.Server(Script(REQUESTS[2] + REQUESTS[0]))
-    for method, body in ((b"POST", [b"abc"]), (b"LIST", [])):
+    server = http1.Server(Script(REQUESTS[2] + REQUESTS[3] + REQUESTS[0]))
+    for method, body in ((b"POST", [b"abc"]), (b"PUT", [b"0123456789\r\n"]), (b"LIST", [])):
         assert (await server.receive()).method == method
         assert [each async for each in server.body()] == body
         await server.send(Response(204, []), End())
