@@ -230,6 +230,14 @@ def ends_within(child: int, seconds: float) -> bool:
         return bool(poll.poll(1000 * seconds))
 
 
+def scheduling_times() -> tuple[float, float]:
+    """The seconds for which the main thread has run, and for which it has waited for a CPU."""
+    with contextlib.suppress(FileNotFoundError):  # The kernel may keep no such count.
+        ran, waited, _ = Path("/proc/self/schedstat").read_text().split()
+        return int(ran) / 1e9, int(waited) / 1e9
+    return 0, 0
+
+
 def cpu_seconds_of(thread: int) -> float:
     with open(f"/proc/{thread}/task/{thread}/stat", "rb", 0) as file:
         user, system = file.read().rpartition(b")")[2].split()[11:13]

@@ -9,18 +9,20 @@ import contextlib
 import os
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from core.host import linux
 
 _MOST_CPUS = len(os.sched_getaffinity(0)) / 2
+_READINGS_OFF = 10  # After one in which they used more.
 
 _threads: list[threading.Thread] = []
 _processes: set[int] = set()
 
 
 def enrol_this_thread() -> None:
-    if os.sched_getscheduler(0) == os.SCHED_OTHER:  # Any other policy is the operator's choice.
+    policy = os.sched_getscheduler(0) & ~os.SCHED_RESET_ON_FORK
+    if policy == os.SCHED_OTHER:  # Any other is the operator's choice.
         linux.make_prompt(0, real_time=False)
         _threads.append(threading.current_thread())
 
@@ -36,16 +38,20 @@ def enrolling(pid: int) -> Iterator[None]:
 
 
 class Precedence:
-    def __init__(self) -> None:
+    def __init__(self, is_needed: Callable[[], object]) -> None:
+        self._is_needed = is_needed
+        self._readings_off = 0
         self._ahead: set[int] = set()
         self._spent: dict[int, float] = {}
         self._read_at = time.monotonic()
 
-    def adjust(self, is_needed: bool) -> None:
-        """Call each second."""
+    async def adjust(self) -> None:
+        """Call each second. It waits for no other thread, which the ones ahead could starve."""
         own = {each.native_id for each in _threads if each.native_id and each.is_alive()}
         enrolled = own | _processes if own else own
-        ahead = enrolled if self._cpus_used(enrolled) < _MOST_CPUS and is_needed else set()
+        has_overrun = self._cpus_used(enrolled) >= _MOST_CPUS and self._ahead
+        self._readings_off = _READINGS_OFF if has_overrun else self._readings_off - 1
+        ahead = enrolled if self._is_needed() and self._readings_off <= 0 else set()
         for thread in enrolled & (ahead ^ self._ahead):
             with contextlib.suppress(OSError):  # The host may allow no real-time threads.
                 linux.make_prompt(thread, real_time=thread in ahead)

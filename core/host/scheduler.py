@@ -59,13 +59,12 @@ class _Scheduler:
         self._has_next_round = False
         self._nap: asyncio.TimerHandle | None = None
         self.paced: Collection[str] = ()
-        self.paced_until: dict[str, float] = {}  # Besides those, each of these for a while.
         self._rest_until = 0.0  # For those who are paced.
         self._in_threads: dict[object, tuple[float, float]] = {}  # Each call's `spent` and end.
 
     def charge(self, team: str, seconds: float) -> None:
         account = self._accounts[team]
-        if team in self.paced or team in self.paced_until:
+        if team in self.paced:
             seconds, now = (seconds + _WAKING) / _PACE, time.monotonic()
             self._rest_until = min(max(self._rest_until, now - _NAP) + seconds, now + _LONGEST_REST)
         account.spent = self._spent_by(account) + seconds
@@ -105,9 +104,7 @@ class _Scheduler:
     def _run_a_round(self) -> None:
         self._round, self._has_next_round, now = self._round + 1, False, time.monotonic()
         self._busy = {a for a in self._busy if a.queue or self._round - a.last_round <= _LINGER}
-        if self.paced_until:
-            self.paced_until = {team: end for team, end in self.paced_until.items() if now < end}
-        resting = (*self.paced, *self.paced_until) if now < self._rest_until else ()
+        resting = self.paced if now < self._rest_until else ()
         able = self._busy - {self._accounts.get(team) for team in resting}
         in_threads = (spent for spent, end in self._in_threads.values() if now < end)
         least = min([*(account.spent for account in able), *in_threads], default=0)
@@ -196,13 +193,8 @@ def charge(seconds: float) -> None:
 
 
 def pace(teams: Collection[str]) -> None:
-    """From now on, leaves these teams a small part of the loop's time even if more is free."""
+    """Leaves these teams, and no others, a small part of the loop's time even if more is free."""
     _scheduler.paced = teams
-
-
-def pace_for(seconds: float) -> None:
-    """Also paces the team that this task acts for, whatever `pace` is told meanwhile."""
-    _scheduler.paced_until[team()] = time.monotonic() + seconds
 
 
 def paced() -> Collection[str]:

@@ -20,7 +20,6 @@ from collections.abc import Collection, Mapping, Sequence
 
 from core.host import linux, scheduler
 from core.host.cgroups import FULL_WEIGHT
-from core.host.precedence import Precedence
 from core.machines.slot import Slot
 from core.sandboxes.node import Node
 from core.teams import budget
@@ -64,9 +63,8 @@ class Weights:
         self._spent: dict[Slot, float] = {}
         self._weights: dict[Slot, int] = {}
         self._recent: dict[str, float] = {}
-        self._idle_seconds = 0.0
+        self._times = 0.0, 0.0, 0.0
         self._readings_to_pace = 0
-        self._precedence = Precedence()
 
     async def adjust(self) -> None:
         """Call each second."""
@@ -74,7 +72,6 @@ class Weights:
         is_shared = len({slot.team_id for slot in awake}) > 1
         paced = await asyncio.to_thread(self._adjust, awake, is_shared)
         scheduler.pace({paced, scheduler.HOUSEKEEPING, *budget.STRANGERS} if paced else ())
-        self._precedence.adjust(is_needed=paced is not None)
 
     def _adjust(self, awake: Sequence[Slot], is_shared: bool) -> str | None:
         """Returns the team to pace."""
@@ -98,7 +95,9 @@ class Weights:
         return team_id if self._were_cpus_full() else None
 
     def _were_cpus_full(self) -> bool:
-        before, self._idle_seconds = self._idle_seconds, linux.idle_seconds()
-        are_full = self._idle_seconds - before < _NEARLY_NO_IDLE
+        """A server with precedence never waits, and one under a quota waits beside idle CPUs."""
+        before, self._times = self._times, (linux.idle_seconds(), *linux.scheduling_times())
+        idle, ran, waited = (now - then for now, then in zip(self._times, before, strict=True))
+        are_full = idle < _NEARLY_NO_IDLE or waited > max(ran / 3, 0.01)
         self._readings_to_pace = _PACED_READINGS if are_full else self._readings_to_pace - 1
         return self._readings_to_pace > 0

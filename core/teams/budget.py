@@ -4,6 +4,7 @@ Time on the event loop and in the database is divided by `core/host/scheduler.py
 database's threads. The gateway has shares of its own, and the kernel divides the CPUs.
 """
 
+import asyncio
 import collections
 import contextlib
 import resource
@@ -28,7 +29,7 @@ input_bytes = Share(320 * _MIB, "too much input is waiting to be read: send it i
 output_bytes = Share(160 * _MIB)  # Output that is kept for readers who may return.
 webhook_rounds = Share(32)  # Each is a handful of requests to one webhook.
 
-REFUSALS_PER_SECOND, REFUSAL_BURST, _PACED_SECONDS = 10, 100, 2
+REFUSALS_PER_SECOND, REFUSAL_BURST, _REFUSAL_SECONDS = 10, 100, 0.5
 _refusals = {name: TokenBucket(REFUSALS_PER_SECOND, REFUSAL_BURST) for name in STRANGERS}
 
 MAX_STALLED = 256
@@ -42,10 +43,10 @@ def stranger(address: str) -> str:
     return STRANGERS[zlib.crc32(address.encode()) % len(STRANGERS)]
 
 
-def note_a_refusal() -> None:
-    """A stranger who is refused again and again is paced, so that junk never fills a CPU."""
+async def slow_a_flood_of_junk() -> None:
+    """Call before refusing a credential. Only that request waits, and no other from its address."""
     if (allowance := _refusals.get(scheduler.team())) and not allowance.take():
-        scheduler.pace_for(_PACED_SECONDS)
+        await asyncio.sleep(_REFUSAL_SECONDS)
 
 
 class IdleConnections:

@@ -116,7 +116,7 @@ class Exchange:
         self.request.state.connection.abort()
 
     async def _start(self, status: int, headers: Headers) -> None:
+        if status == 401:
+            await budget.slow_a_flood_of_junk()
         self.status = status
-        if status >= 400:
-            budget.note_a_refusal()
         await self._send({"type": "http.response.start", "status": status, "headers": headers})

@@ -3,6 +3,8 @@
 import asyncio
 import collections
 import contextvars
+import math
+import os
 import subprocess
 import sys
 import threading
@@ -13,7 +15,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from core.host import scheduler
+from core.host import precedence, scheduler
 from core.host.cgroups import FULL_WEIGHT
 from core.host.periodic import Coalesced
 from core.host.shares import Share, Threads
@@ -127,16 +129,18 @@ async def test_a_paced_team_rests_although_the_loop_is_free_and_is_never_stopped
 
 
 @pytest.mark.parametrize(
-    ("who", "refusals", "is_paced"),
+    ("who", "refusals", "is_slowed"),
     [(budget.STRANGERS[0], 50, False), (budget.STRANGERS[1], 500, True), ("a team", 500, False)],
 )
-async def test_only_a_stranger_who_is_refused_again_and_again_is_paced(who, refusals, is_paced):
-    async def refused():
-        for _ in range(refusals):
-            budget.note_a_refusal()
+async def test_only_a_stranger_who_is_refused_again_and_again_is_slowed(who, refusals, is_slowed):
+    async def count_those_that_wait():
+        tasks = [asyncio.create_task(budget.slow_a_flood_of_junk()) for _ in range(refusals)]
+        await asyncio.sleep(0)
+        waiting = sum(not task.done() for task in tasks)
+        await asyncio.gather(*tasks)
+        return waiting
 
-    await as_team(who, refused())
-    assert bool(scheduler._scheduler.paced_until.pop(who, None)) == is_paced
+    assert bool(await as_team(who, count_those_that_wait())) == is_slowed
 
 
 async def test_a_call_to_a_thread_that_does_not_return_stops_no_other_team():
@@ -228,3 +232,22 @@ asyncio.run(collector.collect_if_grown())
 assert not seen()
 """
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+async def test_threads_that_use_half_of_the_cpus_lose_their_precedence_for_a_while(monkeypatch):
+    def is_ahead():
+        return os.sched_getscheduler(0) & ~os.SCHED_RESET_ON_FORK == os.SCHED_RR
+
+    monkeypatch.setattr(precedence, "_threads", [])
+    precedence.enrol_this_thread()
+    needed, found = True, []
+    keeper = precedence.Precedence(lambda: needed)
+    try:
+        for most in [math.inf] * 2 + [0] + [math.inf] * 10:
+            monkeypatch.setattr(precedence, "_MOST_CPUS", most)
+            await keeper.adjust()
+            found.append(is_ahead())
+    finally:
+        needed = False
+        await keeper.adjust()
+    assert [*found, is_ahead()] == [True] * 2 + [False] * 10 + [True, False]
