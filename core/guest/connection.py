@@ -17,7 +17,7 @@ from core.model import errors
 
 MAX_CALLS = 512
 TIMEOUT = 120.0  # Seconds to wait for an agent that should answer promptly.
-_IDLE_KEPT = 4
+IDLE_KEPT = 4  # Each has a thread in the agent.
 _FRAMES_PER_YIELD = 16
 _MESSAGE_LIMIT = 8192
 
@@ -173,7 +173,7 @@ class Pool:
         address: tuple[str, int],
         tally: Tally | None = None,
     ) -> None:
-        self.tally = tally or Tally()
+        self.tally, self.idle_kept = tally or Tally(), IDLE_KEPT
         self._open_socket = open_socket
         self._address = address
         self._idle: list[Connection] = []
@@ -228,7 +228,7 @@ class Pool:
 
     def _release(self, connection: Connection) -> None:
         self._busy.remove(connection)
-        if connection.reusable and len(self._idle) < _IDLE_KEPT and not self._closed:
+        if connection.reusable and len(self._idle) < self.idle_kept and not self._closed:
             self._idle.append(connection)
         else:
             connection.abort()

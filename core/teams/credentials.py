@@ -90,9 +90,7 @@ class Credentials:
         if not self.token_keys.is_signed(use, subject, token):
             return None
         caller = Caller(team_id, grant.key_id, token_key=grant.number)
-        if self._objection(caller):  # The key may be so new that this process has yet to hear.
-            with contextlib.suppress(Unavailable):
-                await self.catch_up()
+        await self._catch_up_for(caller)
         return self._admit(caller)
 
     async def of_bearer(self, use: Use, token: str) -> tuple[str, Caller] | None:
@@ -103,11 +101,12 @@ class Credentials:
             return subject, caller._replace(team_id=key.team_id)
         return None
 
-    def of_opener(self, team_id: str, key_id: str | None) -> Caller | None:
+    async def of_opener(self, team_id: str, key_id: str | None) -> Caller | None:
         """A call with no token acts for the key that opened its sandbox, while that key works."""
-        if key_id is None or self._objection(caller := Caller(team_id, key_id)):
+        if key_id is None:
             return None
-        return self._admit(caller)
+        await self._catch_up_for(caller := Caller(team_id, key_id))
+        return None if self._objection(caller) else self._admit(caller)
 
     async def is_api_key(self, text: str) -> bool:
         if store.hash_of(text) not in self._by_hash:
@@ -158,6 +157,11 @@ class Credentials:
             yield revoked
         finally:
             self._watchers.pop(revoked, None)
+
+    async def _catch_up_for(self, caller: Caller) -> None:
+        if self._objection(caller):  # The key may be so new that this process has yet to hear.
+            with contextlib.suppress(Unavailable):
+                await self.catch_up()
 
     def _admit(self, caller: Caller) -> Caller:
         if objection := self._objection(caller):

@@ -128,7 +128,7 @@ class EnvdPlane:
         except Unauthorized:
             if sandbox_id:
                 sandbox = self._traffic.reachable(sandbox_id)
-                if caller := self._credentials.of_opener(sandbox.team_id, sandbox.opened_by):
+                if caller := await self._credentials.of_opener(sandbox.team_id, sandbox.opened_by):
                     return sandbox_id, caller
             raise
 

@@ -68,7 +68,7 @@ class IngressPlane:
             raise WrongTrafficToken if request.headers.get(TRAFFIC_TOKEN) else MissingTrafficToken
         if caller := await holder("access", "x-access-token"):
             return caller
-        if caller := self._credentials.of_opener(sandbox.team_id, sandbox.opened_by):
+        if caller := await self._credentials.of_opener(sandbox.team_id, sandbox.opened_by):
             return caller
         raise Unauthorized("this port runs code, so it needs one of the sandbox's tokens")
 

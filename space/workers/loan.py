@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Sequence
 
 from core.guest.client import Guest
-from core.guest.connection import Pool
+from core.guest.connection import IDLE_KEPT, Pool
 from core.guest.tally import Tally
 from core.host import rpc
 from core.machines.machine import agent_pool
@@ -20,11 +20,17 @@ class Loan:
     """It is the `Entrance` to that one sandbox."""
 
     def __init__(
-        self, sandbox: Reachable, network: NetworkNamespace, tally: Tally, server: rpc.Peer
+        self,
+        sandbox: Reachable,
+        network: NetworkNamespace,
+        tally: Tally,
+        server: rpc.Peer,
+        workers: int,
     ) -> None:
         self.sandbox, self._network, self._server = sandbox, network, server
         self.admits_requests = True
         self._pool, self._ports = agent_pool(network, tally), Ports(network, tally)
+        self._pool.idle_kept = max(1, IDLE_KEPT // workers)
         self._guest = _LentGuest(self._pool, sandbox, server)
 
     def has_clients(self) -> bool:

@@ -110,7 +110,9 @@ class _Worker:
             else:
                 network = NetworkNamespace(f"/proc/self/fd/{descriptors[0]}")
                 tally = Tally(os.dup(descriptors[1]), self._start.number)
-                self._loans[sandbox.id] = Loan(sandbox, network, tally, self._server)
+                self._loans[sandbox.id] = Loan(
+                    sandbox, network, tally, self._server, self._start.workers
+                )
 
 
 async def _run(start: messages.Start, database: Database) -> None:

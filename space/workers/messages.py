@@ -18,6 +18,7 @@ class Start(NamedTuple):
     url: str
     node_id: str | None
     log_form: str
+    workers: int
     number: int  # From 1. It is the worker's row in each sandbox's tally.
     descriptors: list[int]  # The sockets for these messages, for loans and for connections.
 

@@ -46,10 +46,11 @@ async def serving(
     """Serves the port. The server keeps a connection itself only if no worker can take it."""
     settings = parts(Settings)
     url = port.client_url(settings, listener.getsockname()[:2])
-    start = messages.Start(settings, url, node_id, logs.form_in_use(), 0, [])
+    count = count_for(settings, len(os.sched_getaffinity(0)))
+    start = messages.Start(settings, url, node_id, logs.form_in_use(), count, 0, [])
     workers = _Workers(app, parts, start)
     async with (
-        workers.running(count_for(settings, len(os.sched_getaffinity(0)))),
+        workers.running(count),
         port.serving(app, port.accepted(listener), functools.partial(workers.deal, greet)),
     ):
         yield

@@ -31,7 +31,8 @@ NEVER_ANSWERS = (
 
 @pytest.fixture(scope="module")
 def server(internet):
-    with serving(ThisMachine(), "container", "--data-workers", "2", *NO_POOLS) as server:
+    flags = "--data-workers", "2", "--open-sandboxes", "on", *NO_POOLS
+    with serving(ThisMachine(), "container", *flags) as server:
         server.give_back_spare_disk()
         yield server
 
@@ -168,6 +169,17 @@ def test_the_log_has_what_commands_did_on_a_worker(server, box):
     timeline = server.api.get(f"/v1/sandboxes/{box.sandbox_id}/timeline").json()["items"]
     assert [each["command"] for each in timeline if "command" in each] == ["exit 3"]
     assert server.envd(box).get("/metrics").json()["mem_total"] > 0
+
+
+def test_a_sandbox_that_a_new_key_opened_is_open_at_once(server):
+    holder = Holder(server, native.operator(server), "default")
+    made = holder.api.post("/sandboxes", json={"templateID": "base"}).json()
+    for _ in range(2):
+        answer = httpx.get(
+            f"{server.url}/files?path=/etc/hostname", headers={"E2b-Sandbox-Id": made["sandboxID"]}
+        )
+        assert answer.status_code == 200
+    holder.api.delete(f"/sandboxes/{made['sandboxID']}")
 
 
 def test_what_a_worker_forwards_is_served_alike(server):
