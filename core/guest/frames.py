@@ -10,18 +10,20 @@ class FrameReader:
     """DATA is a stream of bytes, so its payload is passed on as it arrives, and not gathered."""
 
     def __init__(self) -> None:
-        self._first = _NOTHING  # What is left of one read, which has not been copied.
-        self._later = bytearray()
+        # What has arrived is in one of these. A read is copied only if more comes before its end.
+        self._read, self._gathered = _NOTHING, bytearray()
         self._begun: tuple[Kind, int] | None = None  # With the bytes of its payload that are left.
 
     def __len__(self) -> int:
-        return len(self._first) + len(self._later)
+        return len(self._read) + len(self._gathered)
 
     def feed(self, data: bytes) -> None:
         if len(self):
-            self._later += data
+            self._gathered += self._read
+            self._gathered += data
+            self._read = _NOTHING
         else:
-            self._first = memoryview(data)
+            self._read = memoryview(data)
 
     def next(self) -> tuple[Kind, bytes] | None:
         """The next frame, or piece of DATA, if one is here. Raises ValueError on a bad header."""
@@ -30,14 +32,14 @@ class FrameReader:
                 return None
             self._begun = wire.parse_header(self._take(wire.HEADER.size))
         kind, left = self._begun
-        size = min(left, len(self._first) or len(self) or 1) if kind is Kind.DATA else left
+        size = min(left, len(self) or 1) if kind is Kind.DATA else left
         if len(self) < size:
             return None
         self._begun = (kind, left - size) if size < left else None
-        return kind, bytes(self._take(size))
+        return kind, self._take(size)
 
-    def _take(self, count: int) -> memoryview:
-        if count > len(self._first):
-            self._first, self._later = memoryview(b"".join((self._first, self._later))), bytearray()
-        taken, self._first = self._first[:count], self._first[count:] or _NOTHING
+    def _take(self, count: int) -> bytes:
+        taken = bytes((self._read or memoryview(self._gathered))[:count])
+        self._read = self._read[count:] or _NOTHING
+        del self._gathered[:count]
         return taken

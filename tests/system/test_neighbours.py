@@ -119,7 +119,8 @@ def test_the_server_and_its_gateway_go_first_for_as_long_as_a_team_fills_the_cpu
 
 
 def test_idle_connections_make_way(server, quiet):
-    idle = [socket.create_connection(("127.0.0.1", server.port)) for _ in range(DESCRIPTORS // 4)]
+    count = DESCRIPTORS // 4 * (len(server.data_worker_pids()) or 1)  # Each has its own files.
+    idle = [socket.create_connection(("127.0.0.1", server.port)) for _ in range(count)]
     try:
         idle[0].settimeout(30)
         assert idle[0].recv(1) == b""

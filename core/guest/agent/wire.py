@@ -58,7 +58,7 @@ def frame(kind: Kind, payload: bytes | memoryview = b"") -> bytes:
     return HEADER.pack(kind, len(payload)) + payload
 
 
-def parse_header(data: bytes | memoryview) -> tuple[Kind, int]:
+def parse_header(data: bytes) -> tuple[Kind, int]:
     """Raises ValueError if the kind is unknown or the payload is too long."""
     code, length = HEADER.unpack_from(data)
     if length > MAX_PAYLOAD:
