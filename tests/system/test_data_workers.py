@@ -1,6 +1,7 @@
 """The processes that share the traffic into sandboxes on a large host.
 
-With TEST_DATA_WORKERS=2, the other tests run on workers too.
+With TEST_DATA_WORKERS=2, the other tests run on workers too. One that expects a key's revocation to
+reach two connections at the same moment can then fail, since each worker hears of it separately.
 """
 
 import contextlib

@@ -8,4 +8,5 @@ A TCP connection to an allowed address is spliced. Otherwise `sniff` finds the h
 starts with, and if that is allowed, `dial` resolves the name and connects to the result. Such a
 connection, and any to a host with header rules, is relayed request by request (`relay1`, `relay2`).
 `requests` checks each request and adds its headers, and `masking` hides secrets in the responses.
+`watch` ends a relay whose guest has gone.
 """

@@ -7,6 +7,7 @@ import time
 from core.attachments.egress.gateway.masking import Masker
 from core.attachments.egress.gateway.requests import Checker, Malformed, explanation
 from core.attachments.egress.gateway.tenant import Failed, Flow, Refused
+from core.attachments.egress.gateway.watch import HALF_CLOSED_SECONDS, Watch
 from core.network import heads, http1
 from core.network.messages import (
     BadMessage,
@@ -18,12 +19,9 @@ from core.network.messages import (
     values,
     without,
 )
-from core.network.streams import Stream, TlsStream, cancel_all, copy, together
+from core.network.streams import Stream, copy, together
 
-IDLE_SECONDS = 300
 _PROMPT_SECONDS = 2
-_HALF_CLOSED_SECONDS = 30
-_QUICK_SECONDS = 0.1
 _MOST_GATHERED = 8
 
 
@@ -31,7 +29,7 @@ async def relay(checker: Checker, guest_stream: Stream, origin: Stream | Refused
     """Relays requests until the guest stops. If `origin` is a refusal, it answers the first one."""
     guest = http1.Server(guest_stream)
     try:
-        async with asyncio.timeout(None) as deadline, _Watch(guest_stream, deadline) as watch:
+        async with asyncio.timeout(None) as deadline, Watch(guest_stream, deadline) as watch:
             await _relay_each(checker, guest, origin, watch)
     except TimeoutError:
         if not deadline.expired():
@@ -50,78 +48,8 @@ async def refuse(guest: http1.Server, flow: Flow, refusal: Refused) -> None:
         await guest.send(body, End())
 
 
-class _Watch(contextlib.AbstractAsyncContextManager["_Watch"]):
-    """Ends the relay if the guest is idle for too long, or leaves while it waits for a response.
-
-    A timer and a task for each request would cost more than a quick request does. So one timer
-    looks in now and then, and the guest is watched only once an exchange has lasted that long.
-    """
-
-    def __init__(self, guest: Stream, deadline: asyncio.Timeout) -> None:
-        self._guest, self._deadline = guest, deadline
-        self._idle_since: float | None = None
-        self._is_waiting = False
-        self._timer: asyncio.TimerHandle | None = None
-        self._task: asyncio.Task[None] | None = None
-
-    async def __aexit__(self, *_: object) -> None:
-        if self._timer:
-            self._timer.cancel()
-        await self._stop_reading()
-
-    async def await_a_request(self) -> None:
-        await self._stop_reading()
-        self._idle_since, self._is_waiting = time.monotonic(), False
-        self._look_in_soon()
-
-    def note_a_request(self) -> None:
-        self._idle_since = None
-        if self._deadline.when() is not None and not self._deadline.expired():
-            self._deadline.reschedule(None)
-
-    def await_the_response(self) -> None:
-        """Call once the request is whole. Until the next call, only this reads from the guest."""
-        self._is_waiting = True
-        self._look_in_soon()
-
-    async def give_the_guest_back(self) -> None:
-        self._is_waiting = False
-        await self._stop_reading()
-
-    def _look_in_soon(self) -> None:
-        if not self._timer:
-            self._timer = asyncio.get_running_loop().call_later(_QUICK_SECONDS, self._look_in)
-
-    def _look_in(self) -> None:
-        self._timer = None
-        if self._idle_since is not None:
-            self._end_in(self._idle_since + IDLE_SECONDS - time.monotonic())
-        elif self._is_waiting and not self._task:
-            self._task = asyncio.create_task(self._end_when_it_leaves())
-
-    def _end_in(self, seconds: float) -> None:
-        if not self._deadline.expired():
-            self._deadline.reschedule(asyncio.get_running_loop().time() + seconds)
-
-    async def _end_when_it_leaves(self) -> None:
-        """An abandoned request then ends at the origin too."""
-        with contextlib.suppress(OSError):
-            if data := await self._guest.receive():
-                return self._guest.unread(data)  # The guest has begun its next request.
-            if not isinstance(self._guest, TlsStream):
-                await asyncio.sleep(
-                    _HALF_CLOSED_SECONDS
-                )  # It may have closed its sending side only.
-        return self._end_in(0)
-
-    async def _stop_reading(self) -> None:
-        if task := self._task:
-            self._task = None
-            await cancel_all([task])
-
-
 async def _relay_each(
-    checker: Checker, guest: http1.Server, origin: Stream | Refused, watch: _Watch
+    checker: Checker, guest: http1.Server, origin: Stream | Refused, watch: Watch
 ) -> None:
     route = checker.route
     context = route.tenant.services.client_contexts["http/1.1",] if checker.secure else None
@@ -146,7 +74,7 @@ async def _relay_each(
             await together(copy(guest.stream, origin), copy(origin, guest.stream, masker))
 
 
-async def _next_request(guest: http1.Server, watch: _Watch) -> Request | None:
+async def _next_request(guest: http1.Server, watch: Watch) -> Request | None:
     await watch.await_a_request()
     try:
         request = await guest.receive()
@@ -173,7 +101,7 @@ async def _rewritten(checker: Checker, request: Request) -> tuple[Request, Maske
 
 
 async def _exchange(
-    guest: http1.Server, origin: http1.Client, request: Request, masker: Masker, watch: _Watch
+    guest: http1.Server, origin: http1.Client, request: Request, masker: Masker, watch: Watch
 ) -> None:
     async def send_body() -> None:
         try:
@@ -183,7 +111,7 @@ async def _exchange(
         except BadMessage:
             raise Malformed("closed: the request's body is malformed") from None
         except OSError:
-            await asyncio.sleep(_HALF_CLOSED_SECONDS)  # The origin's response may say why.
+            await asyncio.sleep(HALF_CLOSED_SECONDS)  # The origin's response may say why.
         else:
             watch.await_the_response()
             await asyncio.Event().wait()
