@@ -33,7 +33,7 @@ from core.builds.public import catalogue
 from core.builds.service import Builds
 from core.builds.uploads import SharedUploads, Uploads
 from core.console.site import Console
-from core.host import periodic, scheduler
+from core.host import periodic
 from core.host.periodic import Job, in_bulk
 from core.host.precedence import Precedence
 from core.machines.admission import Admission
@@ -264,12 +264,13 @@ async def running(parts: Parts, *more_jobs: Job) -> AsyncIterator[None]:
 
 
 def _jobs_for_teams(parts: Parts) -> list[Job]:
+    precedence = Precedence()
     return [
         *parts(Credentials).jobs(),
         (parts(Keyring).consult_kms, KMS_INTERVAL),
         *budget.jobs(),
-        (Weights(parts(Node)).adjust, 1),
-        (Precedence(is_needed=scheduler.paced).adjust, 1),
+        (Weights(parts(Node), precedence).adjust, 1),
+        (precedence.check_use, 1),
         (parts(nodes.NodeStatus).follow_mode, 1),
         (parts(Meter).tick, 1),
         (in_bulk(parts(stored.StoredBytes).count), stored.INTERVAL),

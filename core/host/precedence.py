@@ -9,7 +9,7 @@ import contextlib
 import os
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from core.host import linux
 
@@ -37,21 +37,28 @@ def enrolling(pid: int) -> Iterator[None]:
         _processes.remove(pid)
 
 
+def _enrolled() -> set[int]:
+    own = {each.native_id for each in _threads if each.native_id and each.is_alive()}
+    return own | _processes if own else own
+
+
 class Precedence:
-    def __init__(self, is_needed: Callable[[], object]) -> None:
-        self._is_needed = is_needed
+    def __init__(self) -> None:
+        self._is_needed = False
         self._readings_off = 0
         self._ahead: set[int] = set()
         self._spent: dict[int, float] = {}
         self._read_at = time.monotonic()
 
-    async def adjust(self) -> None:
+    async def check_use(self) -> None:
         """Call each second. It waits for no other thread, which the ones ahead could starve."""
-        own = {each.native_id for each in _threads if each.native_id and each.is_alive()}
-        enrolled = own | _processes if own else own
-        has_overrun = self._cpus_used(enrolled) >= _MOST_CPUS and self._ahead
+        has_overrun = self._cpus_used(_enrolled()) >= _MOST_CPUS and self._ahead
         self._readings_off = _READINGS_OFF if has_overrun else self._readings_off - 1
-        ahead = enrolled if self._is_needed() and self._readings_off <= 0 else set()
+        self.set_needed(self._is_needed)
+
+    def set_needed(self, is_needed: bool) -> None:
+        self._is_needed, enrolled = is_needed, _enrolled()
+        ahead = enrolled if is_needed and self._readings_off <= 0 else set()
         for thread in enrolled & (ahead ^ self._ahead):
             with contextlib.suppress(OSError):  # The host may allow no real-time threads.
                 linux.make_prompt(thread, real_time=thread in ahead)

@@ -20,6 +20,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 from core.host import linux, scheduler
 from core.host.cgroups import FULL_WEIGHT
+from core.host.precedence import Precedence
 from core.machines.slot import Slot
 from core.sandboxes.node import Node
 from core.teams import budget
@@ -58,8 +59,8 @@ def giving_way(latest: Mapping[str, float], heavy: float) -> str | None:
 
 
 class Weights:
-    def __init__(self, node: Node) -> None:
-        self._node = node
+    def __init__(self, node: Node, precedence: Precedence) -> None:
+        self._node, self._precedence = node, precedence
         self._spent: dict[Slot, float] = {}
         self._weights: dict[Slot, int] = {}
         self._recent: dict[str, float] = {}
@@ -72,6 +73,7 @@ class Weights:
         is_shared = len({slot.team_id for slot in awake}) > 1
         paced = await asyncio.to_thread(self._adjust, awake, is_shared)
         scheduler.pace({paced, scheduler.HOUSEKEEPING, *budget.STRANGERS} if paced else ())
+        self._precedence.set_needed(paced is not None)
 
     def _adjust(self, awake: Sequence[Slot], is_shared: bool) -> str | None:
         """Returns the team to pace."""

@@ -7,6 +7,7 @@ database's threads. The gateway has shares of its own, and the kernel divides th
 import asyncio
 import collections
 import contextlib
+import random
 import resource
 import time
 import zlib
@@ -29,7 +30,8 @@ input_bytes = Share(320 * _MIB, "too much input is waiting to be read: send it i
 output_bytes = Share(160 * _MIB)  # Output that is kept for readers who may return.
 webhook_rounds = Share(32)  # Each is a handful of requests to one webhook.
 
-REFUSALS_PER_SECOND, REFUSAL_BURST, _REFUSAL_SECONDS = 10, 100, 0.5
+REFUSALS_PER_SECOND, REFUSAL_BURST = 10, 100
+_REFUSAL_SECONDS = 1, 3  # It varies, or the connections of a flood would all ask again at once.
 _refusals = {name: TokenBucket(REFUSALS_PER_SECOND, REFUSAL_BURST) for name in STRANGERS}
 
 MAX_STALLED = 256
@@ -46,7 +48,7 @@ def stranger(address: str) -> str:
 async def slow_a_flood_of_junk() -> None:
     """Call before refusing a credential. Only that request waits, and no other from its address."""
     if (allowance := _refusals.get(scheduler.team())) and not allowance.take():
-        await asyncio.sleep(_REFUSAL_SECONDS)
+        await asyncio.sleep(random.uniform(*_REFUSAL_SECONDS))
 
 
 class IdleConnections:

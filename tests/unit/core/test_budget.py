@@ -240,14 +240,13 @@ async def test_threads_that_use_half_of_the_cpus_lose_their_precedence_for_a_whi
 
     monkeypatch.setattr(precedence, "_threads", [])
     precedence.enrol_this_thread()
-    needed, found = True, []
-    keeper = precedence.Precedence(lambda: needed)
+    keeper, found = precedence.Precedence(), []
     try:
+        keeper.set_needed(True)
         for most in [math.inf] * 2 + [0] + [math.inf] * 10:
             monkeypatch.setattr(precedence, "_MOST_CPUS", most)
-            await keeper.adjust()
+            await keeper.check_use()
             found.append(is_ahead())
     finally:
-        needed = False
-        await keeper.adjust()
+        keeper.set_needed(False)
     assert [*found, is_ahead()] == [True] * 2 + [False] * 10 + [True, False]
