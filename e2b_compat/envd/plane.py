@@ -77,6 +77,8 @@ class EnvdPlane:
             if sandbox_id is None and (token := request.headers.get("x-access-token")):
                 everyone = self._traffic.all_reachable
                 sandbox_id = await signatures.holder_of(token, self._credentials, everyone) or ""
+                if not sandbox_id:  # Its refusal will say that the sandbox is gone, not 401.
+                    await budget.slow_a_flood_of_junk()
             await self._route(exchange, sandbox_id)
         except ClientDisconnect:
             raise
