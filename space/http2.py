@@ -33,9 +33,10 @@ _MOST_UNPARSED = _MOST_UNFLUSHED = 128 * 1024
 
 
 class Http2(asyncio.Protocol):
-    def __init__(self, first: HttpToolsProtocol) -> None:
+    def __init__(self, first: HttpToolsProtocol, occupancy: budget.Occupancy) -> None:
         """Takes the connection over from the protocol that accepted it."""
         self._first, self.transport, self._loop = first, first.transport, first.loop
+        self.occupancy = occupancy
         self.h2 = H2Connection(H2Configuration(client_side=False, header_encoding=None))
         http2.begin(self.h2, _WINDOW)
         self._streams: dict[int, _Stream] = {}  # Until its task ends, even if it has been reset.
@@ -64,7 +65,7 @@ class Http2(asyncio.Protocol):
     def connection_lost(self, _: Exception | None) -> None:
         self._reader.cancel()
         self._connections.discard(self)
-        budget.idle_connections.discard(self._close)
+        self.occupancy.close()
         if self._idle_timer:
             self._idle_timer.cancel()
         for stream in self._streams.values():
@@ -130,7 +131,6 @@ class Http2(asyncio.Protocol):
             with contextlib.suppress(H2Error):  # The client may have reset it already.
                 self.h2.reset_stream(event.stream_id, ErrorCodes.REFUSED_STREAM)
             return
-        budget.idle_connections.discard(self._close)
         if self._idle_timer:
             self._idle_timer.cancel()
         stream = _Stream(self, event.stream_id, self._scope_of(event))
@@ -175,7 +175,6 @@ class Http2(asyncio.Protocol):
         if not self.transport.is_closing():
             seconds = 0 if self._is_leaving else self._first.timeout_keep_alive
             self._idle_timer = self._loop.call_later(seconds, self._close)
-            budget.idle_connections.add(self._close)
 
     def _wake_all(self) -> None:
         for stream in self._streams.values():
@@ -193,7 +192,7 @@ class _Stream:
 
     def __init__(self, connection: Http2, stream_id: int, scope: Scope) -> None:
         self._connection, self._h2 = connection, connection.h2
-        self.id, self.scope = stream_id, scope
+        self.id, self.scope, self.used_by = stream_id, scope, connection.occupancy.used_by
         scope["state"]["connection"] = self
         self.lost: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._changed = asyncio.Event()

@@ -13,6 +13,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from core.model.errors import HostError
 from core.model.settings import Address, Settings
+from core.teams import budget
 from space import tls
 from space.protocol import BoundedHttp
 
@@ -143,8 +144,13 @@ async def serving(
             connection.transport.abort()
 
     async def welcome(sock: socket.socket) -> None:
-        try:
-            with contextlib.suppress(OSError):
+        greeting = asyncio.current_task()
+        assert greeting
+        try:  # A client may stop at any point of its handshake, so that counts as idle too.
+            with (
+                contextlib.suppress(OSError),
+                contextlib.closing(budget.Occupancy(greeting.cancel, sock.getpeername()[0])),
+            ):
                 await greet(sock, lambda: BoundedHttp(config, server.server_state, {}))
         except Exception:  # It must not close the port.
             log.exception("Taking a connection failed.")

@@ -27,12 +27,13 @@ class BoundedHttp(HttpToolsProtocol):
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
         self.lost: asyncio.Future[None] = self.loop.create_future()
-        budget.idle_connections.add(self._cut_if_idle)
+        self.occupancy = budget.Occupancy(transport.abort, self.client[0] if self.client else "")
+        self.used_by = self.occupancy.used_by
         self._start_timer()
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._stop_timer()
-        budget.idle_connections.discard(self._cut_if_idle)
+        self.occupancy.close()
         super().connection_lost(exc)
         self.lost.set_result(None)
 
@@ -60,8 +61,7 @@ class BoundedHttp(HttpToolsProtocol):
     def _switch_to_http2(self, data: bytes) -> None:
         self._stop_timer()
         self.connections.discard(self)
-        budget.idle_connections.discard(self._cut_if_idle)
-        self.transport.set_protocol(successor := http2.Http2(self))
+        self.transport.set_protocol(successor := http2.Http2(self, self.occupancy))
         successor.data_received(data)
 
     def _parse(self, data: bytes) -> None:
@@ -93,18 +93,12 @@ class BoundedHttp(HttpToolsProtocol):
     def on_headers_complete(self) -> None:
         self._head_bytes = None
         self._stop_timer()
-        budget.idle_connections.discard(self._cut_if_idle)
         self.scope["state"]["target"] = self.url  # The path and query would lose a bare "?".
         super().on_headers_complete()
 
     def on_message_complete(self) -> None:
         self._head_bytes = 0
         super().on_message_complete()
-
-    def on_response_complete(self) -> None:
-        super().on_response_complete()
-        if not self.lost.done():
-            budget.idle_connections.add(self._cut_if_idle)
 
     def send_400_response(self, msg: str) -> None:
         """Answers in JSON, because anything else crashes the SDK's parser."""
@@ -124,11 +118,7 @@ class BoundedHttp(HttpToolsProtocol):
         self.connections.discard(self)
         self._stop_timer()
         self.flow.resume_reading()
-        return _TakenOver(self.transport)
-
-    def _cut_if_idle(self) -> None:
-        if self.cycle is None or self.cycle.response_complete:
-            self.transport.abort()
+        return _TakenOver(self.transport, self.occupancy)
 
     def _start_timer(self) -> None:
         if self._head_timer is None:
@@ -143,7 +133,8 @@ class BoundedHttp(HttpToolsProtocol):
 class _TakenOver(Stream):
     """A `Stream` on a transport that already exists."""
 
-    def __init__(self, transport: asyncio.Transport) -> None:
+    def __init__(self, transport: asyncio.Transport, occupancy: budget.Occupancy) -> None:
+        self._occupancy = occupancy
         self._reader = asyncio.StreamReader(CHUNK)
         protocol = asyncio.StreamReaderProtocol(self._reader)
         transport.set_protocol(protocol)
@@ -166,4 +157,5 @@ class _TakenOver(Stream):
         self.close()
 
     def close(self) -> None:
+        self._occupancy.close()
         self._writer.close()

@@ -22,7 +22,6 @@ from core.model.settings import Settings
 from core.network.authority import Authority, server_context
 from core.network.streams import SocketStream
 from core.storage.data_dir import DataDir
-from core.teams import budget
 from e2b_compat import environment
 
 MakeProtocol = Callable[[], asyncio.Protocol]
@@ -138,12 +137,8 @@ async def _greet_either_way(
     loop = asyncio.get_running_loop()
     with contextlib.ExitStack() as on_failure:
         stream = on_failure.enter_context(contextlib.closing(SocketStream(sock)))
-        budget.idle_connections.add(stream.close)
-        try:
-            async with asyncio.timeout(_FIRST_BYTE_SECONDS):
-                is_tls = await stream.peek() == b"\x16"
-        finally:
-            budget.idle_connections.discard(stream.close)
+        async with asyncio.timeout(_FIRST_BYTE_SECONDS):
+            is_tls = await stream.peek() == b"\x16"
         if is_tls or ipaddress.ip_address(sock.getpeername()[0]).is_loopback:
             on_failure.pop_all()
             await loop.connect_accepted_socket(protocol, sock, ssl=context if is_tls else None)

@@ -27,7 +27,7 @@ from websockets.server import ServerProtocol
 from core.host.shares import TokenBucket
 from core.network.messages import Headers
 from core.network.streams import Stream, cancel_all
-from core.teams import budget
+from core.web.http import Connection
 from core.web.routing import Strict
 
 PATH = "/console/tunnel"
@@ -57,15 +57,15 @@ def is_asked_for(request: Request) -> bool:
 async def serve(request: Request, app: ASGIApp) -> None:
     connection = request.state.connection
     with contextlib.closing(connection.take_over()) as stream:
-        await _Tunnel(stream, connection.abort).carry(request, app)
+        await _Tunnel(stream, connection).carry(request, app)
 
 
 class _Tunnel:
-    """The application takes this for the request's connection, hence `lost` and `abort`."""
+    """The application takes this for the request's connection."""
 
-    def __init__(self, stream: Stream, abort: Callable[[], None]) -> None:
+    def __init__(self, stream: Stream, outer: Connection) -> None:
         self.lost: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        self.abort = abort
+        self.abort, self.used_by = outer.abort, outer.used_by
         self._stream = stream
         self._socket = ServerProtocol(max_size=MAX_REQUEST)
         self._request, self._has_request = bytearray(), False
@@ -174,14 +174,9 @@ class _Tunnel:
                 await self._stream.send(data)
 
     async def _wait_briefly(self, condition: Callable[[], bool]) -> None:
-        """Meanwhile the connection belongs to no team, like any other that has no request."""
-        budget.idle_connections.add(self.abort)
-        try:
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(PATIENCE):
-                    await self._until(condition)
-        finally:
-            budget.idle_connections.discard(self.abort)
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(PATIENCE):
+                await self._until(condition)
 
     async def _until(self, condition: Callable[[], bool]) -> None:
         while not (condition() or self.lost.done()):

@@ -21,10 +21,9 @@ _MIB = 2**20
 _DESCRIPTORS = min(resource.getrlimit(resource.RLIMIT_NOFILE)[1], 100_000)
 STRANGERS = [f"(stranger {number})" for number in range(16)]
 
-# A stream has two descriptors. What these three leave is for the sandboxes' machines.
+# A stream has two descriptors. What these and idle connections leave is for the machines.
 streams = Share(_DESCRIPTORS // 5, "your team has its share of calls into sandboxes open: end some")
 calls = Share(_DESCRIPTORS // 10, "your team has its share of API requests under way: send fewer")
-MAX_IDLE_CONNECTIONS = _DESCRIPTORS // 5
 
 input_bytes = Share(320 * _MIB, "too much input is waiting to be read: send it in smaller pieces")
 output_bytes = Share(160 * _MIB)  # Output that is kept for readers who may return.
@@ -52,18 +51,49 @@ async def slow_a_flood_of_junk() -> None:
 
 
 class IdleConnections:
-    """Connections with no request, which belong to no team. The oldest makes way for a new one."""
+    """Connections on which no request holds a share. Whoever has the most loses their oldest."""
 
-    def __init__(self) -> None:
-        self._oldest_first: collections.OrderedDict[Cut, None] = collections.OrderedDict()
+    def __init__(self, most: int) -> None:
+        self._most = most
+        self._owners: dict[Cut, str] = {}
+        self._oldest_first: dict[str, collections.OrderedDict[Cut, None]] = {}
 
-    def add(self, cut: Cut) -> None:
-        self._oldest_first[cut] = None
-        if len(self._oldest_first) > MAX_IDLE_CONNECTIONS:
-            self._oldest_first.popitem(last=False)[0]()
+    def add(self, cut: Cut, owner: str) -> None:
+        self._owners[cut] = owner
+        self._oldest_first.setdefault(owner, collections.OrderedDict())[cut] = None
+        if len(self._owners) > self._most:
+            own = max(self._oldest_first.values(), key=len)
+            self.discard(oldest := next(iter(own)))
+            oldest()
 
     def discard(self, cut: Cut) -> None:
-        self._oldest_first.pop(cut, None)
+        if (owner := self._owners.pop(cut, None)) is not None:
+            del self._oldest_first[owner][cut]
+            if not self._oldest_first[owner]:
+                del self._oldest_first[owner]
+
+
+class Occupancy:
+    """Counts one connection as idle between its uses, against the team that last used it."""
+
+    def __init__(self, cut: Cut, address: str) -> None:
+        self._cut, self._uses, self._is_open = cut, 0, True
+        idle_connections.add(cut, stranger(address))
+
+    @contextlib.contextmanager
+    def used_by(self, team: str) -> Iterator[None]:
+        self._uses += 1
+        idle_connections.discard(self._cut)
+        try:
+            yield
+        finally:
+            self._uses -= 1
+            if self._is_open and not self._uses:
+                idle_connections.add(self._cut, team)
+
+    def close(self) -> None:
+        self._is_open = False
+        idle_connections.discard(self._cut)
 
 
 class StalledWrites:
@@ -94,7 +124,7 @@ class StalledWrites:
             cut()
 
 
-idle_connections, stalled_writes = IdleConnections(), StalledWrites()
+idle_connections, stalled_writes = IdleConnections(_DESCRIPTORS // 5), StalledWrites()
 
 
 def jobs() -> list[Job]:

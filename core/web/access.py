@@ -52,7 +52,11 @@ def begin_as_a_stranger(request: Request) -> None:
 async def charged(request: Request, team_id: str, share: Share) -> AsyncIterator[None]:
     """Takes the request's place, its time and its body from a team's budget, if it has a team."""
     scheduler.act_for(team_id or scheduler.team())
-    with share.take(), budget.input_bytes.take(0) as request.state.input:
+    with (
+        share.take(),
+        request.state.connection.used_by(scheduler.team()),
+        budget.input_bytes.take(0) as request.state.input,
+    ):
         await scheduler.take_turn()
         yield
 

@@ -5,7 +5,7 @@ import contextlib
 import io
 import re
 from collections.abc import AsyncIterator, Callable
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import msgspec
 from starlette.requests import ClientDisconnect, Request
@@ -29,6 +29,17 @@ MAX_JSON_BODY = 2**20
 _UNCOUNTED = 16 * 1024  # Small requests get through even when a team has used up its share.
 # Tells a cluster's API replica that nothing was done, and that another node might do it.
 RETRY, FULL = b"space-retry", b"full"
+
+
+class Connection(Protocol):
+    """What a request arrived on, whichever way it came. It is `request.state.connection`."""
+
+    lost: asyncio.Future[None]
+
+    def abort(self) -> None: ...
+
+    def used_by(self, team: str) -> contextlib.AbstractContextManager[None]:
+        """Outside this block, the connection is idle, and may be closed to make way for others."""
 
 
 class WrongMethod(InvalidRequest):

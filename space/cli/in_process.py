@@ -1,6 +1,7 @@
 """Serves the operator's routes inside the command itself, straight from the records."""
 
 import asyncio
+import contextlib
 import types
 
 import httpx
@@ -27,8 +28,8 @@ class InProcess(httpx.BaseTransport):
             parts = of_records(self._settings, database, Clock(), credentials)
 
             async def app(scope: Scope, receive: Receive, send: Send) -> None:
-                never_lost = types.SimpleNamespace(lost=asyncio.Future())
-                scope.update(state={"connection": never_lost}, client=None)
+                none = types.SimpleNamespace(lost=asyncio.Future(), used_by=contextlib.nullcontext)
+                scope.update(state={"connection": none}, client=None)
                 with logs.tracing("", "") as trace:
                     exchange = Exchange(Request(scope, receive), send)
                     await NativeApi(credentials, ()).serve(exchange, parts, trace)

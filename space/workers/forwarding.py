@@ -21,6 +21,7 @@ log = logging.getLogger(__name__)
 _SCOPE = ("type", "http_version", "server", "client", "scheme", "method", "path", "raw_path")
 # Beside ASGI's own types of message, the server sends these.
 _PULL = "pull"  # Asks for the next message of a type.
+_USE = "use"  # Names the team whose request it is, which only the server can find out.
 _TAKE_OVER = "take_over"  # HTTP is over, as for a WebSocket.
 _BYTES = "bytes"  # What goes either way after that.
 _END = "end"  # Without this, the client's connection is cut.
@@ -81,12 +82,14 @@ async def forward(sock: socket.socket, scope: Scope, receive: Receive, send: Sen
     link.post({**plain, "state": {"target": state["target"]}})
     connection.lost.add_done_callback(link.abort)
     try:
-        with contextlib.suppress(OSError):
+        with contextlib.suppress(OSError), contextlib.ExitStack() as uses:
             while message := await link.read():
                 if (kind := message["type"]) == _END:
                     return
                 if kind == _PULL:
                     pulls[message["of"]] = asyncio.create_task(pull(message["of"]))
+                elif kind == _USE:
+                    uses.enter_context(connection.used_by(message["team"]))
                 elif kind == _TAKE_OVER:
                     client = connection.take_over()
                 elif client:
@@ -117,6 +120,7 @@ class _Forwarded(Stream):
         self._link, self._scope, self.abort = link, scope, link.abort
         self.lost: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._pulled: dict[str, asyncio.Future[Message]] = {}
+        self._occupancy = budget.Occupancy(link.abort, (scope["client"] or [""])[0])
         scope["state"]["connection"] = self
 
     async def run(self, app: ASGIApp) -> None:
@@ -128,6 +132,11 @@ class _Forwarded(Stream):
             log.exception("A request failed")
         finally:
             listening.cancel()
+            self._occupancy.close()
+
+    def used_by(self, team: str) -> contextlib.AbstractContextManager[None]:
+        self._link.post({"type": _USE, "team": team})
+        return self._occupancy.used_by(team)
 
     def take_over(self) -> Self:
         self._link.post({"type": _TAKE_OVER})

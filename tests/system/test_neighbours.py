@@ -1,8 +1,10 @@
 """Whatever one team does, another is served. The benchmark `teams` times the same in full."""
 
 import contextlib
+import http.client
 import os
 import re
+import select
 import socket
 from pathlib import Path
 
@@ -128,6 +130,37 @@ def test_idle_connections_make_way(server, quiet):
     finally:
         for each in idle:
             each.close()
+
+
+OPENINGS = {
+    "nothing": "",
+    "half a handshake": "\x16",
+    "HTTP/2": "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n",
+    "no key": "GET /health HTTP/1.1\r\nHost: a\r\n\r\n",
+    "a wrong key": "GET /sandboxes HTTP/1.1\r\nHost: a\r\nX-API-Key: junk\r\n\r\n",
+    "another team's key": "GET /sandboxes HTTP/1.1\r\nHost: a\r\nX-API-Key: {key}\r\n\r\n",
+}
+
+
+@pytest.mark.parametrize("opening", OPENINGS)
+def test_a_flood_of_connections_closes_only_its_own(server, key, quiet, opening):
+    def ask():
+        kept.request("GET", f"/sandboxes/{quiet.sandbox_id}", headers=own_key)
+        assert quiet.sandbox_id.encode() in kept.getresponse().read()
+
+    own_key = {"X-API-Key": server.env["E2B_API_KEY"]}
+    with contextlib.ExitStack() as held:
+        kept = http.client.HTTPConnection("127.0.0.1", server.port)
+        held.callback(kept.close)
+        ask()
+        flood = select.poll()
+        for _ in range(DESCRIPTORS // 4 * (processes := len(server.data_worker_pids()) or 1)):
+            each = held.enter_context(socket.create_connection(("127.0.0.1", server.port)))
+            each.sendall(OPENINGS[opening].format(key=key).encode())
+            flood.register(each, select.POLLRDHUP)
+        surplus = (DESCRIPTORS // 4 - DESCRIPTORS // 5) * processes
+        eventually(lambda: len(flood.poll(0)) >= surplus, 30)  # Sooner than any would time out.
+        ask()
 
 
 def test_the_last_places_are_for_other_teams(server, key, quiet):

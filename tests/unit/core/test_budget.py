@@ -143,6 +143,25 @@ async def test_only_a_stranger_who_is_refused_again_and_again_is_slowed(who, ref
     assert bool(await as_team(who, count_those_that_wait())) == is_slowed
 
 
+def test_whoever_has_the_most_idle_connections_loses_the_oldest_that_is_not_in_use(monkeypatch):
+    def connect(name, team):
+        with (each := budget.Occupancy(lambda: cut.append(name), "192.0.2.1")).used_by(team):
+            return each
+
+    monkeypatch.setattr(budget, "idle_connections", budget.IdleConnections(4))
+    cut = []
+    connect("quiet", "a")
+    busy, closed = connect("busy", "b"), connect("closed", "b")
+    with closed.used_by("b"):
+        closed.close()
+    with busy.used_by("b"):
+        with busy.used_by("b"):  # As a second stream of HTTP/2 does.
+            pass
+        for number in range(5):
+            connect(number, "b")
+    assert cut == [0, 1, 2]
+
+
 async def test_a_call_to_a_thread_that_does_not_return_stops_no_other_team():
     scheduler.install()
     threads, has_worked = Threads(1, "test"), threading.Event()
