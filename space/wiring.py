@@ -1,7 +1,6 @@
 """The one place where the parts in `core` are wired together, for a single server or a node."""
 
 import asyncio
-import concurrent.futures
 import contextlib
 import functools
 import logging
@@ -36,6 +35,7 @@ from core.console.site import Console
 from core.host import periodic
 from core.host.periodic import Job, in_bulk
 from core.host.precedence import Precedence
+from core.host.shares import SharedExecutor
 from core.machines.admission import Admission
 from core.machines.checkpoints.boot_cache import BootCache
 from core.machines.checkpoints.objects import ObjectStore
@@ -110,8 +110,7 @@ class Cluster(NamedTuple):
 async def connect(
     host: Host, database: Database, clock: Clock, credentials: Credentials, cluster: Cluster | None
 ) -> Parts:
-    threads = concurrent.futures.ThreadPoolExecutor(_BLOCKING_THREADS)
-    asyncio.get_running_loop().set_default_executor(threads)
+    asyncio.get_running_loop().set_default_executor(SharedExecutor(_BLOCKING_THREADS))
     settings, images, node_id = host.settings, host.images, cluster.node_id if cluster else None
     parts, keyring = of_records(settings, database, clock, credentials), credentials.keyring
     add = parts.add

@@ -9,9 +9,10 @@ import asyncio
 import collections
 import concurrent.futures
 import contextlib
+import functools
 import time
 from collections.abc import Callable
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
 from core.host import precedence, scheduler
 from core.model.errors import Exhausted
@@ -37,10 +38,14 @@ class Share:
         (holding := Holding(self, scheduler.team())).grow_to(amount)
         return holding
 
+    def must_wait(self) -> bool:
+        return (team := scheduler.team()) in self._waiting or not self.allows(team, 1)
+
     async def wait(self) -> "Holding":
         """Takes one, as soon as the team may have it."""
-        if (team := scheduler.team()) not in self._waiting and self.allows(team, 1):
+        if not self.must_wait():
             return self.take()
+        team = scheduler.team()
         self._waiting.setdefault(team, collections.deque()).append(turn := scheduler.Turn())
         try:
             await turn
@@ -131,6 +136,32 @@ class Threads:
 
     def shut_down(self) -> None:
         self._pool.shutdown()
+
+
+class SharedExecutor(concurrent.futures.ThreadPoolExecutor):
+    """A loop's default executor, in which no team's `asyncio.to_thread` takes every thread."""
+
+    def __init__(self, count: int) -> None:
+        super().__init__(count)
+        self._share, self._loop = Share(count), asyncio.get_running_loop()
+
+    def submit(self, work: Callable[..., T], /, *arguments: Any, **options: Any) -> Any:
+        """Only the loop calls this, and it accepts its own kind of future too."""
+        call = functools.partial(work, *arguments, **options)
+        if self._share.must_wait():
+            return asyncio.create_task(self._run_in_turn(call))
+        return self._start(call, self._share.take())
+
+    async def _run_in_turn(self, call: Callable[[], T]) -> T:
+        return await asyncio.wrap_future(self._start(call, await self._share.wait()))
+
+    def _start(self, call: Callable[[], T], holding: Holding) -> concurrent.futures.Future[T]:
+        def release(_: object) -> None:
+            with contextlib.suppress(RuntimeError):  # The loop has closed.
+                self._loop.call_soon_threadsafe(holding.release)
+
+        (running := super().submit(call)).add_done_callback(release)
+        return running
 
 
 class TokenBucket:

@@ -27,6 +27,7 @@ calls = Share(_DESCRIPTORS // 10, "your team has its share of API requests under
 
 input_bytes = Share(320 * _MIB, "too much input is waiting to be read: send it in smaller pieces")
 output_bytes = Share(160 * _MIB)  # Output that is kept for readers who may return.
+searches = Share(8)  # Of all sandboxes, for a credential that does not name its own.
 webhook_rounds = Share(32)  # Each is a handful of requests to one webhook.
 
 REFUSALS_PER_SECOND, REFUSAL_BURST = 10, 100
@@ -74,22 +75,24 @@ class IdleConnections:
 
 
 class Occupancy:
-    """Counts one connection as idle between its uses, against the team that last used it."""
+    """Counts one connection as idle between its uses, against the last team to be known on it."""
 
     def __init__(self, cut: Cut, address: str) -> None:
         self._cut, self._uses, self._is_open = cut, 0, True
-        idle_connections.add(cut, stranger(address))
+        self._owner = stranger(address)
+        idle_connections.add(cut, self._owner)
 
     @contextlib.contextmanager
     def used_by(self, team: str) -> Iterator[None]:
-        self._uses += 1
+        """`team` is empty if the request has shown no credential."""
+        self._uses, self._owner = self._uses + 1, team or self._owner
         idle_connections.discard(self._cut)
         try:
             yield
         finally:
             self._uses -= 1
             if self._is_open and not self._uses:
-                idle_connections.add(self._cut, team)
+                idle_connections.add(self._cut, self._owner)
 
     def close(self) -> None:
         self._is_open = False

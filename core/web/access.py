@@ -49,12 +49,14 @@ def begin_as_a_stranger(request: Request) -> None:
 
 
 @contextlib.asynccontextmanager
-async def charged(request: Request, team_id: str, share: Share) -> AsyncIterator[None]:
+async def charged(request: Request, caller: Caller, share: Share) -> AsyncIterator[None]:
     """Takes the request's place, its time and its body from a team's budget, if it has a team."""
-    scheduler.act_for(team_id or scheduler.team())
+    scheduler.act_for(caller.team_id or scheduler.team())
+    # A team pays for the visitors to its ports, but their connections must not count as its own.
+    owner = scheduler.team() if caller.key_id else ""
     with (
         share.take(),
-        request.state.connection.used_by(scheduler.team()),
+        request.state.connection.used_by(owner),
         budget.input_bytes.take(0) as request.state.input,
     ):
         await scheduler.take_turn()
@@ -67,7 +69,7 @@ async def serving(
 ) -> AsyncIterator[None]:
     """Like `charged`. In addition, `http.while_connected` ends if the caller's key is revoked."""
     with credentials.watching(caller) as request.state.revoked:
-        async with charged(request, caller.team_id, share):
+        async with charged(request, caller, share):
             yield
 
 

@@ -88,7 +88,7 @@ class Api(abc.ABC):
         # A team that has withdrawn its data key can still clean up. And an operator who replaces
         # their own key must get the answer.
         if request.method == "DELETE" or not caller.team_id:
-            return access.charged(request, caller.team_id, budget.calls)
+            return access.charged(request, caller, budget.calls)
         return access.serving(self.credentials, request, caller, budget.calls)
 
     async def _call(

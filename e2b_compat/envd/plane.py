@@ -74,9 +74,9 @@ class EnvdPlane:
         request = exchange.request
         try:
             # After `Sandbox.connect(id)`, the Python SDK 2.21 sends only the sandbox's token.
-            if sandbox_id is None and (token := request.headers.get("x-access-token")):
+            if sandbox_id is None and request.headers.get("x-access-token"):
                 everyone = self._traffic.all_reachable
-                sandbox_id = await signatures.holder_of(token, self._credentials, everyone) or ""
+                sandbox_id = await signatures.holder_of(request, self._credentials, everyone) or ""
                 if not sandbox_id:  # Its refusal will say that the sandbox is gone, not 401.
                     await budget.slow_a_flood_of_junk()
             await self._route(exchange, sandbox_id)
@@ -135,14 +135,11 @@ class EnvdPlane:
             raise
 
     async def _check_token(self, request: Request, sandbox_id: str | None) -> tuple[str, Caller]:
-        async def candidates() -> list[tuple[str, str]]:
-            if sandbox_id:
-                return [(sandbox_id, self._traffic.reachable(sandbox_id).team_id)]
-            return await self._traffic.all_reachable()
-
         token = request.headers.get("x-access-token", "")
         if not token and signatures.is_signed(request):
-            sandbox_id, token = await signatures.signer_of(request, self._credentials, candidates)
+            named = sandbox_id and (sandbox_id, self._traffic.reachable(sandbox_id).team_id)
+            among = named or self._traffic.all_reachable
+            sandbox_id, token = await signatures.signer_of(request, self._credentials, among)
         if sandbox_id is None:
             raise _NoToken("the request has neither a sandbox's token nor a signature")
         team_id = self._traffic.reachable(sandbox_id).team_id

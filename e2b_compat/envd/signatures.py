@@ -6,16 +6,18 @@ import contextlib
 import hashlib
 import hmac
 import time
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
 
 from starlette.requests import Request
 
 from core.model import tokens
 from core.model.errors import Unauthorized, Unavailable
+from core.teams import budget
 from core.teams.credentials import Credentials
-from core.web.http import parse_integer
+from core.web.http import parse_integer, while_connected
 
-Candidates = Callable[[], Awaitable[Iterable[tuple[str, str]]]]  # Sandboxes' ids and their teams'.
+Owned = tuple[str, str]  # A sandbox's id, and its team's.
+Everyone = Callable[[], Awaitable[Iterable[Owned]]]
 Found = tuple[str, str]  # A sandbox's id, and one of its tokens.
 
 _TRIES_PER_STEP = 50
@@ -25,19 +27,21 @@ def is_signed(request: Request) -> bool:
     return request.scope["path"] == "/files" and "signature" in request.query_params
 
 
-async def holder_of(token: str, credentials: Credentials, candidates: Candidates) -> str | None:
-    if not credentials.may_be_shared(token):
+async def holder_of(request: Request, credentials: Credentials, everyone: Everyone) -> str | None:
+    if not credentials.may_be_shared(token := request.headers["x-access-token"]):
         return tokens.sandbox_in(token)
-    known = credentials.access_tokens(await candidates())
-    found = await _search(known, lambda each: tokens.matches(token, each))
+    async with _candidates(request, everyone) as candidates:
+        known = credentials.access_tokens(candidates)
+        found = await _search(known, lambda each: tokens.matches(token, each))
     return found[0] if found else None
 
 
-async def signer_of(request: Request, credentials: Credentials, candidates: Candidates) -> Found:
+async def signer_of(request: Request, credentials: Credentials, among: Owned | Everyone) -> Found:
     async def search() -> Found:
         operation = "write" if request.method == "POST" else "read"
-        known = credentials.access_tokens(await candidates())
-        return await signer(request.query_params, operation, known, time.time())
+        async with _candidates(request, among) as candidates:
+            known = credentials.access_tokens(candidates)
+            return await signer(request.query_params, operation, known, time.time())
 
     with contextlib.suppress(Unauthorized):
         return await search()
@@ -71,6 +75,17 @@ async def signer(
     if expiry is not None and expiry < now:
         raise Unauthorized("signature is already expired")
     return found
+
+
+@contextlib.asynccontextmanager
+async def _candidates(request: Request, among: Owned | Everyone) -> AsyncIterator[Iterable[Owned]]:
+    """A list of all sandboxes is large, so few requests have one at once."""
+    if not callable(among):
+        yield [among]
+        return
+    async with while_connected(request):
+        with await budget.searches.wait():
+            yield await among()
 
 
 async def _search(known: Iterable[Found], fits: Callable[[str], bool]) -> Found | None:

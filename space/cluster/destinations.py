@@ -13,12 +13,12 @@ from starlette.requests import Request
 from core.attachments.volumes.model import MAX_MOUNTS, Volume, mounts_in
 from core.attachments.volumes.records import VolumeRecords
 from core.host import scheduler
-from core.model.errors import Unavailable
+from core.model.errors import SpaceError, Unavailable
 from core.sandboxes.cluster.directory import Directory, Want
 from core.sandboxes.cluster.members import Member
 from core.sandboxes.cluster.watch import Watch
 from core.teams import budget
-from core.teams.credentials import Credentials
+from core.teams.credentials import Caller, Credentials
 from core.templates.base import BASE
 from core.web import http
 from core.web.routing import Match, Placement, To, Who
@@ -71,11 +71,31 @@ class Destinations:
                 return Plan(functools.partial(self._for_sandbox, sandbox_id, may_start), body)
         return Plan(self._any, body)
 
-    async def of_traffic(self, request: Request) -> Plan:
+    async def sandbox_of(self, request: Request) -> str | None:
+        """A request for envd may carry only a token or a signed URL."""
+        (port, sandbox_id), everyone = addressee(request), self._directory.all_reachable
+        if sandbox_id or port != ENVD_PORT:
+            return sandbox_id
+        if request.headers.get("x-access-token"):
+            return await signatures.holder_of(request, self._credentials, everyone)
+        if signatures.is_signed(request):
+            return (await signatures.signer_of(request, self._credentials, everyone))[0]
+        return None
+
+    async def caller_of(self, request: Request, sandbox_id: str | None) -> Caller:
+        """Only for the budget, since the node decides who gets in.
+
+        It has no team until this replica has looked the sandbox up.
+        """
+        visitor = Caller(self._teams.get(sandbox_id or "", ""))
+        if sandbox_id and visitor.team_id and (token := request.headers.get("x-access-token")):
+            with contextlib.suppress(SpaceError):
+                found = self._credentials.of_token("access", sandbox_id, visitor.team_id, token)
+                return await found or visitor
+        return visitor
+
+    async def of_traffic(self, request: Request, sandbox_id: str | None) -> Plan:
         """A request that names no sandbox goes to any node, which explains what is wrong."""
-        port, sandbox_id = addressee(request)
-        if port == ENVD_PORT:
-            sandbox_id = sandbox_id or await self._identify(request)
         choose = functools.partial(self._for_traffic, sandbox_id) if sandbox_id else self._any
         return Plan(choose, await _small_body(request), sandbox_id)
 
@@ -85,10 +105,6 @@ class Destinations:
     async def owners(self, sandbox_ids: Collection[str]) -> list[Member]:
         found = [await self._watch.find(each) for each in await self._directory.owners(sandbox_ids)]
         return list(filter(None, found))
-
-    def team_of(self, sandbox_id: str | None) -> str:
-        """Empty until this replica has looked the sandbox up."""
-        return self._teams.get(sandbox_id or "", "")
 
     def must_guess(self, sandbox_id: str) -> bool:
         """While the database is down, traffic is offered to each node in turn."""
@@ -148,10 +164,8 @@ class Destinations:
         if node_id:
             self.remember(sandbox_id, node_id)
             self._teams[sandbox_id] = team_id
-            if (
-                scheduler.team() in budget.STRANGERS
-            ):  # As the next request to it will from the start.
-                scheduler.act_for(team_id)
+            if scheduler.team() in budget.STRANGERS:
+                scheduler.act_for(team_id)  # As the next request to it will from the start.
             return await self._watch.find(node_id)
         if not (want and (wakes or may_start)):
             return await self._any(tried)
@@ -160,15 +174,6 @@ class Destinations:
 
     def _untried(self, tried: Tried) -> list[Member]:
         return [member for member in self._watch.ready() if member.id not in tried]
-
-    async def _identify(self, request: Request) -> str | None:
-        """Finds the sandbox of a request that carries only a token or a signed URL."""
-        everyone = self._directory.all_reachable
-        if token := request.headers.get("x-access-token"):
-            return await signatures.holder_of(token, self._credentials, everyone)
-        if signatures.is_signed(request):
-            return (await signatures.signer_of(request, self._credentials, everyone))[0]
-        return None
 
 
 async def _small_body(request: Request) -> bytes | None:

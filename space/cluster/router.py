@@ -16,6 +16,7 @@ from core.network.messages import Peer, values, without
 from core.sandboxes.cluster.members import Member
 from core.sandboxes.cluster.watch import Watch
 from core.teams import budget
+from core.teams.credentials import Caller
 from core.web import access, http
 from core.web.dispatch import Api
 from core.web.relay import Relay, is_http2, onward_head, onward_headers
@@ -68,13 +69,15 @@ class Router:
         """Returns the replica's own response, or None once a node's has been passed on."""
         request, destinations = relay.request, self._destinations
         if api is None:
-            plan = await destinations.of_traffic(request)
-            team_id = destinations.team_of(plan.sandbox_id)
-            async with access.charged(request, team_id, budget.streams):
+            sandbox_id = await destinations.sandbox_of(request)
+            caller = await destinations.caller_of(request, sandbox_id)
+            async with access.charged(request, caller, budget.streams):
+                plan = await destinations.of_traffic(request, sandbox_id)
                 return await self._forward(relay, plan)
         if (match := api.find(request)) is None:
             # During an upgrade, a node may have a route that this replica does not.
-            return await self._forward(relay, await destinations.anywhere(request))
+            async with access.charged(request, Caller(""), budget.calls):
+                return await self._forward(relay, await destinations.anywhere(request))
         route = match.route
         caller = await api.admit(route, request)
         if route.to is To.REPLICA:
@@ -82,7 +85,7 @@ class Router:
                 raise Unavailable("no node is ready")
             answer: Response = await route.handler()
             return answer
-        async with access.charged(request, caller.team_id, budget.calls):
+        async with access.charged(request, caller, budget.calls):
             plan = await destinations.of_route(request, match, caller.team_id)
             if isinstance(route.to, EachOwner):
                 return await self._gather(request, plan, route.to)
@@ -150,7 +153,7 @@ async def _ask(
     """Sends the request. A body that cannot be sent twice waits until the node asks for it."""
     headers = onward_headers(request, without(request.headers.raw, SCHEME, GUESS, b"host"))
     headers.append((b"host", request.headers.get("host", "").encode("latin-1")))
-    if request.client and not plan.sandbox_id and not values(headers, b"x-forwarded-for"):
+    if request.client and not plan.sandbox_id:
         headers.append((b"x-forwarded-for", request.client.host.encode()))
     headers.append((SCHEME, request.scope["scheme"].encode()))
     if is_guess:

@@ -24,7 +24,8 @@ async def serving(settings: Settings, reports: Mapping[str, Report]) -> AsyncIte
             if scope["path"] == "/health":
                 response = json_response({"status": "ok"})
             elif report := reports.get(scope["path"]):
-                response = await report()
+                with scope["state"]["connection"].used_by("(status)"):
+                    response = await report()
             else:
                 raise NotFound(f"this port has: {', '.join(['/health', *reports])}")
         except SpaceError as error:

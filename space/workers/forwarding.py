@@ -13,6 +13,7 @@ from typing import Any, Self
 import msgspec
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from core.host import scheduler
 from core.network.streams import Stream, cancel_all
 from core.teams import budget
 
@@ -61,6 +62,11 @@ class _Link:
         self._writer.transport.abort()
 
 
+def unpaced(team: str) -> str:
+    """Whom a worker acts for as it forwards. The server paces the request, and once is enough."""
+    return f"{team}, forwarded"
+
+
 async def forward(sock: socket.socket, scope: Scope, receive: Receive, send: Send) -> None:
     """The worker's end."""
     link, state = await _Link.on(sock), scope["state"]
@@ -89,6 +95,7 @@ async def forward(sock: socket.socket, scope: Scope, receive: Receive, send: Sen
                 if kind == _PULL:
                     pulls[message["of"]] = asyncio.create_task(pull(message["of"]))
                 elif kind == _USE:
+                    scheduler.act_for(unpaced(message["payer"]))
                     uses.enter_context(connection.used_by(message["team"]))
                 elif kind == _TAKE_OVER:
                     client = connection.take_over()
@@ -135,7 +142,7 @@ class _Forwarded(Stream):
             self._occupancy.close()
 
     def used_by(self, team: str) -> contextlib.AbstractContextManager[None]:
-        self._link.post({"type": _USE, "team": team})
+        self._link.post({"type": _USE, "team": team, "payer": scheduler.team()})
         return self._occupancy.used_by(team)
 
     def take_over(self) -> Self:

@@ -61,9 +61,8 @@ class _Worker:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         own_scope = links.as_the_client_sent_it(scope) if self._start.node_id else scope
         guest_port, sandbox_id = addressee(request := Request(own_scope, receive))
-        # Only the server finds out whose a forwarded request is, so only it may pace one.
         access.begin_as_a_stranger(request)
-        scheduler.act_for(f"{scheduler.team()}, forwarded")
+        scheduler.act_for(forwarding.unpaced(scheduler.team()))
         if sandbox_id and (loan := await self._borrow(sandbox_id)):
             access.begin_as_a_stranger(request)
             plane = DataPlane(loan, self._credentials, loan.measure, self._services)

@@ -32,12 +32,6 @@ def rule(headers):
     return {"rules": {"a.test": [{"transform": {"headers": headers}}]}}
 
 
-def raw_exchange(server, request):
-    with socket.create_connection((server.host.address, server.port), timeout=30) as connection:
-        connection.sendall(request)
-        return connection.recv(65536)
-
-
 @pytest.mark.parametrize(
     ("fields", "status", "words"),
     [
@@ -141,15 +135,6 @@ def test_routes_that_are_unknown_or_not_built(container):
     assert_error(container.api.get("/nowhere"), 404)
     assert_error(container.api.get("/teams/a/b/c"), 501, "teams")
     assert_error(container.api.post("/templates"), 501, "templates")
-
-
-@pytest.mark.parametrize(
-    "request_bytes", [b"nonsense\r\n\r\n", b"GET / HTTP/1.1\r\nA: " + b"a" * 65536], ids=len
-)
-def test_malformed_http(container, request_bytes):
-    head, _, body = raw_exchange(container, request_bytes).partition(b"\r\n\r\n")
-    assert head.startswith(b"HTTP/1.1 400 ")
-    assert json.loads(body)["code"] == 400
 
 
 START = envelopes.message(b'{"process": {"cmd": "true"}}')

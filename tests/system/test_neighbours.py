@@ -137,7 +137,9 @@ OPENINGS = {
     "half a handshake": "\x16",
     "HTTP/2": "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n",
     "no key": "GET /health HTTP/1.1\r\nHost: a\r\n\r\n",
-    "a wrong key": "GET /sandboxes HTTP/1.1\r\nHost: a\r\nX-API-Key: junk\r\n\r\n",
+    "a visit to its port": "GET / HTTP/1.1\r\nHost: 8000-{sandbox}.localhost\r\n\r\n",
+    "a wrong signature": "GET /files?signature=junk HTTP/1.1\r\nHost: a\r\n\r\n",
+    "wrong keys": "GET /sandboxes HTTP/1.1\r\nHost: a\r\nX-API-Key: junk\r\n\r\n" * 2,
     "another team's key": "GET /sandboxes HTTP/1.1\r\nHost: a\r\nX-API-Key: {key}\r\n\r\n",
 }
 
@@ -156,7 +158,7 @@ def test_a_flood_of_connections_closes_only_its_own(server, key, quiet, opening)
         flood = select.poll()
         for _ in range(DESCRIPTORS // 4 * (processes := len(server.data_worker_pids()) or 1)):
             each = held.enter_context(socket.create_connection(("127.0.0.1", server.port)))
-            each.sendall(OPENINGS[opening].format(key=key).encode())
+            each.sendall(OPENINGS[opening].format(key=key, sandbox=quiet.sandbox_id).encode())
             flood.register(each, select.POLLRDHUP)
         surplus = (DESCRIPTORS // 4 - DESCRIPTORS // 5) * processes
         eventually(lambda: len(flood.poll(0)) >= surplus, 30)  # Sooner than any would time out.

@@ -4,6 +4,7 @@ import concurrent.futures
 import contextlib
 import hashlib
 import random
+import socket
 import types
 from pathlib import Path
 
@@ -181,6 +182,22 @@ def test_a_writer_that_no_cap_stops_is_held_and_still_expires(small, pair):
         eventually(lambda: small.host.run(f"test -e {small.store}/*/{pair.a.sandbox_id}")[0], LONG)
     eventually(lambda: disks.used_mb(small.host, small.store) < IDLE_MB, 60)
     carries_on(small, pair.b, contents)
+
+
+def test_uploads_that_only_trickle_take_no_room_from_others(small, pair, create):
+    target = f"/v1/volumes/{(files := Files(small)).name}/content?path="
+    head = f"Host: a\r\nX-API-Key: {small.env['E2B_API_KEY']}\r\nContent-Length: 2\r\n\r\n"
+    with contextlib.ExitStack() as held:
+        address = small.host.address, small.port
+        uploads = [held.enter_context(socket.create_connection(address, 240)) for _ in range(100)]
+        for number, each in enumerate(uploads):
+            each.sendall(f"PUT {target}{number} HTTP/1.1\r\n{head}a".encode())
+        check_on_disk(other := create(small, api_key=small.other_team), upload_ten(other, "new"))
+        for each in uploads:
+            each.sendall(b"b")
+        assert {each.recv(11) for each in uploads} == {b"HTTP/1.1 20"}
+    assert files.read_file("/99") == "ab"
+    assert small.api.delete(f"/v1/volumes/{files.name}").is_success
 
 
 def test_deleted_files_give_their_room_back(small, pair):

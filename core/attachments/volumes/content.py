@@ -24,7 +24,7 @@ T = TypeVar("T")
 MAX_DEPTH = 10
 _THREADS = 16
 _CHUNK, _ENTRIES_PER_STEP = 256 * 1024, 100
-_RESERVATION = 32 * 2**20  # An upload reserves the host's room this much at a time.
+_MOST_RESERVED = 32 * 2**20
 _FULL = errors.DiskFull, "cannot be written: the volume, or the host's disk, is full"
 _ERRORS: dict[int | None, tuple[type[errors.SpaceError], str]] = {
     errno.ENOENT: (errors.NotFound, "was not found"),
@@ -115,6 +115,7 @@ class Content:
                 yield chunk
 
     async def _fill(self, file: io.FileIO, body: AsyncIterable[bytes]) -> None:
+        """Reserves no more of the host's room than it has written, or a trickle could hold all."""
         left = 0
 
         def write(chunk: bytes) -> None:
@@ -122,7 +123,7 @@ class Content:
             if len(chunk) > left:
                 os.fdatasync(file)  # The store counts what has reached it.
                 reservation.close()
-                left = max(len(chunk), _RESERVATION)
+                left = max(len(chunk), min(file.tell(), _MOST_RESERVED))
                 reservation.enter_context(self._store.room.reserved(left, "the upload"))
             left, rest = left - len(chunk), memoryview(chunk)
             while rest:

@@ -61,7 +61,7 @@ class SharedVolumeStore(VolumeStore):
         disk = self._home(volume.id) / DISK
         try:
             if volume.stored is None:
-                await asyncio.to_thread(self._make, volume)
+                await self._make(volume)
                 return False
             if not await asyncio.to_thread(self._sent(volume).exists):
                 await self._download(volume, volume.stored)

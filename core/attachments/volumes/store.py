@@ -19,6 +19,7 @@ from core.attachments.volumes.model import Volume
 from core.attachments.volumes.records import VolumeRecords
 from core.host import files
 from core.host.periodic import Job, repeat, to_its_end
+from core.host.shares import Share
 from core.machines.checkpoints.checkpoint import DISK
 from core.model.errors import Elsewhere, HostError, KeyWithdrawn, NotFound, SpaceError
 from core.network.streams import cancel_all
@@ -27,7 +28,7 @@ from core.storage.store import VOLUMES, Store, clone
 log = logging.getLogger(__name__)
 
 FLUSH_SECONDS = 15
-_ROOM_TO_MAKE = 64 * 2**20
+_ROOM_TO_MAKE, _MADE_AT_ONCE = 64 * 2**20, 4
 
 
 @dataclasses.dataclass
@@ -48,6 +49,7 @@ class VolumeStore:
         self._directory = store.directory(VOLUMES)
         self._open: dict[str, _Open] = {}
         self._users: collections.Counter[str] = collections.Counter()
+        self._making = Share(_MADE_AT_ONCE)
         self._locks = weakref.WeakValueDictionary[str, asyncio.Lock]()
 
     def jobs(self) -> list[Job]:
@@ -190,22 +192,26 @@ class VolumeStore:
                 if home.name not in self._open and not (found and self._keeps(found[0], age)):
                     await asyncio.to_thread(files.remove_tree, home)
 
-    def _make(self, volume: Volume) -> None:
-        """Makes a new volume's image, unless it is there already. Blocks."""
-        if (disk := self._home(volume.id) / DISK).exists():
+    async def _make(self, volume: Volume) -> None:
+        """Makes a new volume's image, unless it is there already."""
+        if await asyncio.to_thread((disk := self._home(volume.id) / DISK).exists):
             return
         if volume.revision:
             raise HostError(f"{disk} is missing. Restore it from a backup, or delete the volume.")
+        with await self._making.wait():
+            await asyncio.to_thread(self._make_image, disk, volume.size_mb)
+
+    def _make_image(self, disk: Path, size_mb: int) -> None:
         with self.room.reserved(_ROOM_TO_MAKE, "a new volume"), files.full_disk_named():
             disk.parent.mkdir(mode=0o700, exist_ok=True)
             files.sync(self._directory)
-            image.make(disk, volume.size_mb)
+            image.make(disk, size_mb)
 
     # What differs in a cluster
 
     async def _prepare(self, volume: Volume) -> bool:
         """Puts the volume's image in its place. Returns whether no flush of it is owed."""
-        await asyncio.to_thread(self._make, volume)
+        await self._make(volume)
         return False
 
     async def _check_held(self, volume_id: str) -> None:

@@ -13,6 +13,7 @@ from core.guest.agent import wire
 from core.guest.client import PROTOCOLS
 from core.guest.model import Command
 from core.host import ext4, files, linux, progress
+from core.host.shares import Share
 from core.machines.allocation import Allocation
 from core.machines.checkpoints import checkpoint
 from core.machines.checkpoints.boot_cache import BootCache
@@ -57,7 +58,7 @@ class FirecrackerRuntime:
             *(artifact.digest for artifact in boot_files),
             *(self._cpu_model, linux.cpuinfo()["flags"], platform.release(), self._arguments),
         ]
-        self._preparing = asyncio.Semaphore(2)
+        self._preparing = Share(3)  # Two first boots for one team, and one for any other.
 
     async def prepare(self, template: Template, size: Size) -> Checkpoint:
         recipe = [*self.recipe, template.image.digest, dataclasses.asdict(size)]
@@ -122,18 +123,17 @@ class FirecrackerRuntime:
     async def _make_boot_checkpoint(self, path: Path, template: Template, size: Size) -> None:
         title = f"Booting {template.id} once, with {size.cpus} CPUs and {size.memory_mb} MiB"
         allocation = Allocation(f"boot{path.name}", self._store)
-        async with self._preparing:
-            with progress.step(title):
-                try:
-                    disk = await asyncio.to_thread(self._first_disk, allocation, template, size)
-                    vm = await self.launch(allocation, disk.manifest, size)
-                    with contextlib.closing(vm):
-                        await self._warm_up(vm, template)
-                    await vm.halt()
-                    await vm.dump_memory(size)
-                    await asyncio.to_thread(allocation.save, path, memory=True)
-                finally:
-                    await asyncio.to_thread(allocation.remove)
+        with await self._preparing.wait(), progress.step(title):
+            try:
+                disk = await asyncio.to_thread(self._first_disk, allocation, template, size)
+                vm = await self.launch(allocation, disk.manifest, size)
+                with contextlib.closing(vm):
+                    await self._warm_up(vm, template)
+                await vm.halt()
+                await vm.dump_memory(size)
+                await asyncio.to_thread(allocation.save, path, memory=True)
+            finally:
+                await asyncio.to_thread(allocation.remove)
 
     def _first_disk(self, allocation: Allocation, template: Template, size: Size) -> Checkpoint:
         allocation.directory.mkdir(mode=0o700, parents=True)

@@ -18,7 +18,7 @@ from hypothesis import strategies as st
 from core.host import precedence, scheduler
 from core.host.cgroups import FULL_WEIGHT
 from core.host.periodic import Coalesced
-from core.host.shares import Share, Threads
+from core.host.shares import Share, SharedExecutor, Threads
 from core.model.errors import Exhausted, NotFound
 from core.sandboxes.weights import giving_way, handicap, weight_for
 from core.teams import budget
@@ -81,6 +81,22 @@ async def test_those_who_wait_are_served_by_team_and_a_cancelled_one_holds_nothi
     await asyncio.gather(*tasks, return_exceptions=True)
     assert "".join(order) == "baaa"
     assert share.allows("c", 1)
+
+
+async def test_one_teams_blocking_calls_leave_threads_for_another():
+    asyncio.get_running_loop().set_default_executor(SharedExecutor(5))
+    gate, begun = threading.Event(), []
+
+    def block(number):
+        begun.append(number)
+        return gate.wait(30) and number
+
+    calls = [as_team("a", asyncio.to_thread(block, number)) for number in range(20)]
+    assert await as_team("b", asyncio.to_thread(len, "abc")) == 3
+    assert len(begun) <= 4
+    calls.pop().cancel()
+    gate.set()
+    assert await asyncio.gather(*calls) == sorted(begun) == list(range(19))
 
 
 async def test_a_crowd_of_tasks_does_not_hold_up_another_teams_steps():
@@ -150,7 +166,8 @@ def test_whoever_has_the_most_idle_connections_loses_the_oldest_that_is_not_in_u
 
     monkeypatch.setattr(budget, "idle_connections", budget.IdleConnections(4))
     cut = []
-    connect("quiet", "a")
+    with connect("quiet", "a").used_by(""):
+        pass
     busy, closed = connect("busy", "b"), connect("closed", "b")
     with closed.used_by("b"):
         closed.close()
