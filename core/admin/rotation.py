@@ -38,6 +38,7 @@ class Rotation:
     async def add_signing_key(self, purpose: Purpose) -> None:
         """For access tokens or identity tokens. Those that are already signed keep working."""
         self._check_upgraded()
+        await self._keyring.add(purpose, only_first=True)  # Identity's is made at its first use.
         await self._keyring.add(purpose)
 
     async def retire_signing_keys(self, purpose: Purpose) -> None:
@@ -132,7 +133,8 @@ class Rotation:
                 for table in _SEALED:
                     await self._reseal(table, key)
             with contextlib.suppress(IntegrityError):  # A slow writer has used an old key.
-                return await self._keyring.remove(old)
+                await self._keyring.remove(old)
+                return await self._database.empty_the_log()
         if old:
             raise Busy("A server is still using an old data key")
         return None

@@ -34,12 +34,15 @@ MAX_LISTING_BYTES = 256 * 1024 * 1024  # About a million files.
 _LONG_LISTING = "the listing is over the limit of 256 MiB: ask for less at once"
 _ITEMS_PER_STEP = 50
 _MOST_FREE_SPANS = 2**20
-_CLOCK_TOLERANCE = 0.2
+_CLOCK_TOLERANCE, _CLIENTS_HEAD_START = 0.2, 0.5
 _STREAMS: dict[Kind, Literal["stdout", "stderr", "terminal"]] = {
     Kind.STDOUT: "stdout",
     Kind.STDERR: "stderr",
     Kind.TERMINAL: "terminal",
 }
+
+
+_ReportFailure = Callable[[str, int | None, Sequence[str]], Awaitable[None]]  # A status, if known.
 
 
 class Guest:
@@ -48,7 +51,7 @@ class Guest:
         self._pool, self.tally = pool, pool.tally
         self._collecting: asyncio.Lock = sibling._collecting if sibling else asyncio.Lock()
         self.report: Callable[[str], None] = lambda _: None  # Logs each command's start and end.
-        self.report_failure: Callable[[str, int, Sequence[str]], Awaitable[None]] | None = None
+        self.report_failure: _ReportFailure | None = None
         self.report_oom_kills: Callable[[int], Awaitable[None]] | None = None
 
     # The sandbox as a whole
@@ -258,25 +261,40 @@ class Guest:
                     yield items[first : first + _ITEMS_PER_STEP]
 
     async def _follow(self, op: str, **arguments: Any) -> AsyncGenerator[model.ProcessEvent, None]:
-        async with self._pool.call(op, **arguments) as call:
-            pid = await call.expect(Kind.EVENT, model.Pid)
-            if op == "start":
-                self.report(f"Process {pid} started.")
-            yield model.Started(pid)
-            while (frame := await call.receive(timeout=None))[0] in _STREAMS:
-                yield model.Output(_STREAMS[frame[0]], frame[1])
-            if frame[0] is not Kind.DONE:
-                raise protocol_error(f"{frame[0].name} among a process's output")
-            ended = decode(frame[1], model.Ended)
+        began, pid, argv = time.monotonic(), None, arguments.get("argv", ())
+        try:
+            async with self._pool.call(op, **arguments) as call:
+                pid = await call.expect(Kind.EVENT, model.Pid)
+                if op == "start":
+                    self.report(f"Process {pid} started.")
+                yield model.Started(pid)
+                while (frame := await call.receive(timeout=None))[0] in _STREAMS:
+                    yield model.Output(_STREAMS[frame[0]], frame[1])
+                if frame[0] is not Kind.DONE:
+                    raise protocol_error(f"{frame[0].name} among a process's output")
+                ended = decode(frame[1], model.Ended)
+        except (asyncio.CancelledError, GeneratorExit):
+            # A client's clock starts first, so it gives up just before the agent ends the command.
+            if pid and (limit := arguments.get("lifetime")) and _is_nearly(limit, began):
+                message = f"Process {pid} had not ended when its timeout of {limit:g} s ran out."
+                await self._report_failure(message, None, argv)
+            raise
         if ended.out_of_memory:  # The cause goes into the log before its effect.
             with contextlib.suppress(SpaceError):  # The command's end matters more.
                 await self.collect_oom_kills()
         message = f"Process {pid} ended with status {ended.status}."
-        if ended.status and self.report_failure:
-            await self.report_failure(message, ended.status, arguments.get("argv", ()))
+        if ended.status:
+            cause = " Its timeout had run out." if ended.timed_out else ""
+            await self._report_failure(message + cause, ended.status, argv)
         else:
             self.report(message)
         yield ended
+
+    async def _report_failure(self, message: str, status: int | None, argv: Sequence[str]) -> None:
+        if self.report_failure:
+            await self.report_failure(message, status, argv)
+        else:
+            self.report(message)
 
     async def _read(self, user: str | None, path: str, part: slice) -> AsyncGenerator[Any, None]:
         arguments = {"user": user, "path": path, "start": part.start, "stop": part.stop}
@@ -291,6 +309,10 @@ class Guest:
                 yield chunk
             if promised not in (None, received):
                 raise protocol_error("a file's length differs from what was announced")
+
+
+def _is_nearly(seconds: float, since: float) -> bool:
+    return time.monotonic() - since > max(seconds - _CLIENTS_HEAD_START, seconds / 2)
 
 
 async def one_chunk(data: bytes) -> AsyncIterator[bytes]:

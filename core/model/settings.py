@@ -127,16 +127,16 @@ def count(low: int, high: int) -> Callable[[str], int]:
     return _quantity({"": 1}, low, high, f"write a whole number from {low} to {high}")
 
 
-def mebibytes(low: int) -> Callable[[str], int]:
+def mebibytes(low: int, most_tebibytes: int = 4) -> Callable[[str], int]:
     scales = {"m": 1, "g": 1024, "t": 1024**2}
     units = {unit + end: n for unit, n in scales.items() for end in ("", "b", "i", "ib")}
-    example = f"write a size from {low}MiB to 4TiB, such as 512MiB or 2GiB"
-    return _quantity({"": 1, **units}, low, 4 * 1024**2, example)
+    example = f"write a size from {low}MiB to {most_tebibytes}TiB, such as 512MiB or 2GiB"
+    return _quantity({"": 1, **units}, low, most_tebibytes * 1024**2, example)
 
 
 def _duration(low: int) -> Callable[[str], int]:
     units = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
-    example = f"write a duration from {low}s to 3650d, such as 90s, 30m or 24h"
+    example = f"write a duration from {low}s to 3650d, such as 90s, 30m, 24h or 90d"
     return _quantity(units, low, 3650 * 86400, example)
 
 

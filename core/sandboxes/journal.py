@@ -91,7 +91,7 @@ class Journal:
         self.backlog.add([{"team_id": team_id, "sandbox_id": sandbox_id, **line}], sandbox_id)
 
     async def note_failure(
-        self, team_id: str, sandbox_id: str, message: str, status: int, argv: Sequence[str]
+        self, team_id: str, sandbox_id: str, message: str, status: int | None, argv: Sequence[str]
     ) -> None:
         """The command's text is encrypted, since people put keys on command lines."""
         columns: dict[str, object] = {"kind": Kind.COMMAND_FAILED, "amount": status}

@@ -29,7 +29,7 @@ _SIZE = ("cpus", "memory_mb", "disk_mb")
 _APART = ("metadata", "defaults", "env", "attachments")  # A change of state leaves these alone.
 _BATCH_BYTES, _BATCH_SANDBOXES = 256 * 1024, 25
 _UNREAD = HostError("the sandbox's variables were not read with its record")
-_FROZEN_COUNT = ", and a container that is paused in memory counts as running"
+_FROZEN_COUNT = " (a container that is paused in memory counts as running)"
 _NEAR_THE_LIMIT = 2000  # More sandboxes than a team can add during one transaction.
 _TAKING_CPU = (State.STARTING, State.RUNNING, State.MOVING)
 

@@ -36,7 +36,7 @@ class StoredBytes:
         team = self._credentials.teams.get(team_id)
         if team and team.quota.stored_mb is not None:
             size = sum(each.size for each in await self._all(team_id))
-            team.quota.check(f", and has {size >> 20}", stored_mb=size >> 20)
+            team.quota.check(stored_mb=size >> 20)
 
     async def count(self) -> None:
         """Counts what is stored now for all the time since any process last did."""

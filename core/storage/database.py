@@ -42,6 +42,9 @@ class Database(Protocol):
     async def compact(self) -> None:
         """Clears the values that records used to have out of the file, where that is ours to do."""
 
+    async def empty_the_log(self) -> None:
+        """The quick part of `compact`, which is enough for what this release has written."""
+
     def close(self) -> None: ...
 
 

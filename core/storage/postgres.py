@@ -99,6 +99,8 @@ class Postgres:
     async def compact(self) -> None:
         """PostgreSQL's own vacuum does that."""
 
+    empty_the_log = compact
+
     def close(self) -> None:
         self._closing.set()
         self._threads.shut_down()

@@ -60,11 +60,11 @@ class Sqlite:
         return await self._readers.run(read)
 
     async def compact(self) -> None:
-        def compact() -> None:
-            for statement in ("VACUUM", "PRAGMA wal_checkpoint(TRUNCATE)"):
-                self._connection.connection.execute(statement)
+        await self._outside_a_transaction("VACUUM")
+        await self.empty_the_log()
 
-        await self._writer.run(compact)
+    async def empty_the_log(self) -> None:
+        await self._outside_a_transaction("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def close(self) -> None:
         self._writer.shut_down()
@@ -73,6 +73,9 @@ class Sqlite:
             db.close()
         self._connection.close()
         self._engine.dispose()
+
+    async def _outside_a_transaction(self, statement: str) -> None:
+        await self._writer.run(lambda: self._connection.connection.execute(statement).close())
 
     def _transact(self, transaction: Callable[[Connection], T], durably: bool = True) -> T:
         def attempt() -> T:

@@ -78,6 +78,8 @@ class Credentials:
         if tokens.matches(key, self.operator_key):
             scheduler.act_for(self.operator_id)
             return Caller("", self.operator_id, is_operator=True)
+        if key.startswith("space_"):
+            raise Unauthorized("Invalid API key. For the operator's own, run: space keys operator")
         if (info := self._by_hash.get(hashed)) is None:
             raise Unauthorized("Invalid API key. The operator can make one: space keys create")
         return self._admit(Caller(info.team_id, info.id, is_read_only=info.read_only))

@@ -48,7 +48,8 @@ class Quota(msgspec.Struct, frozen=True, omit_defaults=True):
         for name, total in wanted.items():
             if (most := getattr(self, name)) is not None and total > most:
                 kind = TeamFull if name in AT_ONCE else OverQuota
-                raise kind(f"your team may have {most} {_WORDS[name]}{remark}")
+                now = "has" if name == "stored_mb" else "would have"
+                raise kind(f"your team may have {most} {_WORDS[name]}, and {now} {total}{remark}")
 
 
 def of(db: Connection, team_id: str) -> Quota:

@@ -144,7 +144,8 @@ class Teams:
     async def revoke(self, key_id: str) -> KeyInfo:
         def revoke(db: Connection) -> KeyInfo:
             if not (row := db.execute(_KEYS.where(api_keys.c.id == key_id)).first()):
-                raise NotFound(f"No key has the id {key_id!r}. `space keys list` shows the ids.")
+                # It is not quoted, since it may be the key itself.
+                raise NotFound("No key has that id. `space keys list` shows the ids.")
             db.execute(api_keys.delete().where(api_keys.c.id == key_id))
             # Any of the tokens that name no key may have been given to this one.
             db.execute(teams.update().where(teams.c.id == row.team_id).values(shared_tokens=False))

@@ -7,7 +7,6 @@ from msgspec import Meta, field
 from core.attachments.egress.policy import Policy, SocksProxy
 from core.model.errors import InvalidRequest
 from core.model.sandbox import Ingress
-from core.secrets import placeholders
 from e2b_compat.bodies import Message, present
 
 
@@ -95,12 +94,10 @@ class Network(Egress):
         )
 
 
-def render(policy: Policy, ingress: Ingress) -> dict[str, object]:
+def render(policy: Policy, ingress: Ingress, *, read_only: bool) -> dict[str, object]:
     """Leaves out the proxy's password and CA, and any header with a randomised placeholder."""
-    rules = {
-        host: [{"transform": {"headers": placeholders.showable(headers)}}]
-        for host, headers in policy.rules.items()
-    }
+    shown = policy.shown_rules(read_only=read_only)
+    rules = {host: [{"transform": {"headers": headers}}] for host, headers in shown.items()}
     return present(
         allowOut=policy.allow or None,
         denyOut=policy.deny or None,

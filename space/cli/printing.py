@@ -1,6 +1,7 @@
 """Tables for people, and JSON for scripts."""
 
 import json
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Annotated, Any
 
@@ -38,3 +39,9 @@ def print_log(lines: Iterable[Mapping[str, Any]], *, as_json: bool) -> None:
 def when(time: str | None) -> str:
     """Shortens one of the API's times to the date and the second."""
     return time[:19].replace("T", " ") if time else ""
+
+
+def remark(text: str) -> None:
+    """For a person only, since a script may take both streams together for the result."""
+    if sys.stdout.isatty():
+        print(text, file=sys.stderr)

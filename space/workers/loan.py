@@ -77,6 +77,6 @@ class _LentGuest(Guest):
     def _note(self, message: str) -> None:
         self._server.tell(messages.Note(self._sandbox.team_id, self._sandbox.id, message))
 
-    async def _note_failure(self, message: str, status: int, argv: Sequence[str]) -> None:
+    async def _note_failure(self, message: str, status: int | None, argv: Sequence[str]) -> None:
         who = self._sandbox.team_id, self._sandbox.id
         await self._server.call(messages.NoteFailure(*who, message, status, list(argv)))

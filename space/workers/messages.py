@@ -83,7 +83,7 @@ class Note(Struct, tag=True):
 
 
 class NoteFailure(Note, tag=True):
-    status: int
+    status: int | None
     argv: list[str]
 
 

@@ -128,6 +128,16 @@ def test_a_read_only_key_is_given_no_token(reader, victim):
     assert reader.get("/templates/x/files/digest").status_code == 403
 
 
+def test_a_read_only_key_sees_no_credential_in_a_rule_or_on_a_command_line(container, reader):
+    network = {"headers": {"a.test": {"Authorization": "Bearer sesame"}}}
+    with native.box(container.api, network=network) as box:
+        with box.start("false --password=sesame") as events:
+            list(events)
+        for path in ("/v1/sandboxes", box.path, box.path[3:], f"{box.path}/timeline"):
+            assert "sesame" in str(ok(container.api.get(path)))
+            assert "sesame" not in str(ok(reader.get(path)))
+
+
 def test_the_key_for_metrics_reads_nothing_else(container):
     key = container.space("keys", "metrics")
     with httpx.Client(base_url=container.url, headers={"Authorization": f"Bearer {key}"}) as client:

@@ -1,8 +1,11 @@
 """The operator's routes and commands, which work on the same records."""
 
+import contextlib
 import json
 import re
 import shlex
+import sqlite3
+from pathlib import Path
 
 import httpx
 import pytest
@@ -109,7 +112,9 @@ def test_each_quota_says_what_it_counts(server, operator):
         return response.json()["message"]
 
     with native.box(team) as box:
-        assert "15000 MiB of disk in running sandboxes" in refused_by(disk_mb=15_000)
+        assert "15000 MiB of disk in running sandboxes, and would have 20480" in refused_by(
+            disk_mb=15_000
+        )
         box.run("head -c 30M /dev/urandom > kept")
         snapshot = ok(box("POST /snapshots"))["name"]
         assert "20 MiB stored in suspended sandboxes, snapshots" in refused_by(stored_mb=20)
@@ -181,6 +186,46 @@ def test_the_log_says_who_changed_what_from_where(server):
     assert re.fullmatch(r"bo@\S+ from the command line", second["actor"])
     assert first["message"] == "Made the team far."
     assert second["message"] == 'Set the quota of far: {"stored_mb":2048}'
+
+
+def test_a_caller_cannot_choose_its_address_in_the_log(operator):
+    claim = {"Space-Actor": "eve", "X-Forwarded-For": "the command line"}
+    ok(operator.post("/v1/keys", json={"team": "mistyped"}, headers=claim))
+    _, made = ok(operator.get("/v1/changes?order=newest&limit=2"))["items"]
+    assert made["actor"] == "eve from the command line, 127.0.0.1"
+    assert made["message"] == "Made the team mistyped."
+
+
+@pytest.mark.parametrize(
+    ("words", "status", "said"),
+    [
+        ("keys create --team reserch --expires 3M", 0, "the new team reserch. It expires at 2"),
+        ("quotas set default --stored 10TiB --running none", 0, "stored (MiB) 10485760"),
+        ("usage --since 2020-1-1 --until 2020-1-2", 0, "Nothing was used"),
+        ("usage --since yesterday", 1, "--since cannot be 'yesterday': write it like"),
+        ("keys revoke e2b_sesame", 1, "No key has that id"),
+    ],
+)
+def test_a_command_says_how_it_read_what_was_typed(server, words, status, said):
+    at_a_terminal = ["script", "-qec", server.command(*words.split()), "/dev/null"]
+    found, output = server.host.run(shlex.join(at_a_terminal))
+    assert (found, said in output, "sesame" in output) == (status, True, False), output
+
+
+def test_the_identity_key_can_be_rotated_before_its_first_use(operator):
+    for step in ("rotate", "retire"):
+        ok(operator.post(f"/v1/server-keys/identity/{step}", json={}))
+
+
+def test_a_rotation_leaves_no_old_key_in_the_records_files(server, operator):
+    with native.box(server.api, env={"A": "b"}):
+        records = Path(server.data_dir, "records")
+        with contextlib.closing(sqlite3.connect(records / "space.db")) as db:
+            old = db.execute("SELECT wrapped FROM server_keys").fetchall()
+        ok(operator.post("/v1/server-keys/encryption/rotate", json={}))
+        left = b"".join(each.read_bytes() for each in records.glob("space.db*"))
+    assert old
+    assert not [wrapped for (wrapped,) in old if wrapped in left]
 
 
 @pytest.mark.slow

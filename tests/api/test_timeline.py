@@ -2,6 +2,9 @@
 
 import json
 
+import pytest
+from e2b import TimeoutException
+
 from tests.harness import native
 from tests.harness.native import ok
 from tests.harness.servers import eventually
@@ -52,3 +55,19 @@ def test_a_kill_for_memory_comes_before_the_failure_whoever_notices_it_first(api
             list(events)
         types = [item["type"] for item in ok(box("GET /timeline"))["items"]]
     assert types == ["notice", "out_of_memory", "out_of_memory", "command_failed"]
+
+
+def test_a_command_that_outlasts_the_sdks_timeout_has_failed(container, api, create):
+    sandbox = create(container)
+    sandbox.commands.run("sleep 901", background=True).disconnect()
+    with pytest.raises(TimeoutException):
+        sandbox.commands.run("sleep 900", timeout=2)
+
+    def failures():
+        items = ok(api.get(f"/v1/sandboxes/{sandbox.sandbox_id}/timeline"))["items"]
+        return [item for item in items if item["type"] == "command_failed"]
+
+    eventually(failures)
+    (failure,) = failures()
+    assert failure["command"] == "sleep 900"
+    assert "timeout" in failure["message"]

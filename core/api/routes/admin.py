@@ -35,7 +35,10 @@ class Operator(Injected):
 
     async def note(self, message: str) -> None:
         headers, client = self.request.headers, self.request.client
-        address = headers.get("x-forwarded-for") or (client.host if client else "the command line")
+        # Anyone can write that header, so only the last address is beyond doubt.
+        claimed = ", ".join(headers.getlist("x-forwarded-for"))[-100:]
+        own = client.host if client else "the command line"
+        address = f"{claimed}, {own}" if claimed else own
         actor = headers.get(ACTOR_HEADER, "")[:100] or "the operator"
         await self.changes.note(f"{actor} from {address}", message)
 
@@ -142,7 +145,10 @@ async def delete_team(teams: Teams, operator: Operator, team: str) -> Team:
 async def create_key(teams: Teams, time: Clock, operator: Operator, body: NewKey) -> Key:
     """Make an API key. It cannot be shown again."""
     expires_at = time.now() + 1000 * body.expires_in if body.expires_in else None
+    known = await teams.names()
     key, info = await teams.create_key(body.team, body.label, expires_at, read_only=body.read_only)
+    if info.team_id not in known:
+        await operator.note(f"Made the team {info.team}.")
     kind = "read-only key" if info.read_only else "key"
     await operator.note(f"Made the {kind} {info.id} for {info.team}.")
     return _key(info, key)

@@ -7,7 +7,6 @@ from msgspec import Meta, structs
 from core.attachments.egress.policy import Policy, SocksProxy
 from core.model.errors import InvalidRequest
 from core.model.sandbox import Ingress
-from core.secrets import placeholders
 from core.web.routing import Strict
 
 _Headers = Annotated[
@@ -38,9 +37,8 @@ class Network(Strict):
     proxy: Proxy | None = None
 
     @classmethod
-    def of(cls, policy: Policy) -> "Network":
-        headers = {host: placeholders.showable(each) for host, each in policy.rules.items()}
-        its = policy.proxy
+    def of(cls, policy: Policy, *, read_only: bool) -> "Network":
+        headers, its = policy.shown_rules(read_only=read_only), policy.proxy
         proxy = Proxy(its.address, its.username, "", its.tls, its.server_name) if its else None
         internet = policy.internet is not False
         return cls(internet, policy.allow, policy.deny, policy.dns_servers, headers, proxy)

@@ -11,7 +11,8 @@ from core.model.errors import NotFound
 from core.sandboxes.engine import Engine
 from core.sandboxes.journal import MAX_OF_A_KIND, Journal, Kind, Moment
 from core.sandboxes.node import Node
-from core.web.routing import Routes, TeamId, To
+from core.teams.credentials import Caller
+from core.web.routing import Routes, To
 
 routes = Routes("Logs and usage")
 
@@ -22,7 +23,7 @@ class Happening(Struct, omit_defaults=True):
     time: datetime.datetime
     type: Annotated[str, Meta(description=_TYPES)]
     message: str
-    command: Annotated[str | None, Meta(description="The start of the one that failed.")] = None
+    command: Annotated[str | None, Meta(description="Its start. Not for a read-only key.")] = None
     status: Annotated[int | None, Meta(description="After a signal, 128 plus its number.")] = None
     host: str | None = None
     count: Annotated[int | None, Meta(description="Of refusals, or of processes killed.")] = None
@@ -39,10 +40,12 @@ class Timeline(Struct):
 
 @routes("GET /v1/sandboxes/{id}/timeline", To.OWNER)
 async def read_timeline(
-    engine: Engine, journal: Journal, audit: AuditLog, node: Node, team: TeamId, id: str
+    engine: Engine, journal: Journal, audit: AuditLog, node: Node, caller: Caller, id: str
 ) -> Timeline:
     """Say what has happened to a sandbox and why it ended, even after it is gone."""
-    moments = await journal.timeline(team, id)
+    moments = await journal.timeline(team := caller.team_id, id)
+    if caller.is_read_only:  # People put keys on command lines.
+        moments = [each._replace(command=None) for each in moments]
     peaks = [each.amount or 0 for each in moments if each.kind is Kind.PEAK_MEMORY]
     try:
         state = (await engine.get(team, id)).state.as_seen.value
@@ -63,8 +66,8 @@ async def read_timeline(
 
 def _happening(moment: Moment) -> Happening:
     item = Happening(clock.as_datetime(moment.time), moment.kind.value, moment.message)
+    item.command = moment.command
     if moment.kind is Kind.COMMAND_FAILED and moment.amount:
-        item.command = moment.command
         item.status = moment.amount if moment.amount > 0 else 128 - moment.amount
     elif moment.kind is Kind.OUT_OF_MEMORY:
         item.count = moment.amount

@@ -61,7 +61,7 @@ async def report_usage(
         raise Forbidden("all_teams takes the key that `space keys operator` prints")
     last = _number(query.until) if query.until else time.now() // usage.DAY_MS
     if (first := _number(query.since) if query.since else last - _DEFAULT_DAYS + 1) > last:
-        raise InvalidRequest("since is after until")
+        raise InvalidRequest("since is after until, which by default is today")
     names = await teams.names()
     ids = list(names) if query.all_teams else [caller.team_id]
     lines = await ledger.report(ids, range(first, last + 1), query.by)

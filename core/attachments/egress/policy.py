@@ -68,6 +68,10 @@ class Policy(Struct, frozen=True):
     def denied(self) -> Targets:
         return Targets(["0.0.0.0/0"] if self.internet is False else self.deny)
 
+    def shown_rules(self, *, read_only: bool) -> dict[str, dict[str, str]]:
+        """A read-only key sees no header, since people write credentials straight into them."""
+        return {h: {} if read_only else placeholders.showable(e) for h, e in self.rules.items()}
+
 
 class OperatorRules(Struct, frozen=True):
     private_allow: tuple[str, ...] = ()

@@ -11,7 +11,7 @@ import typer
 from core.model.errors import HostError, InvalidRequest
 from core.model.settings import Settings, seconds
 from space.cli.options import RECORDS, with_settings
-from space.cli.printing import AsJson, print_listing, when
+from space.cli.printing import AsJson, print_listing, remark, when
 from space.cli.remote.client import Client, Json, path
 from space.cli.remote.connecting import with_administration
 
@@ -59,7 +59,11 @@ def create(
     except ValueError as error:
         raise InvalidRequest(f"--expires cannot be {expires!r}: {error}.") from None
     body = {"team": team, "label": label, "expires_in": lifetime, "read_only": read_only}
-    print(client.call("POST", "/keys", json=body)["key"])
+    known = [each["name"] for each in client.call("GET", "/teams")["items"]]
+    print((made := client.call("POST", "/keys", json=body))["key"])
+    whose = f"the team {team}" if team in known else f"the new team {team}"
+    end = f"expires at {when(made['expires_at'])} UTC" if lifetime else "does not expire"
+    remark(f"That is the key {made['id']}, for {whose}. It {end}.")
 
 
 @app.command("list")

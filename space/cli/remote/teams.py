@@ -1,5 +1,6 @@
 """`space teams`, `space quotas`, `space usage` and `space changes`."""
 
+import datetime
 import sys
 import time
 from collections.abc import Callable
@@ -9,7 +10,7 @@ import typer
 
 from core.model.errors import InvalidRequest
 from core.model.settings import count, mebibytes
-from space.cli.printing import AsJson, print_json, print_listing, when
+from space.cli.printing import AsJson, print_json, print_listing, remark, when
 from space.cli.remote.client import Client, path
 from space.cli.remote.connecting import with_administration
 
@@ -18,7 +19,7 @@ quotas_app = typer.Typer(help="Show and set how much each team may have.", no_ar
 
 NONE = "none"
 _DELETION_SECONDS = 60
-_count, _size = count(0, 10**9), mebibytes(0)
+_count, _size = count(0, 10**9), mebibytes(0, 900)
 
 
 @teams_app.command()
@@ -49,6 +50,7 @@ def delete(
     if not yes:
         typer.confirm(f"Delete the team {name}, with all that it owns?", abort=True)
     client.call("DELETE", path("teams", name))
+    remark(f"Waiting up to {_DELETION_SECONDS} s for the server to remove what {name} owns.")
     for _ in range(_DELETION_SECONDS):
         if name not in [team["name"] for team in client.call("GET", "/teams")["items"]]:
             print(f"Deleted the team {name}.")
@@ -107,7 +109,8 @@ def set_quota(
     if not limits:
         raise InvalidRequest("Name a limit to set, such as --running 20.")
     client.call("PATCH", path("quotas", team), json=limits)
-    print(f"Changed the quota of {team}.")
+    shown = (f"{name} {NONE if most is None else most}" for name, most in limits.items())
+    print(f"Changed the quota of {team}: {', '.join(shown).replace('_mb', ' (MiB)')}.")
 
 
 @with_administration
@@ -123,7 +126,7 @@ def usage(
     """Print what each team has used on each day. A team's key shows that team's."""
     if team == "":
         raise InvalidRequest("--team cannot be empty.")
-    given = {"since": since, "until": until, "by": by}
+    given = {"since": _day("since", since), "until": _day("until", until), "by": by}
     query = {name: text for name, text in given.items() if text is not None}
     if team:
         client.act_for(team)
@@ -150,6 +153,13 @@ def changes(client: Client, as_json: AsJson = False) -> None:
     found = list(client.items("/changes"))
     rows = ([when(each["time"]), each["actor"], each["message"]] for each in found)
     print_listing(found, ["TIME (UTC)", "WHO", "WHAT"], rows, as_json=as_json)
+
+
+def _day(name: str, text: str | None) -> str | None:
+    try:
+        return text and str(datetime.date(*time.strptime(text.strip(), "%Y-%m-%d")[:3]))
+    except ValueError:
+        raise InvalidRequest(f"--{name} cannot be {text!r}: write it like 2026-01-31.") from None
 
 
 def _parse(name: str, text: str, parse: Callable[[str], int]) -> int | None:
