@@ -22,8 +22,9 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 from core.host import scheduler
 from core.network import http2
 from core.network.messages import values
+from core.network.pieces import Flood
 from core.teams import budget
-from space.floods import Flood, Frames
+from space.floods import Frames
 
 log = logging.getLogger(__name__)
 

@@ -210,3 +210,8 @@ async def take_turn() -> None:
     """Call after `act_for`, before work that the team's earlier work should hold back."""
     if (team := _team.get()) and (turn := _scheduler.turn_of(team)):
         await turn
+
+
+async def take_turn_of(team: str) -> None:
+    act_for(team)
+    await take_turn()

@@ -96,6 +96,16 @@ class Holding(contextlib.AbstractContextManager["Holding"]):
     def release(self) -> None:
         self.resize(0)
 
+    def release_after(self, running: concurrent.futures.Future[Any]) -> None:
+        """A thread runs on when its caller is cancelled, and ends before its caller's next turn."""
+        loop = asyncio.get_running_loop()
+
+        def release(_: object) -> None:
+            with contextlib.suppress(RuntimeError):  # The loop has closed.
+                loop.call_soon_threadsafe(self.release)
+
+        running.add_done_callback(release)
+
     def __enter__(self) -> Self:
         return self
 
@@ -126,11 +136,10 @@ class Threads:
 
         async with asyncio.timeout(patience):
             holding = await self._share.wait()
-        running = asyncio.get_running_loop().run_in_executor(self._pool, timed)
-        running.add_done_callback(lambda _: holding.release())  # This task may wait for its turn.
+        holding.release_after(running := self._pool.submit(timed))
         try:
             with scheduler.in_a_thread():
-                return await running
+                return await asyncio.wrap_future(running)
         finally:
             scheduler.charge(seconds)
 
@@ -143,7 +152,7 @@ class SharedExecutor(concurrent.futures.ThreadPoolExecutor):
 
     def __init__(self, count: int) -> None:
         super().__init__(count)
-        self._share, self._loop = Share(count), asyncio.get_running_loop()
+        self._share = Share(count)
 
     def submit(self, work: Callable[..., T], /, *arguments: Any, **options: Any) -> Any:
         """Only the loop calls this, and it accepts its own kind of future too."""
@@ -156,11 +165,7 @@ class SharedExecutor(concurrent.futures.ThreadPoolExecutor):
         return await asyncio.wrap_future(self._start(call, await self._share.wait()))
 
     def _start(self, call: Callable[[], T], holding: Holding) -> concurrent.futures.Future[T]:
-        def release(_: object) -> None:
-            with contextlib.suppress(RuntimeError):  # The loop has closed.
-                self._loop.call_soon_threadsafe(holding.release)
-
-        (running := super().submit(call)).add_done_callback(release)
+        holding.release_after(running := super().submit(call))
         return running
 
 

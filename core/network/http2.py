@@ -4,7 +4,9 @@ import asyncio
 import collections
 import contextlib
 from collections.abc import Callable
+from typing import Any
 
+import hpack
 from h2 import events
 from h2.config import H2Configuration
 from h2.connection import H2Connection
@@ -24,17 +26,24 @@ from core.network.messages import (
     values,
     without,
 )
+from core.network.pieces import Pieces
 from core.network.streams import Stream
 
 MAX_STREAMS = 100
-PIECE = 16 * 1024  # The most that is parsed before yielding to the event loop.
 _STREAM_WINDOW = 256 * 1024
 _GREETING_SECONDS = 5
 _SETTINGS = 4  # The type of a connection's first frame.
 
 
+class _PlainEncoder(hpack.Encoder):
+    def encode(self, headers: Any, huffman: bool = True) -> bytes:
+        """hpack's Huffman code takes time that grows with the square of a header's length."""
+        return super().encode(headers, huffman=False)
+
+
 def begin(connection: H2Connection, window: int) -> None:
     """`window` bounds the unread data of all streams together."""
+    connection.encoder = _PlainEncoder()
     connection.initiate_connection()
     connection.update_settings(
         {
@@ -62,6 +71,7 @@ class Http2Call(Peer):
         self._h2 = H2Connection(H2Configuration(client_side=True, header_encoding=None))
         begin(self._h2, _STREAM_WINDOW)
         self._heard: collections.deque[Part] = collections.deque()
+        self._pieces = Pieces(from_client=False)
         self._trailers: Headers = []
         self._is_reset = self._has_sent_all = False
         self._reading = asyncio.Lock()
@@ -124,10 +134,11 @@ class Http2Call(Peer):
             async with self._reading:
                 if condition():
                     return
-                if self._is_reset or not (data := await self.stream.receive()):
-                    raise ConnectionResetError
-                self.stream.unread(data[PIECE:])
-                for event in self._h2.receive_data(data[:PIECE]):
+                while not (piece := self._pieces.take_piece()):
+                    if self._is_reset or not (data := await self.stream.receive()):
+                        raise ConnectionResetError
+                    self._pieces.feed(data)
+                for event in self._h2.receive_data(piece):
                     self._hear(event)
             with contextlib.suppress(OSError):
                 await self._flush()

@@ -13,6 +13,7 @@ MAX_VALUE = 32 * 1024
 MAX_PER_REQUEST = 64 * 1024
 MAX_PER_SCOPE = 10_000
 _MAX_PINS = 100
+_LONGEST_HEADER = 256
 ID_PREFIX = "sec_"
 
 
@@ -67,6 +68,8 @@ class Pins:
     def of(cls, hosts: Sequence[str], headers: Sequence[str]) -> "Pins":
         if max(len(hosts), len(headers)) > _MAX_PINS:
             raise InvalidRequest(f"a secret may be pinned to {_MAX_PINS} hosts and headers at most")
+        if any(len(name) > _LONGEST_HEADER for name in headers):
+            raise InvalidRequest(f"a header's name may have {_LONGEST_HEADER} characters")
         try:
             return cls(tuple(map(name_pattern, hosts)), tuple(name.lower() for name in headers))
         except ValueError as error:
@@ -106,6 +109,10 @@ class Secret:
     @property
     def placeholder(self) -> str:
         return placeholders.placeholder(self.random_reference or self.name)
+
+    def shown_placeholder(self, *, read_only: bool) -> str:
+        """A randomised one is itself a credential."""
+        return "" if read_only and self.random_reference else self.placeholder
 
 
 @dataclasses.dataclass(frozen=True)

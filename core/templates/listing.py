@@ -1,6 +1,6 @@
 """Pages of a team's templates and snapshots, newest first."""
 
-from collections.abc import Collection
+from collections.abc import AsyncGenerator, Collection
 from typing import NamedTuple
 
 from sqlalchemy import func, select, tuple_
@@ -11,6 +11,7 @@ from core.templates.model import SHARED_TEAM, Overview
 from core.templates.names import Name
 from core.templates.registry import ENTRIES, as_entry, overview
 
+_AT_ONCE = 10
 Position = tuple[int, str]  # The time and id of the last item on the previous page.
 
 
@@ -42,6 +43,12 @@ class Listing:
         return await self._database.read(
             lambda db: [overview(db, as_entry(row)) for row in db.execute(query).all()]
         )
+
+    async def all_templates(self, team_id: str) -> AsyncGenerator[list[Overview], None]:
+        after = None
+        while batch := await self.templates(team_id, after, _AT_ONCE):
+            yield batch
+            after = batch[-1].entry.created_at, batch[-1].entry.id
 
     async def shared(self) -> list[Overview]:
         query = select(teams.c.id).where(teams.c.name == SHARED_TEAM)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import enum
+import functools
 import uuid
 from collections.abc import Mapping
 from typing import Any
@@ -62,6 +63,10 @@ class Failure:
     message: str
     step: str | None = None
 
+    def shown_message(self, *, read_only: bool) -> str:
+        """It may quote a command, with any credential that is on its line."""
+        return "a read-only key cannot see why it failed" if read_only else self.message
+
 
 @dataclasses.dataclass(frozen=True)
 class Build:
@@ -113,4 +118,11 @@ class Overview:
         return next((ready[build_id] for build_id in (*ids, tag) if build_id in ready), None)
 
     def tags_of(self, build: Build) -> list[str]:
-        return sorted(each.tag for each in self.tags if each.build_id == build.id)
+        return sorted(self._tags_by_build.get(build.id, ()))
+
+    @functools.cached_property
+    def _tags_by_build(self) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for each in self.tags:
+            found.setdefault(each.build_id, []).append(each.tag)
+        return found

@@ -16,8 +16,15 @@ from core.model.checkpoint_id import CheckpointId, CheckpointKind
 from core.model.errors import Conflict, InvalidRequest, KeyWithdrawn, NotFound
 from core.model.sandbox import new_id
 from core.model.template import Defaults
-from core.storage.database import Database, as_dict, gather_attachments, scalar, spread_attachments
-from core.storage.schema import build_variables, builds, tags, teams, templates
+from core.storage.database import (
+    Database,
+    as_dict,
+    delete_all,
+    gather_attachments,
+    scalar,
+    spread_attachments,
+)
+from core.storage.schema import build_logs, build_variables, builds, tags, teams, templates
 from core.teams import quotas
 from core.teams.keyring import Keyring, Sealed, put_sealed
 from core.templates.model import (
@@ -158,12 +165,10 @@ class Registry:
 
     async def delete(self, entry: Entry, build: Build | None) -> list[CheckpointId]:
         """Deletes one build, or all of the template's builds if `build` is None."""
-
-        def delete(db: Connection) -> list[CheckpointId]:
-            which = builds.c.id == build.id if build else builds.c.template_id == entry.id
-            return _delete(db, which) + _settle(db, entry.id)
-
-        return await self._database.run(delete)
+        which = builds.c.id == build.id if build else builds.c.template_id == entry.id
+        its_lines = build_logs.c.build_id.in_(select(builds.c.id).where(which))
+        await delete_all(self._database, build_logs.c.id, its_lines)  # They may be gigabytes.
+        return await self._database.run(lambda db: _delete(db, which) + _settle(db, entry.id))
 
     async def publish(self, entry: Entry, public: bool) -> None:
         statement = templates.update().where(templates.c.id == entry.id).values(public=public)

@@ -9,6 +9,7 @@ from sqlalchemy import ColumnElement, Connection, case, func, literal_column, se
 from core.sandboxes.history import Event, Kind, as_event
 from core.storage.database import Database, delete_all
 from core.storage.schema import lifecycle_events, webhook_attempts
+from core.teams.credentials import Caller
 from core.teams.keyring import Keyring
 from core.webhooks.sender import Outcome
 from core.webhooks.store import Webhook
@@ -26,6 +27,12 @@ class Attempt(msgspec.Struct, frozen=True):
     url: str
     headers: dict[str, str]
     outcome: Outcome
+
+    def outcome_for(self, caller: Caller) -> Outcome:
+        """An answer may repeat the path that `url_for` hides, or set a cookie."""
+        if caller.is_read_only:
+            return msgspec.structs.replace(self.outcome, headers={}, body=None)
+        return self.outcome
 
 
 class Delivery(NamedTuple):

@@ -158,18 +158,21 @@ async def start(builds: Builds, team: TeamId, name: str, build: str, body: Start
 
 @routes("GET /templates/{name}/builds/{build}/status", To.ANY_NODE)
 async def status(
-    builds: Builds, team: TeamId, params: QueryParams, name: str, build: str
+    builds: Builds, caller: Caller, params: QueryParams, name: str, build: str
 ) -> object:
     offset = listing.integer(params, "logsOffset", 0, 2**31)
-    entry, found = await builds.find(team, name, build)
-    lines = await builds.log_of(found).read(offset, _limit(params), parse_level(params))
-    reason = found.failure and present(message=found.failure.message, step=found.failure.step)
+    entry, found = await builds.find(caller.team_id, name, build)
+    limit, reason = 0 if caller.is_read_only else _limit(params), None
+    lines = await builds.log_of(found).read(offset, limit, parse_level(params))
+    if failure := found.failure:
+        message = failure.shown_message(read_only=caller.is_read_only)
+        reason = present(message=message, step=failure.step)
     ids = {"templateID": entry.id, "buildID": found.id}
     logs = {"logs": [], "logEntries": list(map(_entry, lines))}
     return {**ids, "status": found.status, **logs, **present(reason=reason)}
 
 
-@routes("GET /templates/{name}/builds/{build}/logs", To.ANY_NODE)
+@routes("GET /templates/{name}/builds/{build}/logs", To.ANY_NODE, shows_content=True)
 async def logs(builds: Builds, team: TeamId, params: QueryParams, name: str, build: str) -> object:
     backward, cursor = is_backward(params), listing.integer(params, "cursor", 0, 2**62) or None
     _, found = await builds.find(team, name, build)

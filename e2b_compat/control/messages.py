@@ -155,7 +155,7 @@ def detail(sandbox: Sandbox, tokens: Tokens | None, domain: str) -> dict[str, ob
     return {
         **listed(sandbox),
         **connection(sandbox, tokens, domain),
-        "network": render_network(policy.of(sandbox), sandbox.ingress, read_only=not tokens),
+        "network": render_network(policy.of(sandbox).shown(read_only=not tokens), sandbox.ingress),
         "allowInternetAccess": policy.of(sandbox).internet,
         "lifecycle": {"onTimeout": lifecycle.on_timeout, "autoResume": lifecycle.auto_resume},
         **present(pauseMode=pause and ("full" if pause.memory else "filesystem")),

@@ -94,10 +94,9 @@ class Network(Egress):
         )
 
 
-def render(policy: Policy, ingress: Ingress, *, read_only: bool) -> dict[str, object]:
-    """Leaves out the proxy's password and CA, and any header with a randomised placeholder."""
-    shown = policy.shown_rules(read_only=read_only)
-    rules = {host: [{"transform": {"headers": headers}}] for host, headers in shown.items()}
+def render(policy: Policy, ingress: Ingress) -> dict[str, object]:
+    """Takes what `Policy.shown` gives, and also leaves out the proxy's password and CA."""
+    rules = {host: [{"transform": {"headers": each}}] for host, each in policy.rules.items()}
     return present(
         allowOut=policy.allow or None,
         denyOut=policy.deny or None,

@@ -14,6 +14,7 @@ from core.templates.catalog import Catalog
 from core.templates.model import Build, Entry, Overview, Status
 from core.templates.names import DEFAULT_TAG, Name
 from core.web.http import json_body
+from core.web.json_lists import JsonList
 from core.web.routing import Routes, TeamId, To
 from e2b_compat.bodies import Message, present
 from e2b_compat.control import listing
@@ -49,9 +50,9 @@ async def search(catalog: Catalog, team: TeamId, params: QueryParams) -> Respons
 
 
 @routes("GET /templates", To.ANY_NODE)
-async def search_v1(catalog: Catalog, team: TeamId, params: QueryParams) -> object:
+async def search_v1(catalog: Catalog, team: TeamId, params: QueryParams) -> JsonList[object]:
     check_team(team, params.get("teamID"))
-    return list(map(_listed, await catalog.listing.templates(team, None, None)))
+    return await JsonList.of(catalog.listing.all_templates(team), _listed)
 
 
 @routes("POST /templates/tags", To.ANY_NODE, 201)

@@ -155,7 +155,8 @@ def _delivery(webhook: Webhook, delivery: Delivery, caller: Caller) -> dict[str,
 
 
 def _attempt(attempt: Attempt, caller: Caller) -> dict[str, object]:
-    outcome, headers = attempt.outcome, attempt.headers | {events.SIGNATURE: "[redacted]"}
+    outcome = attempt.outcome_for(caller)
+    headers = attempt.headers | {events.SIGNATURE: "[redacted]"}
     return {
         "id": attempt.id,
         "timestamp": clock.as_datetime(attempt.time),

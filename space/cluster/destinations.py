@@ -94,10 +94,14 @@ class Destinations:
                 return await found or visitor
         return visitor
 
-    async def of_traffic(self, request: Request, sandbox_id: str | None) -> Plan:
-        """A request that names no sandbox goes to any node, which explains what is wrong."""
+    async def of_traffic(self, request: Request, sandbox_id: str | None, caller: Caller) -> Plan:
+        """A request that names no sandbox goes to any node, which explains what is wrong.
+
+        A visitor's body is not read until the node has let it in, since the team would pay for it.
+        """
         choose = functools.partial(self._for_traffic, sandbox_id) if sandbox_id else self._any
-        return Plan(choose, await _small_body(request), sandbox_id)
+        most = _SMALL_BODY if caller.key_id else 0
+        return Plan(choose, await _small_body(request, most), sandbox_id)
 
     async def anywhere(self, request: Request) -> Plan:
         return Plan(self._any, await _small_body(request))
@@ -176,11 +180,11 @@ class Destinations:
         return [member for member in self._watch.ready() if member.id not in tried]
 
 
-async def _small_body(request: Request) -> bytes | None:
+async def _small_body(request: Request, most: int = _SMALL_BODY) -> bytes | None:
     length = int(request.headers.get("content-length", 0))
-    if "transfer-encoding" in request.headers or length > _SMALL_BODY:
+    if "transfer-encoding" in request.headers or length > most:
         return None
-    return await http.read_body(request, _SMALL_BODY)
+    return await http.read_body(request, most)
 
 
 class _Named(msgspec.Struct):

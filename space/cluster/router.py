@@ -72,7 +72,7 @@ class Router:
             sandbox_id = await destinations.sandbox_of(request)
             caller = await destinations.caller_of(request, sandbox_id)
             async with access.charged(request, caller, budget.streams):
-                plan = await destinations.of_traffic(request, sandbox_id)
+                plan = await destinations.of_traffic(request, sandbox_id, caller)
                 return await self._forward(relay, plan)
         if (match := api.find(request)) is None:
             # During an upgrade, a node may have a route that this replica does not.

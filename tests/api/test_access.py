@@ -9,6 +9,7 @@ from core.api.routes import ROUTES
 from core.web.routing import Who
 from tests.harness import native
 from tests.harness.native import ok, refusal
+from tests.harness.servers import eventually
 
 BODIES = {
     "run_command": {"command": "true"},
@@ -117,7 +118,7 @@ def test_a_read_only_key_changes_nothing_and_enters_no_sandbox(reader, victim, r
         is_refused = response.status_code == 403
     assert is_refused == (
         route.method != "GET"
-        or bool(re.search("files|direct|commands|content|listeners|screen", path))
+        or bool(re.search("files|direct|commands|content|listeners|screen|builds/.*/logs", path))
     )
 
 
@@ -130,12 +131,35 @@ def test_a_read_only_key_is_given_no_token(reader, victim):
 
 def test_a_read_only_key_sees_no_credential_in_a_rule_or_on_a_command_line(container, reader):
     network = {"headers": {"a.test": {"Authorization": "Bearer sesame"}}}
+    network["proxy"] = {"address": "proxy.test:1080", "username": "sesame", "password": "p"}
     with native.box(container.api, network=network) as box:
         with box.start("false --password=sesame") as events:
             list(events)
         for path in ("/v1/sandboxes", box.path, box.path[3:], f"{box.path}/timeline"):
             assert "sesame" in str(ok(container.api.get(path)))
             assert "sesame" not in str(ok(reader.get(path)))
+
+
+def test_a_read_only_key_sees_no_command_of_a_build(container, reader):
+    made = ok(container.api.post("/v1/templates/told/builds", json={"run": ["false sesame"]}))
+    build = f"/templates/told/builds/{made['id']}"
+    eventually(lambda: ok(container.api.get(f"/v1{build}"))["error"], 120)
+    logs = f"{build}/logs", f"/v1{build}/logs"
+    for path in ("/v1/templates", "/v1/templates/told", f"/v1{build}", f"{build}/status", *logs):
+        assert "sesame" in container.api.get(path).text
+        assert "sesame" not in (answer := reader.get(path)).text
+        assert answer.status_code == (403 if path in logs else 200)
+    ok(container.api.delete("/v1/templates/told"))
+
+
+def test_a_read_only_key_sees_no_randomised_placeholder(container, reader):
+    made = ok(container.api.put("/v1/secrets/drawn", json={"value": "v", "randomised": True}))
+    for path in ("/v1/secrets", "/v1/secrets/drawn", "/secrets", "/secrets/drawn"):
+        assert made["placeholder"] in container.api.get(path).text
+        assert made["placeholder"] not in str(ok(reader.get(path)))
+    ok(container.api.delete("/v1/secrets/drawn"))
+    pinned = container.api.put("/v1/secrets/drawn", json={"value": "v", "headers": ["a" * 257]})
+    assert refusal(pinned) == (400, "invalid_request")
 
 
 def test_the_key_for_metrics_reads_nothing_else(container):

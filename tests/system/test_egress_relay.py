@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from core.attachments.egress.gateway.tenant import MAX_WAITING
 from tests.harness import origins
 from tests.harness.guests import curl, get, header_rule, only, run, send
 from tests.harness.hosts import ThisMachine
@@ -71,6 +72,33 @@ def test_a_client_learns_that_an_http2_origin_is_leaving(box):
     script = """s = http2.connect("https://a.test"); s.request({":path": "/stream-then-bye"}).end();
         s.on("goaway", () => { console.log("goaway"); process.exit() })"""
     assert run(box, f"timeout 60 node -e '{script}'") == "goaway\n"
+
+
+NEVER_READING = r"""
+import socket, ssl, sys, time
+def frame(kind, flags, stream, body):
+    return len(body).to_bytes(3) + bytes([kind, flags]) + stream.to_bytes(4) + body
+(context := ssl.create_default_context()).set_alpn_protocols(["h2"])
+no_window = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + frame(4, 0, 0, b"\0\4" + bytes(4))
+asks = [frame(1, 5, n, b"\x82\x87\4\4/big\1\6a.test") for n in range(1, 11, 2)]
+held = []
+for _ in range(int(sys.argv[1])):
+    tcp = socket.create_connection(("a.test", 443))
+    held.append(context.wrap_socket(tcp, server_hostname="a.test"))
+    held[-1].sendall(no_window + b"".join(asks))
+time.sleep(900)
+"""
+
+
+@pytest.mark.slow
+def test_downloads_that_are_never_read_fill_only_their_teams_share(container, box, create):
+    box.files.write("stall.py", NEVER_READING)
+    box.commands.run(f"python3 stall.py {MAX_WAITING // 2**20}", background=True, timeout=0)
+    newest = f"/v1/audit?order=newest&sandbox={box.sandbox_id}"
+    eventually(lambda: "share of unread HTTP/2 data" in container.api.get(newest).text, 240)
+    key = container.space("keys", "create", "--team", "reading")
+    other = create(container, api_key=key, network=only("a.test"))
+    assert curl(other, "--http2 https://a.test/big | wc -c") == f"{len(origins.BIG)}\n"
 
 
 def test_a_request_that_the_guest_gives_up_on_ends_at_the_origin(box, internet):

@@ -140,6 +140,7 @@ def test_a_team_has_a_limit_and_a_read_only_key_sees_no_credential(container, ap
     api.headers["X-API-Key"] = container.space("keys", "create", "--team", name, "--read-only")
     shown = [attempts(api, route), ok(api.get(route)), ok(api.get("/events/webhooks"))]
     assert "to=me" not in json.dumps(shown)
+    assert {(each["responseHeaders"], each["responseBody"]) for each in shown[0]} == {("{}", None)}
 
 
 @pytest.mark.slow

@@ -37,11 +37,11 @@ class Network(Strict):
     proxy: Proxy | None = None
 
     @classmethod
-    def of(cls, policy: Policy, *, read_only: bool) -> "Network":
-        headers, its = policy.shown_rules(read_only=read_only), policy.proxy
+    def of(cls, policy: Policy) -> "Network":
+        its = policy.proxy
         proxy = Proxy(its.address, its.username, "", its.tls, its.server_name) if its else None
         internet = policy.internet is not False
-        return cls(internet, policy.allow, policy.deny, policy.dns_servers, headers, proxy)
+        return cls(internet, policy.allow, policy.deny, policy.dns_servers, policy.rules, proxy)
 
     def for_engine(self) -> Policy:
         rules = {

@@ -146,7 +146,7 @@ class SandboxView(Injected):
             has_memory=sandbox.pause is None or sandbox.pause.memory,
             on_timeout=sandbox.lifecycle.on_timeout,
             wake_on_traffic=sandbox.lifecycle.auto_resume,
-            network=Network.of(policy.of(sandbox), read_only=self.caller.is_read_only),
+            network=Network.of(policy.of(sandbox).shown(read_only=self.caller.is_read_only)),
             ports=Ports.of(sandbox.ingress),
             volumes=[Mount(m.name, m.path, m.read_only) for m in mounts_in(sandbox.attachments)],
             host=f"{{port}}-{sandbox.id}.{self.domain}",

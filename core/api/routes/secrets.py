@@ -11,6 +11,7 @@ from core.sandboxes.engine import Engine
 from core.secrets import model
 from core.secrets.model import Scope
 from core.secrets.store import Secrets
+from core.teams.credentials import Caller
 from core.templates.base import BASE
 from core.templates.catalog import Catalog
 from core.templates.names import Name
@@ -60,6 +61,7 @@ class Scopes(Injected):
     engine: Engine
     catalog: Catalog
     team: TeamId
+    caller: Caller
 
     async def of(self, query: Scoped | SecretSearch) -> Scope:
         if query.sandbox and query.template:
@@ -81,7 +83,7 @@ async def set_secret(
     """Create or rotate a secret. It applies to the next request."""
     scope = await scopes.of(query)
     content = model.Content(body.value, body.metadata, body.hosts, body.headers, body.randomised)
-    return _render(await store.put(scope, name, content))
+    return _render(await store.put(scope, name, content), scopes.caller)
 
 
 @routes("GET /v1/secrets", To.ANY_NODE)
@@ -89,13 +91,13 @@ async def list_secrets(store: Secrets, scopes: Scopes, query: SecretSearch) -> P
     """List the secrets of one scope, by name."""
     scope = await scopes.of(query)
     found = await store.page(scope, query.cursor, query.limit + 1, query.search)
-    return query.page(found, _render, lambda last: last.name)
+    return query.page(found, lambda each: _render(each, scopes.caller), lambda last: last.name)
 
 
 @routes("GET /v1/secrets/{name}", To.ANY_NODE)
 async def get_secret(store: Secrets, scopes: Scopes, name: str, query: Scoped) -> Secret:
     """Describe a secret."""
-    return _render(await store.get(await scopes.of(query), name))
+    return _render(await store.get(await scopes.of(query), name), scopes.caller)
 
 
 @routes("DELETE /v1/secrets/{name}", To.ANY_NODE)
@@ -104,9 +106,9 @@ async def delete_secret(store: Secrets, scopes: Scopes, name: str, query: Scoped
     await store.delete(await scopes.of(query), name)
 
 
-def _render(secret: model.Secret) -> Secret:
+def _render(secret: model.Secret, caller: Caller) -> Secret:
     return Secret(
-        *(secret.name, secret.version, secret.placeholder),
+        *(secret.name, secret.version, secret.shown_placeholder(read_only=caller.is_read_only)),
         *(list(secret.pins.hosts), list(secret.pins.headers), dict(secret.metadata)),
         clock.as_datetime(secret.updated_at),
     )

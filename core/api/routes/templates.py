@@ -13,6 +13,7 @@ from core.builds.service import Builds
 from core.model import clock
 from core.model.errors import InvalidRequest, NotFound
 from core.sandboxes.locks import Locks
+from core.teams.credentials import Caller
 from core.templates import model
 from core.templates.base import BASE
 from core.templates.catalog import Catalog
@@ -62,15 +63,15 @@ class NewBuild(Strict):
 
 
 @routes("GET /v1/templates", To.ANY_NODE)
-async def list_templates(catalog: Catalog, team: TeamId, query: Paged) -> Page[Template]:
+async def list_templates(catalog: Catalog, caller: Caller, query: Paged) -> Page[Template]:
     """List the team's templates, newest first. The last page adds those of every team."""
     page = query.page(
-        await catalog.listing.templates(team, query.position, query.limit + 1),
-        lambda each: _render(team, each),
+        await catalog.listing.templates(caller.team_id, query.position, query.limit + 1),
+        lambda each: _render(caller, each),
         lambda last: f"{last.entry.created_at}.{last.entry.id}",
     )
     if page.next is None:
-        shared = (_render(team, each) for each in await catalog.listing.shared())
+        shared = (_render(caller, each) for each in await catalog.listing.shared())
         page.items += [*(each for each in shared if not each.own), _BASE]
     return page
 
@@ -87,13 +88,13 @@ async def list_public_templates(builds: Builds, query: Paged) -> Page[PublicTemp
 
 
 @routes("GET /v1/templates/{name}", To.ANY_NODE)
-async def get_template(catalog: Catalog, team: TeamId, name: str) -> Template:
+async def get_template(catalog: Catalog, caller: Caller, name: str) -> Template:
     """Describe a template."""
     if (parsed := Name.parse(name)) == Name(None, BASE, None):
         return _BASE
-    if not (parsed and (found := await catalog.registry.find(team, parsed))):
+    if not (parsed and (found := await catalog.registry.find(caller.team_id, parsed))):
         raise NotFound(f"template {name[:300]!r} not found")
-    return _render(team, found)
+    return _render(caller, found)
 
 
 @routes("DELETE /v1/templates/{name}", To.ANY_NODE)
@@ -104,7 +105,7 @@ async def delete_template(builds: Builds, team: TeamId, name: str) -> None:
 
 @routes("POST /v1/templates/{name}/builds", To.BUILDER, 202)
 async def start_build(
-    builds: Builds, catalog: Catalog, locks: Locks, team: TeamId, name: str, body: NewBuild
+    builds: Builds, catalog: Catalog, locks: Locks, caller: Caller, name: str, body: NewBuild
 ) -> Build:
     """Start to build a template. The SDK can also copy files into one."""
     if "\0" in (body.start or "") + (body.ready or ""):
@@ -118,22 +119,22 @@ async def start_build(
     )
 
     async def begin() -> tuple[model.Entry, model.Build]:
-        entry, build = await builds.register(team, name, body.cpus, body.memory_mb)
+        entry, build = await builds.register(caller.team_id, name, body.cpus, body.memory_mb)
         await builds.start(entry, build, recipe)
         return entry, build
 
     entry, build = await locks.finish(begin())
-    return await get_build(catalog, team, entry.id, build.id)
+    return await get_build(catalog, caller, entry.id, build.id)
 
 
 @routes("GET /v1/templates/{name}/builds/{build}", To.ANY_NODE)
-async def get_build(catalog: Catalog, team: TeamId, name: str, build: str) -> Build:
+async def get_build(catalog: Catalog, caller: Caller, name: str, build: str) -> Build:
     """Describe a build of the team's own."""
-    template = await catalog.registry.own(team, name)
-    return _build(template, template.build(build))
+    template = await catalog.registry.own(caller.team_id, name)
+    return _build(template, template.build(build), caller)
 
 
-@routes("GET /v1/templates/{name}/builds/{build}/logs", To.ANY_NODE)
+@routes("GET /v1/templates/{name}/builds/{build}/logs", To.ANY_NODE, shows_content=True)
 async def read_build_log(
     builds: Builds, team: TeamId, name: str, build: str, query: Paged
 ) -> Page[LogLine]:
@@ -148,18 +149,18 @@ async def read_build_log(
 _BASE = Template(BASE, BASE, False, [])
 
 
-def _render(team: str, template: model.Overview) -> Template:
+def _render(caller: Caller, template: model.Overview) -> Template:
     """For another team's template, this shows only the builds that can be started."""
-    entry, is_own = template.entry, template.entry.team_id == team
+    entry, is_own = template.entry, template.entry.team_id == caller.team_id
     usable = [b for b in template.builds if b.status is model.Status.READY and not b.inheritance]
-    shown = [_build(template, each) for each in (template.builds if is_own else usable)]
+    shown = [_build(template, each, caller) for each in (template.builds if is_own else usable)]
     return Template(entry.id, entry.alias, is_own, shown)
 
 
-def _build(template: model.Overview, build: model.Build) -> Build:
+def _build(template: model.Overview, build: model.Build, caller: Caller) -> Build:
     return Build(
         *(build.id, build.status, template.tags_of(build), build.size.cpus, build.size.memory_mb),
         created_at=clock.as_datetime(build.created_at),
         finished_at=clock.as_datetime(build.finished_at) if build.finished_at else None,
-        error=build.failure.message if build.failure else None,
+        error=build.failure.shown_message(read_only=caller.is_read_only) if build.failure else None,
     )

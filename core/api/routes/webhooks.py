@@ -151,7 +151,7 @@ def _render(webhook: store.Webhook, caller: Caller) -> Webhook:
 
 
 def _attempt(attempt: attempts.Attempt, caller: Caller) -> Attempt:
-    outcome = attempt.outcome
+    outcome = attempt.outcome_for(caller)
     return Attempt(
         *(attempt.id, clock.as_datetime(attempt.time), attempt.duration_ms),
         store.url_for(caller, attempt.url),

@@ -147,15 +147,17 @@ class Egress(Attachment):
     async def _answer(self, worker: Worker, request: control.Request) -> object:
         match request:
             case control.Issue():
+                await scheduler.take_turn_of(request.team_id)
                 return await asyncio.to_thread(self._authority.issue, request.name)
             case control.Fill():
+                if attached := worker.attached.get(request.sandbox_id):
+                    await scheduler.take_turn_of(attached.audience.team_id)
                 try:
                     return await self._fill(worker.attached.get(request.sandbox_id), request)
                 except SpaceError as error:
                     raise rpc.Declined(error) from None
             case control.Audit():
-                scheduler.act_for(scheduler.HOUSEKEEPING)
-                await scheduler.take_turn()
+                await scheduler.take_turn_of(scheduler.HOUSEKEEPING)
                 for delivery in request.deliveries:
                     if attached := worker.attached.get(delivery.sandbox_id):
                         self._explain_distrust(attached, delivery)

@@ -87,6 +87,7 @@ class Pace(Struct, tag=True):
 
 class Issue(Struct, tag=True):
     name: str  # The host name that the gateway needs a certificate for.
+    team_id: str
 
 
 class Fill(Struct, tag=True):

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import TypeVar
 from urllib.parse import urlsplit
 
-from msgspec import Struct, convert, field
+from msgspec import Struct, convert, field, structs
 
 from core.model.errors import InvalidRequest
 from core.model.hostnames import Targets, name_pattern
@@ -68,9 +68,11 @@ class Policy(Struct, frozen=True):
     def denied(self) -> Targets:
         return Targets(["0.0.0.0/0"] if self.internet is False else self.deny)
 
-    def shown_rules(self, *, read_only: bool) -> dict[str, dict[str, str]]:
-        """A read-only key sees no header, since people write credentials straight into them."""
-        return {h: {} if read_only else placeholders.showable(e) for h, e in self.rules.items()}
+    def shown(self, *, read_only: bool) -> "Policy":
+        """People write credentials into headers and a proxy's user name. A reader sees neither."""
+        rules = {h: {} if read_only else placeholders.showable(e) for h, e in self.rules.items()}
+        proxy = structs.replace(self.proxy, username="") if self.proxy and read_only else self.proxy
+        return structs.replace(self, rules=rules, proxy=proxy)
 
 
 class OperatorRules(Struct, frozen=True):

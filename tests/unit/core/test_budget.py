@@ -193,6 +193,23 @@ async def test_a_call_to_a_thread_that_does_not_return_stops_no_other_team():
     assert await asyncio.gather(waiting, as_team("heavier", work())) == [True, None]
 
 
+async def test_a_call_that_its_caller_has_abandoned_still_takes_its_teams_thread():
+    threads, gate, begun = Threads(3, "test"), threading.Event(), threading.Semaphore(0)
+
+    def block():
+        begun.release()
+        gate.wait(30)
+
+    for _ in range(3):
+        call = as_team("a", threads.run(block))
+        await asyncio.to_thread(begun.acquire, timeout=0.2)
+        call.cancel()
+    try:
+        assert await asyncio.wait_for(as_team("b", threads.run(lambda: "served")), 10) == "served"
+    finally:
+        gate.set()
+
+
 async def test_callers_share_a_run_but_never_get_one_that_began_before_them():
     runs = []
 

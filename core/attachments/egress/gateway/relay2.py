@@ -21,8 +21,10 @@ from h2.exceptions import H2Error, ProtocolError
 from core.attachments.egress.gateway.masking import Masker
 from core.attachments.egress.gateway.requests import Checker, explanation
 from core.attachments.egress.gateway.tenant import Refused
+from core.model.errors import Exhausted
 from core.network import http2
 from core.network.messages import Headers, values, without
+from core.network.pieces import Pieces
 from core.network.streams import Stream, together
 
 _CONNECTION_WINDOW = 1024 * 1024
@@ -50,7 +52,7 @@ class _Outbox:
 
 class _Side:
     def __init__(self, stream: Stream, *, is_origin: bool) -> None:
-        self.stream = stream
+        self.stream, self.pieces = stream, Pieces(from_client=not is_origin)
         self._goaway = b""
         self.outboxes: dict[int, _Outbox] = {}  # What is waiting to go to this side.
         self.h2 = _Connection(H2Configuration(client_side=is_origin, header_encoding=None))
@@ -72,24 +74,31 @@ class Relay:
         self._guest, self._origin = _Side(guest, is_origin=False), _Side(origin, is_origin=True)
         self._maskers: dict[int, Masker] = {}
         self._origin_is_leaving = False
+        self._waiting = checker.route.tenant.services.waiting_bytes.take(0)
 
     async def run(self) -> None:
         await self._origin.flush()
         await self._guest.flush()
         reading = self._read(self._guest, self._origin), self._read(self._origin, self._guest)
-        with contextlib.suppress(H2Error):
-            await together(*reading, until=asyncio.FIRST_COMPLETED)
+        with contextlib.suppress(H2Error), self._waiting:
+            try:
+                await together(*reading, until=asyncio.FIRST_COMPLETED)
+            except Exhausted as refusal:
+                self._checker.note(Refused(str(refusal)))
+                raise ConnectionAbortedError from None
             self._guest.h2.close_connection()
         await self._guest.flush()
 
     async def _read(self, source: _Side, target: _Side) -> None:
         with contextlib.suppress(OSError):
             while data := await source.stream.receive():
-                for offset in range(0, len(data), http2.PIECE):
-                    for event in source.h2.receive_data(data[offset : offset + http2.PIECE]):
+                source.pieces.feed(data)
+                while piece := source.pieces.take_piece():
+                    for event in source.h2.receive_data(piece):
                         await self._handle(event, source, target)
                     self._forward(source, target)
                     self._forward(target, source)
+                    self._count_what_waits()
                     await target.flush()
                     await source.flush()
                     await asyncio.sleep(0)
@@ -173,6 +182,10 @@ class Relay:
                     outbox.unacknowledged = 0
             except ProtocolError:
                 self._reset(number, ErrorCodes.CANCEL)
+
+    def _count_what_waits(self) -> None:
+        outboxes = *self._guest.outboxes.values(), *self._origin.outboxes.values()
+        self._waiting.grow_to(sum(each.unacknowledged for each in outboxes))
 
     def _finish(self, number: int, source: _Side, target: _Side) -> None:
         if (outbox := target.outboxes.pop(number, None)) and outbox.unacknowledged:

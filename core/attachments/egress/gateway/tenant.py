@@ -33,6 +33,7 @@ LOOKUPS_PER_SECOND, LOOKUP_BURST, LOOKUPS_AT_ONCE = 100, 1000, 16
 CERTIFICATES_PER_SECOND, CERTIFICATE_BURST = 10, 300
 RECORDS_PER_SECOND, RECORD_BURST = 200, 10_000
 MAX_FLOWS = 40_000  # Of all sandboxes together, if there are descriptors for as many.
+MAX_WAITING = 512 * 2**20
 _RESOLVER_THREADS = 64
 _REMEMBER_LOOKUP = 5.0
 _REMEMBERED = 1024
@@ -71,6 +72,7 @@ class Services:
         descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
         most = min(MAX_FLOWS, 2 * descriptors // 5)
         self.flows = Share(most, "limit of the team's share of the host's connections")
+        self.waiting_bytes = Share(MAX_WAITING, "limit of the team's share of unread HTTP/2 data")
         self.resolver = Threads(_RESOLVER_THREADS, "resolver")
         # Create these before the gateway drops its privileges, while it can read the trust store.
         self.client_contexts: dict[tuple[str, ...], ssl.SSLContext] = {}
@@ -87,7 +89,8 @@ class Services:
         if context is None or time.time() - made > _RENEW_CERTIFICATE:
             if not rate_limit.take():
                 raise Failed(f"limit of {CERTIFICATES_PER_SECOND} new certificates a second")
-            context = server_context(await self.server.call(control.Issue(name), bytes))
+            request = control.Issue(name, scheduler.team())
+            context = server_context(await self.server.call(request, bytes))
             context.set_alpn_protocols([protocol])
             _remember(self._server_contexts, (name, protocol), (time.time(), context))
         return context

@@ -2,6 +2,7 @@
 
 import { get } from "../client/api.js";
 import { keepFresh } from "../client/fresh.js";
+import { session } from "../client/session.js";
 import { h, put } from "../widgets/dom.js";
 import { errorNotice } from "../widgets/feedback.js";
 import { duration, plain, relative, size } from "../widgets/format.js";
@@ -75,6 +76,7 @@ function took({ created_at, finished_at }) {
 }
 
 function buildLog(path, signal) {
+  if (session.me.read_only) return h("div.card", empty("A read-only key cannot see build logs"));
   const [log, notice, failure] = [logView("Build log"), errorNotice(), errorNotice()];
   let cursor = 0;
   const refresh = keepFresh({ signal, seconds: 1, notice }, async () => {
