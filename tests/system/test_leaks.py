@@ -34,7 +34,7 @@ def inventory(server):
         "files": f"find {data} -path '*/mounts/*' -prune -o -print",
         "mounts": f"cat /proc/{pid}/mountinfo",
         "loop devices": "losetup --noheadings --output BACK-MAJ:MIN,BACK-INO | tr -s ' '"
-        f' | grep -E "^ ?$(stat -c %Hd:%Ld {data}/store/.) "',
+        f' | grep -E "^ ?$(stat -c %Hd:%Ld {data}/store/. || echo no store) "',
         "cgroups": f"find /sys/fs/cgroup/{tree} /sys/fs/cgroup/*/{tree} -mindepth 1 -type d",
         "children": f"cat /proc/{pid}/task/*/children",
         "user ids": f"find {uids.RUN_DIRECTORY} -lname '{data}/*'",
