@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 from e2b import CommandExitException, NotEnoughSpaceException, SandboxException, VolumeException
 
+from core.host import cgroups
 from core.storage.data_dir import DataDir
 from tests.harness import disks, ledger
 from tests.harness.hosts import ThisMachine
@@ -229,6 +230,14 @@ def test_trimming_a_fragmented_disk_spares_every_file(small, pair):
     sandbox.pause(keep_memory=False)
     assert disks.size_mb(small.host, f"{small.store}/suspended/*/disk.ext4") <= before - 4
     assert sandbox.connect(timeout=LONG).commands.run(digest, timeout=LONG).stdout == kept
+
+
+def test_the_guard_outweighs_other_programs(container):
+    name = DataDir(Path(container.data_dir)).guard_cgroup.name
+    file = f"{name}/cpu.weight" if cgroups.is_v2() else f"cpu/{name}/cpu.shares"
+    eventually(
+        lambda: int((cgroups.ROOT / file).read_text()) == (1000 if cgroups.is_v2() else 10_000)
+    )
 
 
 @pytest.mark.slow

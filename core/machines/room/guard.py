@@ -17,6 +17,7 @@ import time
 from pathlib import Path
 
 from core.host import linux
+from core.host.cgroups import FULL_WEIGHT
 from core.machines.checkpoints.checkpoint import DISK
 from core.machines.room.policy import SHORT, Share
 from core.machines.room.writers import ContainerWriter, MicroVmWriter, VolumeWriter, Writer
@@ -182,4 +183,7 @@ def main() -> None:
     data = DataDir(Path(sys.argv[1]))
     guard = Guard(data, socket.socket(fileno=0), containers=data.runtime() == "container")
     data.guard_cgroup.kill_others()
+    with contextlib.suppress(OSError):  # Writers go on while it waits for a CPU.
+        data.guard_cgroup.set_weight(FULL_WEIGHT)
+        linux.make_prompt(0, real_time=False)
     guard.run()
