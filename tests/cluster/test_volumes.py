@@ -69,7 +69,10 @@ def test_two_volumes_come_together_once_one_of_them_is_free(cluster):
     first = cluster.create(**(one := Files(cluster)).mounted)
     candidates = (Files(cluster) for _ in range(30))
     other = next(each for each in candidates if home(cluster, each) is not cluster.owner(first))
-    guests.run(second := cluster.create(**other.mounted), "echo -n other > /v/file")
+    second = cluster.create(**other.mounted)
+    if one.id < other.id:  # Each try takes the lesser first, which must not keep that one in use.
+        one, other, second = other, one, first
+    guests.run(second, "echo -n other > /v/file")
     both = {"/one": one.name, "/other": other.name}
     with pytest.raises(Exception, match="in use on another node"):
         cluster.create(volume_mounts=both)

@@ -68,17 +68,21 @@ class VolumeStore:
             raise
         return self._open[volume_id].image
 
-    def release(self, volume_id: str) -> None:
+    def release(self, volume_id: str, *, was_used: bool = True) -> None:
         self._users -= collections.Counter([volume_id])
-        self._open[volume_id].used_at = time.monotonic()
+        if was_used:
+            self._open[volume_id].used_at = time.monotonic()
 
     @contextlib.asynccontextmanager
     async def using(self, volume_id: str) -> AsyncIterator[MountedImage]:
-        mounted = await self.acquire(volume_id)
+        mounted, was_used = await self.acquire(volume_id), True
         try:
             yield mounted
+        except Elsewhere:  # The request may be waiting for this node to let the volume go.
+            was_used = False
+            raise
         finally:
-            self.release(volume_id)
+            self.release(volume_id, was_used=was_used)
 
     async def flush(self, volume_id: str) -> None:
         """Makes all that was written so far outlast this host's power, or in a cluster its loss."""
