@@ -1,20 +1,22 @@
-"""Writes and reads the log of a build, which is deleted along with the build's record."""
+"""Builds' logs. Each lasts as long as its build's record, unless its team has logged too much."""
 
 import logging
 from typing import NamedTuple
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, func, select
 
 from core.guest.model import Output
 from core.model import clock
 from core.storage.backlog import Backlog, Row, Rows
-from core.storage.database import Database
-from core.storage.schema import build_logs, builds
+from core.storage.database import Database, delete_all
+from core.storage.schema import build_logs, builds, templates
 
 MAX_LINES = 50_000  # This limits the output of commands. The builder's own lines are always kept.
+MAX_LINES_PER_TEAM = 1_000_000
 MAX_LINE = 2000
 MAX_PAGE = 100
 
+_EMPTIED = "This log was deleted, to make room for those of the team's newer builds."
 _column = build_logs.c
 
 
@@ -90,6 +92,20 @@ class BuildLog:
     def _write(self, db: Connection, rows: Rows) -> None:
         if db.scalar(select(builds.c.id).where(builds.c.id == self._build_id)):
             db.execute(build_logs.insert(), rows)
+
+
+async def make_room(database: Database, team_id: str) -> None:
+    """Empties the logs of the team's oldest builds, if its finished builds have too many lines."""
+    sizes = select(builds.c.id, func.count()).select_from(build_logs.join(builds).join(templates))
+    sizes = sizes.where(templates.c.team_id == team_id, builds.c.finished_at.is_not(None))
+    sizes = sizes.group_by(builds.c.id).order_by(builds.c.created_at.desc())
+    total = 0
+    for build_id, lines in await database.read(lambda db: db.execute(sizes).all()):
+        total += lines
+        if total > MAX_LINES_PER_TEAM and lines > 1:
+            await delete_all(database, _column.id, _column.build_id == build_id)
+            (emptied := BuildLog(database, build_id)).say(_EMPTIED, logging.WARNING)
+            await emptied.flush()
 
 
 def _describe_gap(first: Row, count: int, reason: str) -> Row:

@@ -12,7 +12,7 @@ from typing import TypeVar
 import msgspec
 
 from core.builds.builder import Builder, Dependencies
-from core.builds.logs import BuildLog
+from core.builds.logs import BuildLog, make_room
 from core.builds.on_demand import OnDemand
 from core.builds.public.template import PublicTemplate
 from core.builds.public_builder import PublicBuilder
@@ -173,6 +173,7 @@ class Builds:
                 if own_slots.locked() or self._slots.locked():
                     build_log.say("Waiting for other builds to finish (the server's --max-builds).")
                 async with own_slots, self._slots, asyncio.timeout(self._settings.build_timeout):
+                    await make_room(self._database, template.team_id)
                     outcome = await kind(self._deps, template, build, recipe, build_log).run()
             build_log.say(f"Built {template.alias} in {time.monotonic() - began:.1f} s.")
         except Exception as error:
@@ -216,6 +217,7 @@ class Builds:
         retention = RETENTION if room > _LOW_DISK else _LOW_DISK_RETENTION
         await self._catalog.clear(await self._deps.layers.prune(retention))
         await asyncio.to_thread(self.uploads.prune, retention)
+        await self._catalog.clear(await self._registry.prune())
         for build in await self._registry.with_status(Status.WAITING):
             if build.created_at < clock.now() - LONGEST_WAIT * 1000:
                 await self._catalog.clear(await self._registry.finish(build.failed(_UNSTARTED)))

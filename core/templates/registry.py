@@ -5,11 +5,12 @@ Methods that change something return the ids of the checkpoints that nothing ref
 
 import contextlib
 import dataclasses
+import functools
 from collections.abc import Collection, Sequence
 from typing import Any
 
 import msgspec
-from sqlalchemy import ColumnElement, Connection, func, select
+from sqlalchemy import ColumnElement, Connection, Select, func, select
 
 from core.model import clock
 from core.model.checkpoint_id import CheckpointId, CheckpointKind
@@ -43,6 +44,10 @@ MAX_TAGS = 1000  # On one template.
 UNTAGGED_KEPT = 10  # Untagged builds can still be started by their ids, and their logs can be read.
 
 ENTRIES = select(templates, teams.c.name.label("team")).join(teams)
+
+_LINES_DELETED_AT_ONCE = 5000  # Old builds with more in their logs are left to `Registry.prune`.
+_UNTAGGED = ~select(tags).where(tags.c.build_id == builds.c.id).exists()
+_RETIRED = _UNTAGGED & (builds.c.status != Status.BUILDING)
 
 
 class _Variables(msgspec.Struct):
@@ -166,9 +171,18 @@ class Registry:
     async def delete(self, entry: Entry, build: Build | None) -> list[CheckpointId]:
         """Deletes one build, or all of the template's builds if `build` is None."""
         which = builds.c.id == build.id if build else builds.c.template_id == entry.id
-        its_lines = build_logs.c.build_id.in_(select(builds.c.id).where(which))
-        await delete_all(self._database, build_logs.c.id, its_lines)  # They may be gigabytes.
+        await self._delete_logs(select(builds.c.id).where(which))
         return await self._database.run(lambda db: _delete(db, which) + _settle(db, entry.id))
+
+    async def prune(self) -> list[CheckpointId]:
+        """Deletes the old builds whose logs were too long to go when they lost their place."""
+        crowded = select(builds.c.template_id).where(_RETIRED).group_by(builds.c.template_id)
+        crowded = crowded.having(func.count() > UNTAGGED_KEPT)
+        obsolete = []
+        for each in await self._database.read(lambda db: db.scalars(crowded).all()):
+            await self._delete_logs(_surplus(each))
+            obsolete += await self._database.run(functools.partial(_settle, template_id=each))
+        return obsolete
 
     async def publish(self, entry: Entry, public: bool) -> None:
         statement = templates.update().where(templates.c.id == entry.id).values(public=public)
@@ -184,6 +198,11 @@ class Registry:
     async def _builds(self, which: ColumnElement[bool]) -> list[Build]:
         query = select(builds).where(which)
         return await self._database.read(lambda db: [as_build(row) for row in db.execute(query)])
+
+    async def _delete_logs(self, build_ids: Select[Any]) -> None:
+        """They may be gigabytes, which would hold up the database if they went with the builds."""
+        for each in await self._database.read(lambda db: db.scalars(build_ids).all()):
+            await delete_all(self._database, build_logs.c.id, build_logs.c.build_id == each)
 
     async def _seal(self, team_id: str, build: Build) -> tuple[Build, Sealed | None]:
         if self._keyring.has_old_node or build.status is not Status.READY:
@@ -306,14 +325,19 @@ def _settle(db: Connection, template_id: str) -> list[CheckpointId]:
         if row.status == Status.READY:
             taken.add(row.tag)
     own = builds.c.template_id == template_id
-    untagged = own & ~select(tags).where(tags.c.build_id == builds.c.id).exists()
-    old = select(builds.c.id).where(untagged, builds.c.status != Status.BUILDING)
-    old = old.order_by(builds.c.created_at.desc()).offset(UNTAGGED_KEPT)
-    obsolete = _delete(db, untagged & builds.c.sandbox_id.is_not(None))
-    obsolete += _delete(db, builds.c.id.in_(db.scalars(old).all()))
+    obsolete = _delete(db, own & _UNTAGGED & builds.c.sandbox_id.is_not(None))
+    old = db.scalars(_surplus(template_id)).all()
+    their_lines = select(build_logs.c.id).where(build_logs.c.build_id.in_(old))
+    if old and not db.scalar(their_lines.offset(_LINES_DELETED_AT_ONCE).limit(1)):
+        obsolete += _delete(db, builds.c.id.in_(old))
     if not db.scalar(select(builds.c.id).where(own).limit(1)):
         db.execute(templates.delete().where(templates.c.id == template_id))
     return obsolete
+
+
+def _surplus(template_id: str) -> Select[Any]:
+    retired = select(builds.c.id).where(builds.c.template_id == template_id, _RETIRED)
+    return retired.order_by(builds.c.created_at.desc()).offset(UNTAGGED_KEPT)
 
 
 def _delete(db: Connection, which: ColumnElement[bool]) -> list[CheckpointId]:
