@@ -161,6 +161,8 @@ def test_a_rolling_upgrade_loses_no_acknowledged_file(cluster, create):
         cluster.helm("upgrade", {"settings": {"max_sandboxes": 99}})
 
     assert not old & pods()
+    replicas_on = sorted(pod["spec"]["nodeName"] for pod in cluster.release.pods("api"))
+    assert replicas_on == [machine.name for machine in cluster.machines]
 
 
 @pytest.mark.slow

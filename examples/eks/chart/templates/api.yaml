@@ -17,15 +17,26 @@ spec:
       {{- include "space.pod" (list . "api") | nindent 6 }}
       serviceAccountName: {{ .Release.Name }}-api
       terminationGracePeriodSeconds: {{ add $api.preStopSeconds $api.drainSeconds 10 }}
+      # Both rules count only the pods of one revision, since those of the last are about to go.
       topologySpreadConstraints:
-        {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
-        - topologyKey: {{ . }}
+        - topologyKey: topology.kubernetes.io/zone
           maxSkew: 1
           whenUnsatisfiable: ScheduleAnyway
+          matchLabelKeys: [pod-template-hash]
           labelSelector:
             matchLabels:
-              {{- include "space.selector" (list $ "api") | nindent 14 }}
-        {{- end }}
+              {{- include "space.selector" (list . "api") | nindent 14 }}
+      # As a second constraint, this would be ignored wherever machines have no zone.
+      affinity:
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              podAffinityTerm:
+                topologyKey: kubernetes.io/hostname
+                matchLabelKeys: [pod-template-hash]
+                labelSelector:
+                  matchLabels:
+                    {{- include "space.selector" (list . "api") | nindent 20 }}
       containers:
         - name: api
           {{- include "space.image" . | nindent 10 }}
