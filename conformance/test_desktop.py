@@ -4,6 +4,7 @@ import struct
 
 import e2b_desktop
 import pytest
+from e2b import CommandExitException
 
 from conformance import public, wire
 from conformance.waiting import PATIENCE, until
@@ -19,9 +20,13 @@ def desktop(ours):
     return public.when_built(e2b_desktop.Sandbox.create, "desktop", resolution=SIZE, **options)
 
 
-def titles(desktop, program):
-    found = desktop.commands.run(f"xdotool search --onlyvisible --class {program} || true").stdout
-    return [desktop.get_window_title(window) for window in found.split()]
+def windows(desktop, program):
+    """Titles by id. xdotool fails if it finds none, and also if any window closes as it looks."""
+    try:
+        found = desktop.get_application_windows(program)
+        return {window: desktop.get_window_title(window) for window in found}
+    except CommandExitException:
+        return {}
 
 
 def test_a_screenshot_has_the_size_that_was_asked_for(desktop):
@@ -37,8 +42,7 @@ def test_the_mouse_moves(desktop):
 
 async def test_keys_reach_the_window_that_has_the_focus(desktop):
     desktop.launch("xfce4-terminal")
-    await until(lambda: titles(desktop, "xfce4-terminal"), "the terminal's window")
-    (window,) = desktop.get_application_windows("xfce4-terminal")
+    (window,) = await until(lambda: windows(desktop, "xfce4-terminal"), "the terminal's window")
     await until(lambda: desktop.get_current_window_id() == window, "it to get the focus")
     desktop.write("echo $((6 * 7)) > /tmp/draft; mv /tmp/draft /tmp/typed; exit")
     desktop.press("enter")
@@ -49,7 +53,7 @@ async def test_keys_reach_the_window_that_has_the_focus(desktop):
 async def test_a_browser_opens_a_page(desktop):
     desktop.files.write("/tmp/page.html", "<script>document.title = 'Sum ' + 6 * 7</script>")
     desktop.launch("google-chrome", "file:///tmp/page.html")
-    await until(lambda: "Sum 42" in str(titles(desktop, "chrom")), "the page's title")
+    await until(lambda: "Sum 42" in str(windows(desktop, "chrom")), "the page's title")
     desktop.commands.run("pkill chrom")
 
 

@@ -16,11 +16,12 @@ LIFETIME = 900
 
 
 async def until(condition, what):
-    """Poll `condition`, which may return an awaitable, until it is true."""
+    """Poll `condition`, which may return an awaitable, until it is true, and return that."""
     deadline = time.monotonic() + PATIENCE
-    while not await settled(condition()):
+    while not (result := await settled(condition())):
         assert time.monotonic() < deadline, f"waited {PATIENCE} s for {what}"
         await asyncio.sleep(0.1)
+    return result
 
 
 def time_for_a_few_calls(sandbox):
