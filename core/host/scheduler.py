@@ -26,6 +26,8 @@ from core.host import precedence
 
 HOUSEKEEPING = "(housekeeping)"  # The server's own bulk work takes turns as if it were a team.
 _SLICE = 0.0003
+_LONE_SLICE = 0.003  # Queueing costs time, and helps nobody while one team is alone.
+_ALONE_AFTER = 1
 _HEAD_START = 0.02  # The most that an idle team saves up, in seconds.
 _LINGER = 3  # A task takes up to this many rounds of the loop to wake after its socket is ready.
 _PACE = 0.1  # The part of the loop's time that all who are paced get together.
@@ -55,6 +57,7 @@ class _Scheduler:
         self._accounts: dict[str, _Account] = collections.defaultdict(_Account)
         self._busy: set[_Account] = set()
         self._most_spent = 0.0
+        self._last_charged, self._shared_until = "", 0.0
         self._round = 0
         self._has_next_round = False
         self._nap: asyncio.TimerHandle | None = None
@@ -64,6 +67,8 @@ class _Scheduler:
 
     def charge(self, team: str, seconds: float) -> None:
         account = self._accounts[team]
+        if team != self._last_charged:
+            self._last_charged, self._shared_until = team, time.monotonic() + _ALONE_AFTER
         if team in self.paced:
             seconds, now = (seconds + _WAKING) / _PACE, time.monotonic()
             self._rest_until = min(max(self._rest_until, now - _NAP) + seconds, now + _LONGEST_REST)
@@ -88,10 +93,16 @@ class _Scheduler:
         """Returns what the team's next step must wait for, if anything."""
         if (account := self._accounts[team]).spent_in_slice < _SLICE:
             return None
+        if account.spent_in_slice < _LONE_SLICE and self._is_alone(team):
+            return None
         account.queue.append(turn := Turn())
         self._busy.add(account)
         self._plan_a_round()
         return turn
+
+    def _is_alone(self, team: str) -> bool:
+        is_only = team == self._last_charged and time.monotonic() > self._shared_until
+        return is_only and team not in self.paced
 
     def _spent_by(self, account: _Account) -> float:
         return max(account.spent, self._most_spent - _HEAD_START)

@@ -124,6 +124,24 @@ async def test_a_crowd_of_tasks_does_not_hold_up_another_teams_steps():
     assert outcomes.count(None) == 49
 
 
+@pytest.mark.parametrize(
+    ("steps", "paced", "waits"),
+    [
+        ({"a": 0.001}, (), False),
+        ({"a": 0.004}, (), True),
+        ({"a": 0.001}, {"a"}, True),
+        ({"a": 0.001, "b": 0}, (), True),
+    ],
+)
+async def test_only_a_team_that_is_alone_gets_longer_slices(monkeypatch, steps, paced, waits):
+    monkeypatch.setattr(scheduler, "_ALONE_AFTER", -1)
+    turns = scheduler._Scheduler()
+    turns.paced = paced
+    for team, seconds in steps.items():
+        turns.charge(team, seconds)
+    assert (turns.turn_of("a") is not None) == waits
+
+
 async def test_a_paced_team_rests_although_the_loop_is_free_and_is_never_stopped():
     scheduler.install()
     ends = []
