@@ -18,7 +18,7 @@ from tests.harness.internet import A
 
 _NAME, _VALUE = "bench.a.test", "a-secret-for-the-benchmark"
 _BULK, _HTTPS, _RELAY, _MITMPROXY = 7692, 7693, 7694, 7695
-_MEBIBYTES, _CONNECTIONS, _REQUESTS, _ROUNDS = 2048, 8, 250, 7
+_MEBIBYTES, _CONNECTIONS, _REQUESTS, _ROUNDS = 2048, 8, 250, 25
 
 
 def spliced(rig: Rig) -> Iterator[Result]:

@@ -12,7 +12,7 @@ from benchmarks.rig import PROGRAMS, Rig, running, wait_for
 from conformance.bench import measures
 from conformance.bench.measures import MIB
 
-_FILE_MB, _OUTPUT_MB, _ROUNDS = 256, 64, 7
+_FILE_MB, _OUTPUT_MB, _ROUNDS = 256, 64, 25
 _PORT = 7696
 
 
