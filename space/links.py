@@ -98,11 +98,8 @@ class Links:
         try:
             yield link
         finally:
-            if (
-                self._busy.pop(link, None)
-                and link.is_reusable
-                and len(self._idle[node.id]) < _MOST_IDLE
-            ):
+            is_clean = self._busy.pop(link, None) and link.is_reusable
+            if is_clean and len(self._idle[node.id]) < _MOST_IDLE:
                 link.idle_since = time.monotonic()
                 self._idle[node.id].append(link)
             else:

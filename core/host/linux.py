@@ -248,9 +248,8 @@ def idle_seconds() -> float:
     """For how long the CPUs that this process may use have had nothing to run, in all."""
     own = {f"cpu{number}" for number in os.sched_getaffinity(0)}
     rows = map(str.split, Path("/proc/stat").read_text().splitlines())
-    return sum(int(row[4]) + int(row[5]) for row in rows if row[0] in own) / os.sysconf(
-        "SC_CLK_TCK"
-    )
+    ticks = sum(int(row[4]) + int(row[5]) for row in rows if row[0] in own)
+    return ticks / os.sysconf("SC_CLK_TCK")
 
 
 def return_free_memory() -> None:

@@ -56,17 +56,15 @@ def read_fields(section: bytes) -> Headers:
 
 
 def write_request(request: Request) -> bytes:
-    if not _REQUEST_LINE.fullmatch(
-        line := b"%b %b HTTP/1.1\r\n" % (request.method, request.target)
-    ):
+    line = b"%b %b HTTP/1.1\r\n" % (request.method, request.target)
+    if not _REQUEST_LINE.fullmatch(line):
         raise BadMessage("the request line is malformed")
     return line + write_fields(_with_one_host(request).headers)
 
 
 def write_response(response: Response) -> bytes:
-    if not _STATUS_LINE.fullmatch(
-        line := b"HTTP/1.1 %d %b\r\n" % (response.status, response.reason)
-    ):
+    line = b"HTTP/1.1 %d %b\r\n" % (response.status, response.reason)
+    if not _STATUS_LINE.fullmatch(line):
         raise BadMessage("the status line is malformed")
     return line + write_fields(response.headers)
 

@@ -190,10 +190,8 @@ class TlsStream(Stream):
     async def receive(self) -> bytes:
         if self._unread:
             return self.take_unread()
-        if not (
-            self._incoming.pending or self._has_ended
-        ):  # This saves raising an error, which is slow.
-            await self._fill()
+        if not (self._incoming.pending or self._has_ended):
+            await self._fill()  # This saves raising an error, which is slow.
         records: list[bytes] = []
         try:
             records.append(await self._drive(self._tls.read, _TLS_RECORD))
