@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import tarfile
 
 from core.admin import xterm
 from core.host import debian, programs
@@ -31,17 +32,14 @@ def cache_entries():
 def build(engine, outside, *, cached=False):
     """With `cached`, the build finds this machine's guest images, which saves it minutes."""
     unsealed.call(outside, _base)
-    variables = []
-    archive = shutil.copy(_base(), engine.home)
-    if cached:
-        entries = (each.relative_to(CACHE_DIR) for each in cache_entries())
-        rename = "--transform=s,^,var/cache/space/,S"
-        programs.run("tar", "--append", "-f", archive, rename, "-C", CACHE_DIR, *entries)
-    if found := firecracker():
-        programs.run(
-            "tar", "--append", "-f", archive, "--transform=s,^.,firecracker,", "-C", found, "."
-        )
-        variables = ["SPACE_FIRECRACKER_DIR=/firecracker"]
+    archive, variables = shutil.copy(_base(), engine.home), []
+    # Any server that starts touches the cache's entries, which the program tar takes for a failure.
+    with tarfile.open(archive, "a") as base:
+        for entry in cache_entries() if cached else ():
+            base.add(entry, f"var/cache/space/{entry.relative_to(CACHE_DIR)}")
+        if found := firecracker():
+            base.add(found, "firecracker")
+            variables = ["SPACE_FIRECRACKER_DIR=/firecracker"]
     engine.import_base(archive, "localhost/base", variables)
     os.unlink(archive)
     runtime = "firecracker" if found else "container"
