@@ -7,8 +7,9 @@ import fcntl
 import os
 import re
 import select
+import signal
 import struct
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 CLONE_NEWNS = 0x0002_0000
@@ -43,6 +44,7 @@ _SYSCALLS = {
     "mount_setattr": 442,
 }
 _libc = ctypes.CDLL(None, use_errno=True)
+_signal_handlers: list[object] = []  # C holds no reference to them.
 
 
 def _call(name: str, *arguments: int | bytes | str | Path) -> int:
@@ -264,6 +266,22 @@ def reset_reserved_signals() -> None:
     for number in (32, 33):
         if int(ignored, 16) >> (number - 1) & 1:
             _call("rt_sigaction", number, bytes(32), 0, 8)
+
+
+def on_bus_error(mend: Callable[[], bool]) -> None:
+    """Has the thread that faults call `mend`, and try again. If that returns False, all ends.
+
+    The module `signal` would call it later, in the main thread, while the fault repeated.
+    """
+
+    def handle(number: int) -> None:
+        with contextlib.suppress(OSError):
+            if mend():
+                return
+        _libc.signal(number, None)
+
+    _signal_handlers.append(handler := ctypes.CFUNCTYPE(None, ctypes.c_int)(handle))
+    _libc.signal(signal.SIGBUS, handler)
 
 
 def signal_at_parents_end(number: int) -> None:

@@ -1,8 +1,5 @@
 """A single server's database. One thread writes, and a few others read beside it."""
 
-import contextlib
-import os
-import shutil
 import sqlite3
 from collections.abc import Callable
 from pathlib import Path
@@ -15,11 +12,11 @@ from sqlalchemy import Connection
 from core.host import linux
 from core.host.shares import Threads
 from core.model.errors import DiskFull, HostError
+from core.storage.ballast import Ballast
 from core.storage.database import migrate
 
 T = TypeVar("T")
 
-_BALLAST, _SHED = 64 * 2**20, 4 * 2**20
 _READERS = 3
 
 
@@ -28,8 +25,8 @@ class Sqlite:
         """Opens the file, making or migrating it as needed. Blocks."""
         path.parent.mkdir(mode=0o700, exist_ok=True)
         linux.overwrite_in_place(path.parent)
-        self._ballast = path.with_name("ballast")
-        self._has_ballast = False
+        self._ballast = Ballast(path.with_name("ballast"))
+        linux.on_bus_error(self._ballast.mend_a_bus_error)
         self._engine = sqlalchemy.create_engine(
             sqlalchemy.URL.create("sqlite", database=str(path)), hide_parameters=True
         )
@@ -86,10 +83,7 @@ class Sqlite:
             finally:
                 self._connection.connection.rollback()  # A failed commit may still be open.
 
-        if not self._has_ballast and self._free() > 2 * _BALLAST:
-            with contextlib.suppress(OSError), self._ballast.open("ab") as file:
-                os.posix_fallocate(file.fileno(), 0, _BALLAST)
-                self._has_ballast = True
+        self._ballast.restore()
         return self._shedding_ballast(attempt)
 
     def _shedding_ballast(self, attempt: Callable[[], T]) -> T:
@@ -101,22 +95,11 @@ class Sqlite:
                 code = getattr(error.orig, "sqlite_errorname", "")
                 if not code.startswith(("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_CANTOPEN")):
                     raise
-                if self._shed_ballast():
+                if self._ballast.shed():
                     continue
-                if code == "SQLITE_FULL" or self._free() < _SHED:
+                if code == "SQLITE_FULL" or self._ballast.is_disk_full():
                     raise DiskFull("the disk that holds the server's records is full") from None
                 raise
-
-    def _free(self) -> int:
-        return shutil.disk_usage(self._ballast.parent).free
-
-    def _shed_ballast(self) -> bool:
-        """Frees part of the ballast. Whatever filled the disk would take it all if it were free."""
-        self._has_ballast = False
-        if not self._ballast.exists() or not (size := self._ballast.stat().st_size):
-            return False
-        os.truncate(self._ballast, max(0, size - _SHED))
-        return True
 
 
 def _configure(connection: sqlite3.Connection, _: object) -> None:

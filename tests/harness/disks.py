@@ -60,7 +60,9 @@ def filled(host, directory, leaving_mb=0):
     if leaving_mb:
         host.sh(f"fallocate -l {free_mb - leaving_mb}M {filler}")
     else:
-        assert "No space left" in host.run(f"dd if=/dev/zero of={filler} bs=64K")[1]
+        for size in ("64K", "4K"):  # btrfs refuses a write whole, so the first leaves some blocks.
+            fill = f"dd if=/dev/zero of={filler} bs={size} oflag=append conv=notrunc"
+            assert "No space left" in host.run(fill)[1]
     try:
         host.sh(f"sync -f {directory}")
         yield
