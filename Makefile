@@ -4,7 +4,7 @@ BIN := .venv/bin
 QUICK_PARTS := quick-system quick-rest quick-firecracker
 SLOW_PARTS := system acknowledged commands clients console console-variants interfaces \
 	public-templates cluster cluster-faults deployment pods \
-	vm-system vm-isolation vm-services vm-nesting vm-docker \
+	vm-system vm-isolation vm-confinement vm-services vm-nesting vm-docker \
 	vm-disk vm-disk-holds vm-capacity vm-load vm-model \
 	vm-upgrades vm-old-backup vm-volumes vm-cluster vm-console \
 	vm-interpreter vm-public-templates \

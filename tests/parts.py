@@ -34,10 +34,11 @@ SLOW = {
 SLOW_ON_FIRECRACKER = {
     "vm-system": [""],
     "vm-isolation": ["system/test_egress_policy.py", "system/test_limits.py"],
+    "vm-confinement": ["kubernetes/test_confinement.py"],  # It boots a lab of its own.
     "vm-services": ["system/test_services.py"],
     "vm-nesting": ["system/test_nesting.py"],
     "vm-docker": ["system/test_nesting.py::test_docker"],
-    "vm-disk": [_ROOM],
+    "vm-disk": [_ROOM, "system/test_records_on_a_full_btrfs.py"],
     "vm-disk-holds": [f"{_ROOM}test_the_disk_is_guarded", f"{_ROOM}test_a_writer"],
     "vm-capacity": ["system/test_capacity.py", "system/test_backup.py"],
     "vm-load": ["system/test_leaks.py"],

@@ -55,6 +55,8 @@ class Lab(Host):
         """Of /lab, only what had left the page cache is kept. The tests' files are put back."""
         kept = self.sh("cd /; find tmp etc/resolv.conf -type f | tar -czT - | base64 -w0")
         self.switch_off()
+        # Clients would find out only at their next request that their pooled connections are dead.
+        programs.run("ss", "--tcp", "--kill", "dst", INSIDE)
         self.boot()
         self.sh(f"echo {kept} | base64 -d | tar -xzC /")
         return True

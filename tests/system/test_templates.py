@@ -125,9 +125,9 @@ def test_every_kind_of_step_and_a_start_command(request, runtime, create, tmp_pa
         *("/data:", "emptied", "setuid", "twin", "/data/emptied:", "new", "4755", "7", "2")
     ]
     assert first.files.get_info("/data/setuid").metadata == {"a": "b"}
-    assert out(first, "ls -d /lib* /usr/bin/skopeo /.image 2> /dev/null; id -un", user="user") == [
-        "user"
-    ]
+    link_to_modules = ["/lib", "/lib/modules", f"/lib/modules/{out(first, 'uname -r')[0]}"]
+    added = out(first, "find /lib* /usr/bin/skopeo /.image 2> /dev/null; id -un", user="user")
+    assert added == [*(link_to_modules if runtime == "firecracker" else []), "user"]
     started = [out(each, "cat started; pidof sleep") for each in (first, second)]
     assert [(stage, user) for stage, _, user, _pid in started] == [("build-image", "worker")] * 2
     assert (started[0][1] == started[1][1]) == (runtime == "firecracker")  # Run once, or for each.
