@@ -204,13 +204,15 @@ def test_uploads_that_only_trickle_take_no_room_from_others(small, pair, create)
 def test_deleted_files_give_their_room_back(small, pair):
     host, sandbox = small.host, pair.b
     contents, before = upload_ten(sandbox, "kept"), disks.used_mb(host, small.store)
+    # The store's own figure may fall meanwhile, as what other tests deleted gives its room back.
+    own = disks.size_mb(host, disk := f"{small.store}/sandboxes/{sandbox.sandbox_id}/disk.ext4")
     writing = "dd if=/dev/zero of=large bs=1M count=100 conv=fsync"
     sandbox.commands.run(writing, timeout=LONG)
-    assert disks.used_mb(host, small.store) > before + 95
+    assert disks.size_mb(host, disk) > own + 95
     sandbox.commands.run("rm large", timeout=LONG)
+    eventually(lambda: disks.size_mb(host, disk) < own + 15, 60)
     eventually(lambda: disks.used_mb(host, small.store) < before + 15, 60)
 
-    disk = f"{small.store}/sandboxes/{sandbox.sandbox_id}/disk.ext4"
     before = disks.size_mb(host, disk)
     sandbox.commands.run(f"{writing} && rm large", timeout=LONG)
     sandbox.pause(keep_memory=False)
