@@ -36,6 +36,9 @@ modules=/lib/modules/$(uname -r)
 inside() { chroot /root @TOOLS@/bin/busybox "$@"; }
 inside mkdir -p /lib/modules && inside ln -sfn "@TOOLS@$modules" "$modules" || true
 
+# The kernel keeps 7% of a small machine free for huge pages. This is about what it would otherwise.
+awk '/MemTotal/ { print 2048 + int($2 / 512) }' /proc/meminfo > /proc/sys/vm/min_free_kbytes
+
 # The workload cannot take the last of the memory or the pids, so the agent always answers.
 # favordynmods: without it, each command waits milliseconds to join the workload's cgroup.
 mount -t cgroup2 -o favordynmods cgroup /cgroup
